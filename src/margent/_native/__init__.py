@@ -1,0 +1,1 @@
+"""Compilation policy, vector arithmetic, threads and memory."""

@@ -1,0 +1,53 @@
+"""Aligned buffers, and refusing what would not fit before allocating it."""
+
+import contextlib
+import functools
+import math
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from margent._native.types import Floats
+
+_CACHE_LINE = 64
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def aligned_zeros(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    raw = np.zeros(size + _CACHE_LINE // 8)
+    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE // 8
+    return raw[skip : skip + size]
+
+
+@functools.cache
+def memory_limit() -> float:
+    """The bytes that this process may use, or infinity where the system does not say."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space)
+    for name in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(name).read_text()))
+    return min(limits)
+
+
+def fits(n_bytes: float) -> bool:
+    """Whether that much can be allocated, leaving room for the interpreter and the data."""
+    return n_bytes <= 0.8 * memory_limit()
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Raise a `ValueError` unless ``n_bytes`` fit in memory."""
+    if not fits(n_bytes):
+        raise ValueError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB of memory, and there is "
+            f"{memory_limit() / 1e9:,.1f} GB in all. {remedy}"
+        )

@@ -1,0 +1,64 @@
+"""Splitting work into pieces, for threads and for prompt interruption."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from margent._native.types import Floats
+
+# Multiply-adds in one call to a kernel: about a twentieth of a second, so Ctrl-C is soon seen.
+_PIECE = 2e8
+# Less work than this does not repay starting a thread.
+_THREAD_WORTH = 2e6
+
+Span = tuple[int, int]
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Read ``n_jobs`` as scikit-learn does: None is one, -1 every core, -2 all but one."""
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs or 1
+    affinity = getattr(os, "sched_getaffinity", None)
+    return max(1, (len(affinity(0)) if affinity else os.cpu_count() or 1) + 1 + n_jobs)
+
+
+def split(effort: Floats, multiple_of: int = 1) -> list[Span]:
+    """Cut examples into spans of about equal, bounded effort, counted in multiply-adds."""
+    total = float(effort.sum())
+    if total < _THREAD_WORTH:
+        return [(0, len(effort))]
+    count = multiple_of * int(np.ceil(total / _PIECE / multiple_of))
+    cuts = np.searchsorted(np.cumsum(effort), np.arange(1, count) * (total / count), side="right")
+    return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(effort)})))
+
+
+def run_spans(work: Callable[[int, int, int], None], spans: Sequence[Span], n_threads: int) -> None:
+    """Call ``work(thread, start, stop)`` for each span.
+
+    Spans are dealt to threads in a fixed order, so sums kept per thread are repeatable. The
+    threads end with the call, which keeps a later fork safe.
+    """
+    n_threads = min(n_threads, len(spans))
+    if n_threads <= 1:
+        for span in spans:
+            work(0, *span)
+        return
+    abandoned = threading.Event()
+
+    def share(thread: int) -> None:
+        for span in spans[thread::n_threads]:
+            if not abandoned.is_set():
+                work(thread, *span)
+
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        try:
+            others = [pool.submit(share, thread) for thread in range(1, n_threads)]
+            share(0)
+            for other in others:
+                other.result()
+        finally:
+            abandoned.set()
