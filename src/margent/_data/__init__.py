@@ -1,0 +1,1 @@
+"""Packed examples, label sets and validation."""

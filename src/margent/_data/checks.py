@@ -1,0 +1,90 @@
+"""Checks and wording shared by everything that takes a user's arguments."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from margent._native.types import Floats, Ints
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
+
+
+def describe(value: object) -> str:
+    """A value and its type, short enough for an error message."""
+    if value is None:
+        return "None"
+    if hasattr(value, "shape") and not np.isscalar(value):
+        return f"{type(value).__name__} of shape {value.shape}"
+    return f"{type(value).__name__} {_SHORT.repr(value)}"
+
+
+def locate(offsets: Ints, node: int, first_sample: int = 0) -> str:
+    """Name a packed node as the user knows it."""
+    sample = int(np.searchsorted(offsets, node, side="right")) - 1
+    return f"sample {first_sample + sample}, item {node - offsets[sample]}"
+
+
+def is_sequence(value: object) -> bool:
+    """Whether iterating gives items in order, rather than characters, keys or a shuffle."""
+    unordered_or_text = str | bytes | Mapping | set | frozenset
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, unordered_or_text)
+        and getattr(value, "ndim", 1) > 0
+    )
+
+
+def check_number(name: str, value: Any, *, zero: bool = True, infinite: bool = False) -> float:
+    """Return a non-negative option as a float."""
+    wanted = f"{name} must be a {'' if infinite else 'finite '}number {'>=' if zero else '>'} 0"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{wanted}; got {describe(value)}")
+    number = float(value)
+    if not number >= 0 or (number == 0 and not zero) or (number == math.inf and not infinite):
+        raise ValueError(f"{wanted}; got {value}")
+    return number
+
+
+def check_integer(name: str, value: Any, minimum: float = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer; got {describe(value)}")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}; got {value}")
+    return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, numbers.Integral | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {describe(value)}")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def check_sample_weight(sample_weight: Any, n_samples: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_samples)
+    try:
+        weights = np.array(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"sample_weight must hold one number per sample; got {describe(sample_weight)}"
+        ) from None
+    if weights.shape != (n_samples,):
+        raise ValueError(f"sample_weight must have shape ({n_samples},); got {weights.shape}")
+    for sample in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+        raise ValueError(
+            f"sample {sample}: a weight must be finite and >= 0; got {weights[sample]}"
+        )
+    if n_samples and not weights.any():
+        raise ValueError("every sample weight is zero; at least one must be positive")
+    return weights

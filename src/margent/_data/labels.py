@@ -1,0 +1,140 @@
+"""Labels, and what is known about each node: one label, a set of them, or nothing."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margent._data.checks import describe, is_sequence, locate
+from margent._data.sparse import offsets_of
+from margent._native.types import Bools, Ids, Ints
+
+Label: TypeAlias = Any
+_LABEL_TYPES = (str, int, np.integer, np.bool_)
+_SET_TYPES = (set, frozenset)
+
+
+class Targets(NamedTuple):
+    """Node t may have the labels that row ``ids[t]`` of ``allowed`` marks.
+
+    With K labels, rows 0 to K - 1 are the single labels and row K is "unknown".
+    """
+
+    ids: Ids
+    allowed: Bools
+
+    @property
+    def complete(self) -> bool:
+        """Whether every node has exactly one label."""
+        return bool((self.allowed.sum(axis=1) == 1)[self.ids].all())
+
+    def observed(self) -> Bools:
+        """Like ``allowed``, but an unknown label observes nothing."""
+        observed = self.allowed.copy()
+        observed[self.allowed.shape[1]] = False
+        return observed
+
+
+class PackedLabels(NamedTuple):
+    """The entries of ``y`` in one list, with sets frozen."""
+
+    offsets: Ints
+    entries: list[Any]
+
+    def check_lengths(self, offsets: Ints, name: str = "y") -> None:
+        """Raise unless these labels match the samples that have ``offsets``."""
+        if len(offsets) != len(self.offsets):
+            shorter = min(len(offsets), len(self.offsets)) - 1
+            raise ValueError(
+                f"X has {len(offsets) - 1} samples and {name} has {len(self.offsets) - 1}: "
+                f"sample {shorter} is in only one of them"
+            )
+        items, labels = np.diff(offsets), np.diff(self.offsets)
+        for n in np.flatnonzero(items != labels)[:1]:
+            raise ValueError(f"sample {n} has {items[n]} items in X but {labels[n]} in {name}")
+
+    def classes(self) -> list[Label]:
+        """The labels that appear, alone or in a set, sorted."""
+        distinct = dict.fromkeys(self.entries)
+        members = (entry if isinstance(entry, frozenset) else [entry] for entry in distinct)
+        return sort_labels(x for x in itertools.chain.from_iterable(members) if x is not None)
+
+    def targets(self, classes: Sequence[Label], name: str = "y") -> Targets:
+        index = {label: k for k, label in enumerate(classes)}
+        rows: dict[frozenset[int], int] = {}
+        ids: dict[Any, int] = {None: len(classes)}
+        for entry in dict.fromkeys(self.entries):
+            if entry is None:
+                continue
+            members = entry if isinstance(entry, frozenset) else [entry]
+            for label in members:
+                if label not in index:
+                    where = locate(self.offsets, self.entries.index(entry))
+                    raise ValueError(
+                        f"{name}, {where}: {label!r} is not one of the model's {len(classes)} labels"
+                    )
+            chosen = frozenset(index[label] for label in members)
+            if len(chosen) == 1:
+                ids[entry] = min(chosen)
+            else:
+                ids[entry] = rows.setdefault(chosen, len(classes) + 1 + len(rows))
+        allowed = np.eye(len(classes) + 1 + len(rows), len(classes), dtype=bool)
+        allowed[len(classes)] = True
+        for chosen, row in rows.items():
+            allowed[row, list(chosen)] = True
+        return Targets(
+            np.fromiter(map(ids.get, self.entries), np.int32, len(self.entries)), allowed
+        )
+
+
+def pack_labels(y: Any, name: str = "y") -> PackedLabels:
+    """Validate a list of label lists."""
+    if not is_sequence(y):
+        raise TypeError(f"{name} must hold a list of labels for each sample; got {describe(y)}")
+    entries: list[Any] = []
+    lengths = []
+    for n, labels in enumerate(y):
+        if type(labels) is not list and not is_sequence(labels):
+            raise TypeError(
+                f"{name}, sample {n}: expected a list of labels, one per item, as in "
+                f"{name}=[['DET', 'NOUN'], ['VERB']]; got {describe(labels)}"
+            )
+        before = len(entries)
+        entries.extend(labels)
+        lengths.append(len(entries) - before)
+    offsets = offsets_of(lengths)
+    if not all(issubclass(kind, (*_LABEL_TYPES, type(None))) for kind in set(map(type, entries))):
+        for node, entry in enumerate(entries):
+            members = entry if isinstance(entry, _SET_TYPES) else [entry]
+            if entry is not None and not (members and all(map(is_label, members))):
+                raise TypeError(
+                    f"{name}, {locate(offsets, node)}: a label must be a string or an integer, or "
+                    f"else a non-empty set of them or None; got {describe(entry)}"
+                )
+            if isinstance(entry, set):
+                entries[node] = frozenset(entry)
+    return PackedLabels(offsets, entries)
+
+
+def is_label(value: object) -> bool:
+    return isinstance(value, _LABEL_TYPES)
+
+
+def sort_labels(labels: Iterable[Label]) -> list[Label]:
+    """Sort the distinct labels, numbers before strings."""
+    return sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label))
+
+
+def check_classes(classes: Any) -> list[Label]:
+    labels = list(classes) if is_sequence(classes) or isinstance(classes, _SET_TYPES) else []
+    if not labels or not all(map(is_label, labels)):
+        raise TypeError(f"classes must be a list of strings or integers; got {describe(classes)}")
+    return sort_labels(labels)
+
+
+def label_array(classes: Sequence[Label]) -> NDArray[Any]:
+    """Labels as an array. Strings stay objects, since NumPy's own strings lose a final NUL."""
+    has_text = any(isinstance(label, str) for label in classes)
+    return np.array(classes, dtype=object if has_text else None)

@@ -1,0 +1,112 @@
+"""Compressed sparse rows, in the form that kernels take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._native.jit import kernel
+from margent._native.types import Bools, Floats, Ids, Ints
+
+
+def offsets_of(lengths: Sequence[int] | Ints) -> Ints:
+    """The running totals of ``lengths``, starting with 0."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+class SparseRows(NamedTuple):
+    """Row r holds the entries ``indptr[r]:indptr[r + 1]``. Repeated indices add up.
+
+    ``values`` is empty when all are 1. That is the usual case for text, and saves two thirds of
+    the memory.
+    """
+
+    indptr: Ints
+    indices: Ids
+    values: Floats
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "SparseRows":
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0))
+
+    @classmethod
+    def from_mask(cls, mask: Bools) -> "SparseRows":
+        columns = np.flatnonzero(mask) % mask.shape[1]
+        return cls(offsets_of(mask.sum(axis=1)), columns.astype(np.int32), np.empty(0))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def row_of_entries(self) -> Ints:
+        return np.repeat(np.arange(self.n_rows), np.diff(self.indptr))
+
+    def all_values(self) -> Floats:
+        return self.values if len(self.values) else np.ones(len(self.indices))
+
+    def select(self, keep: Bools) -> "SparseRows":
+        """Keep the marked entries, and every row."""
+        dropped_before = np.searchsorted(np.flatnonzero(~keep), self.indptr)
+        values = self.values[keep] if len(self.values) else self.values
+        return SparseRows(self.indptr - dropped_before, self.indices[keep], values)
+
+    def take(self, rows: Ints) -> "SparseRows":
+        indptr, entries = gather_ranges(self.indptr, rows)
+        values = self.values[entries] if len(self.values) else self.values
+        return SparseRows(indptr, self.indices[entries], values)
+
+    def transposed(self, n_columns: int) -> "SparseRows":
+        out = SparseRows(
+            np.zeros(n_columns + 2, np.int64),
+            np.empty_like(self.indices),
+            np.empty_like(self.values),
+        )
+        _transpose(self, out)
+        return out._replace(indptr=out.indptr[:-1])
+
+
+def gather_ranges(offsets: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """Pack the chosen ranges of ``offsets``: their new offsets, and the old index of each item."""
+    lengths = offsets[chosen + 1] - offsets[chosen]
+    packed = offsets_of(lengths)
+    return packed, np.arange(packed[-1]) + np.repeat(offsets[chosen] - packed[:-1], lengths)
+
+
+def stack(parts: Sequence[SparseRows]) -> SparseRows:
+    """Put the parts' rows one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    weighted = any(len(part.values) for part in parts)
+    return SparseRows(
+        offsets_of(np.concatenate([np.diff(part.indptr) for part in parts])),
+        np.concatenate([part.indices for part in parts]),
+        np.concatenate([part.all_values() for part in parts]) if weighted else np.empty(0),
+    )
+
+
+def merge(parts: Sequence[SparseRows]) -> SparseRows:
+    """Join parts that have the same rows."""
+    if len(parts) == 1:
+        return parts[0]
+    n_rows = parts[0].n_rows
+    interleaved = np.arange(len(parts) * n_rows).reshape(len(parts), n_rows).T.ravel()
+    joined = stack(parts).take(interleaved)
+    return joined._replace(indptr=joined.indptr[:: len(parts)].copy())
+
+
+@kernel
+def _transpose(rows: SparseRows, out: SparseRows) -> None:
+    # The counts start two places late, so that filling leaves each offset where it belongs.
+    for j in range(len(rows.indices)):
+        out.indptr[rows.indices[j] + 2] += 1
+    for column in range(2, len(out.indptr)):
+        out.indptr[column] += out.indptr[column - 1]
+    for row in range(len(rows.indptr) - 1):
+        for j in range(rows.indptr[row], rows.indptr[row + 1]):
+            place = out.indptr[rows.indices[j] + 1]
+            out.indptr[rows.indices[j] + 1] = place + 1
+            out.indices[place] = row
+            if len(rows.values):
+                out.values[place] = rows.values[j]

@@ -1,0 +1,97 @@
+"""Text from files and pipes: gzip, byte-order marks, line endings and encodings."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, TypeAlias
+
+from margent._data.checks import describe
+
+Source: TypeAlias = str | os.PathLike[str] | IO[Any]
+
+MAX_LINE = 1 << 24
+_BLOCK = 1 << 17
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == "-" else os.fspath(source)
+    return str(getattr(source, "name", "the stream"))
+
+
+def read_text(source: Source, encoding: str | None) -> str:
+    return "\n".join(itertools.chain.from_iterable(read_lines(source, encoding)))
+
+
+def read_lines(source: Source, encoding: str | None) -> Iterator[list[str]]:
+    """Yield lines without their endings, in whatever groups have arrived. ``"-"`` is stdin."""
+    name, count, rest = name_of(source), 0, ""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        for piece in _decoded(source, encoding):
+            text = rest + newlines.decode(piece)
+            if not text.isascii() and (bad := _UNDECODED.search(text)):
+                count += text.count("\n", 0, bad.start())
+                raise UnicodeError(f"byte 0x{ord(bad[0]) - 0xDC00:02x}")
+            # A mark may also sit inside a file that was joined from several.
+            *lines, rest = text.replace("\n\ufeff", "\n").removeprefix("\ufeff").split("\n")
+            count += len(lines)
+            if len(rest) > MAX_LINE:
+                raise ValueError(f"{name}, line {count + 1}: longer than {MAX_LINE:,} characters")
+            yield lines
+    except UnicodeError as error:
+        raise ValueError(
+            f"{name}, line {count + 1}: not valid {encoding or 'UTF-8'} ({error}). Give the file's "
+            "encoding, as in --encoding latin-1, or encoding='latin-1' in Python."
+        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{name}: the gzip data is cut short or damaged ({error})") from None
+    if rest:
+        yield [rest]
+
+
+def _decoded(source: Source, encoding: str | None) -> Iterator[str]:
+    with contextlib.ExitStack() as stack:
+        stream: Any = sys.stdin.buffer if source == "-" else source
+        if isinstance(stream, str | os.PathLike):
+            stream = stack.enter_context(open(stream, "rb"))
+        elif not hasattr(stream, "read"):
+            raise TypeError(f"expected a path or an open file; got {describe(source)}")
+        if isinstance(stream.read(0), str):
+            yield from iter(lambda: stream.read(_BLOCK), "")
+            return
+        if not hasattr(stream, "peek"):
+            stream = io.BufferedReader(stream)
+            stack.callback(stream.detach)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            stream = stack.enter_context(gzip.open(stream))
+        head = stream.peek(4)[:4]
+        marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+        if b"\0" in head[:2] and not marked and not encoding:
+            raise UnicodeError("it starts with a NUL byte, as UTF-16 without a mark does")
+        encoding = marked or encoding or "utf-8"
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}") from None
+        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+        # read1 returns what has arrived, so a pipe is answered before it closes.
+        for block in iter(lambda: stream.read1(_BLOCK), b""):
+            yield decoder.decode(block)
+        yield decoder.decode(b"", final=True)

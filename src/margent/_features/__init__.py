@@ -1,0 +1,1 @@
+"""From what the user has (matrices, dicts, tokens) to packed feature values."""

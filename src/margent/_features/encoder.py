@@ -1,0 +1,256 @@
+"""Turn a user's samples into a `Batch`, numbering the features on first sight."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from margent._data.batch import Batch
+from margent._data.checks import describe, is_sequence, locate
+from margent._data.sparse import SparseRows, merge, offsets_of, stack
+from margent._features.items import read_items
+from margent._features.matrices import (
+    Columns,
+    columns_of,
+    is_matrix,
+    is_sparse,
+    n_rows,
+    read_matrices,
+)
+from margent._features.patterns import Patterns
+from margent._features.sources import Source
+from margent._features.text import text_patterns
+from margent._features.vocabulary import Attributes, Vocabulary
+from margent._native.types import Floats, Ints
+
+# Samples are read this many nodes at a time, so a generator's objects never all exist at once.
+_CHUNK = 1 << 15
+
+
+class Encoder:
+    """The feature space of a model. Encoding changes it only during `fit`.
+
+    Features are numbered in this order: the matrices that came dense, vectors in dicts, the
+    matrices that came sparse, and named attributes.
+
+    Attributes
+    ----------
+    matrices : dict
+        The columns of each source that gives matrices, by the source's number.
+    vectors : dict
+        The length of each key's vectors.
+    n_columns : int or None
+        The number of columns of a token, if any source reads tokens.
+    """
+
+    def __init__(self, sources: list[Source]) -> None:
+        self.sources = sources
+        self.vocabulary = Vocabulary()
+        self.matrices: dict[int, Columns] = {}
+        self.vectors: dict[str, int] = {}
+        self.n_columns: int | None = None
+
+    @property
+    def n_dense(self) -> int:
+        widths = [columns.width for columns in self.matrices.values() if not columns.sparse]
+        return sum(widths) + sum(self.vectors.values())
+
+    @property
+    def first_named(self) -> int:
+        """Where the named attributes start among the sparse features."""
+        return sum(columns.width for columns in self.matrices.values() if columns.sparse)
+
+    @property
+    def n_sparse(self) -> int:
+        return self.first_named + len(self.vocabulary)
+
+    def feature_names(self) -> list[str]:
+        names: dict[bool, list[str]] = {False: [], True: []}
+        for number, columns in self.matrices.items():
+            prefix = f"features[{number}]:" if len(self.sources) > 1 else ""
+            own = columns.names or (f"x{j}" for j in range(columns.width))
+            names[columns.sparse] += [prefix + name for name in own]
+        vectors = [f"{key}[{j}]" for key, width in self.vectors.items() for j in range(width)]
+        return names[False] + vectors + names[True] + self.vocabulary.names()
+
+    def fit(self, X: Any, min_count: int = 1) -> Batch:
+        """Read ``X`` once, keeping the attributes that occur at least ``min_count`` times."""
+        batches: list[Batch] = []
+        started = False
+        for first, samples, offsets in _chunks(X):
+            batches.append(self._encode(first, samples, offsets, grow=True, define=not started))
+            started = started or offsets[-1] > 0
+        if not started:
+            raise ValueError("there is no training data: X has no samples, or only empty ones")
+        offsets = offsets_of(np.concatenate([np.diff(batch.offsets) for batch in batches]))
+        sparse = stack([batch.sparse for batch in batches])
+        # A vector first seen in a later chunk is zero in the earlier ones.
+        dense, node = np.zeros((offsets[-1], self.n_dense)), 0
+        while batches:
+            block = batches.pop(0).dense
+            dense[node : node + len(block), : block.shape[1]] = block
+            node += len(block)
+        if min_count > 1:
+            sparse = self._drop_rare(sparse, min_count)
+        return Batch(offsets, dense, sparse, self.n_sparse)
+
+    def batches(self, X: Any) -> Iterator[Batch]:
+        """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
+        for first, samples, offsets in _chunks(X):
+            yield self._encode(first, samples, offsets, grow=False, define=False)
+
+    def _drop_rare(self, sparse: SparseRows, min_count: int) -> SparseRows:
+        keep = np.bincount(sparse.indices, minlength=self.n_sparse) >= min_count
+        keep[: self.first_named] = True
+        self.vocabulary = self.vocabulary.subset(np.flatnonzero(keep[self.first_named :]))
+        sparse = sparse.select(keep[sparse.indices])
+        return sparse._replace(indices=(np.cumsum(keep, dtype=np.int32) - 1)[sparse.indices])
+
+    def _encode(
+        self, first: int, samples: list[Any], offsets: Ints, *, grow: bool, define: bool
+    ) -> Batch:
+        """``define`` says that these are the first nodes, which fix the form of all later ones."""
+        n_nodes = int(offsets[-1])
+        if not n_nodes:
+            return Batch(offsets, np.zeros((0, self.n_dense)), SparseRows.empty(0), self.n_sparse)
+        where = functools.partial(locate, offsets, first_sample=first)
+        dense: list[Floats] = []
+        sparse: list[SparseRows] = []
+        named: list[Attributes] = []
+        vectors: dict[str, Floats] = {}
+        if any(source.reads_tokens for source in self.sources):
+            token_columns = self._token_columns(samples, where, define=define)
+        first_column = 0
+        for number, source in enumerate(self.sources):
+            if source.patterns is not None:
+                named.append(source.patterns.expand(token_columns, offsets))
+                continue
+            given = samples if source.function is None else _call(source, samples, first)
+            leader = next(sample for sample in given if n_rows(sample))
+            if define and is_matrix(leader):
+                self.matrices[number] = columns_of(leader)
+            if number in self.matrices:
+                block = read_matrices(given, first, self.matrices[number])
+                if isinstance(block, SparseRows):
+                    sparse.append(block._replace(indices=block.indices + first_column))
+                    first_column += self.matrices[number].width
+                else:
+                    dense.append(block)
+                continue
+            attributes, found = read_items(_flatten(given, first), where, self.vectors)
+            named.append(attributes)
+            for key, matrix in found.items():
+                vectors[key] = vectors.get(key, 0.0) + matrix
+                if grow:
+                    self.vectors[key] = matrix.shape[1]
+        for key, width in self.vectors.items():
+            dense.append(vectors[key] if key in vectors else np.zeros((n_nodes, width)))
+        sparse += [self._number(attributes, grow=grow) for attributes in named]
+        return Batch(
+            offsets,
+            dense[0] if len(dense) == 1 else np.hstack([np.empty((n_nodes, 0)), *dense]),
+            merge(sparse or [SparseRows.empty(n_nodes)]),
+            self.n_sparse,
+        )
+
+    def _number(self, attributes: Attributes, *, grow: bool) -> SparseRows:
+        ids = (self.vocabulary.add if grow else self.vocabulary.find)(attributes.names)
+        rows = SparseRows(attributes.indptr, ids + self.first_named, attributes.values)
+        return rows if grow else rows.select(ids >= 0)
+
+    def _token_columns(
+        self, samples: list[Any], where: Any, *, define: bool
+    ) -> list[Sequence[str]]:
+        tokens = list(itertools.chain.from_iterable(samples))
+        if define:
+            self._define_columns(len(tokens[0]) if _is_row(tokens[0]) else 1, where)
+        kinds = set(map(type, tokens))
+        if self.n_columns == 1 and kinds == {str}:
+            return [tokens]
+        if kinds <= {tuple, list} and set(map(len, tokens)) == {self.n_columns}:
+            columns: list[Sequence[str]] = list(zip(*tokens, strict=True))
+            if all(set(map(type, column)) == {str} for column in columns):
+                return columns
+        rows = [tuple(token) if _is_row(token) else (token,) for token in tokens]
+        for node, row in enumerate(rows):
+            if len(row) != self.n_columns or not all(isinstance(cell, str) for cell in row):
+                wanted = "a string" if self.n_columns == 1 else f"{self.n_columns} strings"
+                raise ValueError(
+                    f"{where(node)}: expected a token of {wanted}; got {describe(tokens[node])}"
+                )
+        return list(zip(*rows, strict=True))
+
+    def _define_columns(self, n_columns: int, where: Any) -> None:
+        self.n_columns = n_columns
+        for source in self.sources:
+            if source.kind == "text":
+                source.patterns = Patterns(text_patterns(n_columns))
+            if source.patterns is not None and source.patterns.n_columns > n_columns:
+                raise ValueError(
+                    f"{where(0)}: the features read column {source.patterns.n_columns - 1} "
+                    f"(counting from 0), but a token has only {n_columns} input column(s)"
+                )
+
+
+def _is_row(token: Any) -> bool:
+    return isinstance(token, Sized) and is_sequence(token)
+
+
+def _as_sample(sample: Any, number: int, what: str) -> Any:
+    if type(sample) is list or is_sparse(sample):
+        return sample
+    if not is_sequence(sample):
+        raise TypeError(
+            f"sample {number}: expected {what} a whole sequence, such as a list of tokens, a list "
+            f"of feature dicts or a matrix; got {describe(sample)}. "
+            "X is a list of samples: for a single one, pass [X]."
+        )
+    if isinstance(sample, np.matrix):
+        return np.asarray(sample)
+    return sample if isinstance(sample, Sized) else list(sample)
+
+
+def _chunks(X: Any) -> Iterator[tuple[int, list[Any], Ints]]:
+    """Yield the number of the first sample, some samples, and their offsets."""
+    if not is_sequence(X) or is_sparse(X) or hasattr(X, "columns"):
+        raise TypeError(
+            f"X must be a list of samples, each a whole sequence; got {describe(X)}. "
+            "For a single sample, pass [X]."
+        )
+    first, samples, offsets = 0, [], [0]
+    for number, sample in enumerate(X):
+        samples.append(_as_sample(sample, number, "it to be"))
+        offsets.append(offsets[-1] + n_rows(samples[-1]))
+        if offsets[-1] >= _CHUNK:
+            yield first, samples, np.array(offsets)
+            first, samples, offsets = number + 1, [], [0]
+    if samples:
+        yield first, samples, np.array(offsets)
+
+
+def _call(source: Source, samples: list[Any], first: int) -> list[Any]:
+    assert source.function is not None
+    results = []
+    for number, sample in enumerate(samples, first):
+        result = source.function(sample) if n_rows(sample) else []
+        results.append(_as_sample(result, number, "the feature function to return"))
+        if n_rows(results[-1]) != n_rows(sample):
+            raise ValueError(
+                f"sample {number}: the feature function returned {n_rows(results[-1])} items "
+                f"for {n_rows(sample)} tokens"
+            )
+    return results
+
+
+def _flatten(samples: Iterable[Any], first: int) -> list[Any]:
+    items: list[Any] = []
+    for number, sample in enumerate(samples, first):
+        if n_rows(sample) and is_matrix(sample):
+            raise TypeError(
+                f"sample {number}: expected feature dicts or attribute lists, as in the first "
+                f"training sample; got the numbers of {describe(sample)}"
+            )
+        items.extend(sample if n_rows(sample) else ())
+    return items
