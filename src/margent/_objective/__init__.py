@@ -1,0 +1,1 @@
+"""The training objective: linear map, costs and clamps."""

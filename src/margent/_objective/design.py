@@ -1,0 +1,150 @@
+"""Which weights a model has: node features, intercepts and transitions, with their support."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._data.batch import Batch
+from margent._data.labels import Targets
+from margent._data.sparse import SparseRows, stack
+from margent._native.jit import kernel
+from margent._native.simd import padded
+from margent._native.types import Bools, Floats, Ids, Ints
+from margent._objective.layout import Group, check_weight_count, lay_out
+
+
+class Weights(NamedTuple):
+    """A model's weights by meaning, not by place in memory."""
+
+    dense: Floats  # (n_dense, n_states)
+    sparse: SparseRows  # For each sparse feature, the states with a non-zero weight.
+    intercepts: Floats  # (3, n_states): at every node, at the first, and at the last.
+    transitions: Floats  # (from, to)
+
+
+class Support(NamedTuple):
+    """Which weights to make. Where a flag is false, every state gets one."""
+
+    dense_observed: bool
+    first_observed: int  # Sparse features from this one on keep the observed states only.
+    transitions_observed: bool
+    transitions: bool
+    intercepts: bool
+
+
+class Design:
+    """The linear map of a batch, with the way between flat weights and `Weights`."""
+
+    def __init__(self, batch: Batch, targets: Targets, support: Support) -> None:
+        observed = targets.observed()
+        self.n_states = n_states = observed.shape[1]
+        width, offsets = padded(n_states), batch.offsets
+        lengths = np.diff(offsets)
+        check_weight_count((batch.dense.shape[1] + support.first_observed + width) * n_states)
+
+        examples = np.arange(batch.n_examples, dtype=np.int32)
+        owners = np.repeat(examples, lengths)
+        rows = (np.arange(offsets[-1]) - offsets[owners]) * width
+        active = batch.sparse.transposed(batch.n_sparse)
+        states = _node_support(active, targets.ids, observed, support.first_observed)
+        everywhere = np.full((3, n_states), support.intercepts)
+        pairs = np.zeros((n_states, width), bool)
+        if support.transitions:
+            seen = _seen_pairs(offsets, targets.ids, observed)
+            pairs[:, :n_states] = seen | (not support.transitions_observed)
+        groups = [
+            Group(active, states, width, owners, rows),
+            Group(_constants(offsets), SparseRows.from_mask(everywhere), width, owners, rows),
+            Group(
+                SparseRows(np.array([0, len(examples)]), examples, np.empty(0)),
+                SparseRows.from_mask(pairs.reshape(1, -1)),
+                pairs.size,
+                examples,
+                lengths * width,
+            ),
+        ]
+        dense_support = np.ones((batch.dense.shape[1], n_states), bool)
+        if support.dense_observed:
+            dense_support = (batch.dense != 0).T @ observed[targets.ids]
+        self.layout = lay_out(offsets, batch.dense, dense_support, groups)
+        self._supports = [group.support for group in groups]
+
+    def unpack(self, weights: Floats) -> Weights:
+        n_states = self.n_states
+        sparse, intercepts, transitions = (
+            support._replace(values=weights[slots])
+            for support, slots in zip(self._supports, self.layout.slots, strict=True)
+        )
+        table = _to_array(transitions, n_states * padded(n_states)).reshape(n_states, -1)
+        return Weights(
+            self.layout.dense_rows(weights)[:, :n_states].copy(),
+            sparse.select(sparse.values != 0),
+            _to_array(intercepts, n_states),
+            table[:, :n_states].copy(),
+        )
+
+
+def _to_array(rows: SparseRows, n_columns: int) -> Floats:
+    array = np.zeros((rows.n_rows, n_columns))
+    array[rows.row_of_entries(), rows.indices] = rows.values
+    return array
+
+
+def _constants(offsets: Ints) -> SparseRows:
+    """Three features, active at every node, at first nodes and at last nodes."""
+    nodes = [np.arange(offsets[-1]), offsets[:-1], offsets[1:] - 1]
+    return stack(
+        [SparseRows(np.array([0, len(n)]), n.astype(np.int32), np.empty(0)) for n in nodes]
+    )
+
+
+def _seen_pairs(offsets: Ints, ids: Ids, observed: Bools) -> Bools:
+    inside = np.ones(len(ids), bool)
+    inside[offsets[:-1]] = False
+    after = np.flatnonzero(inside)
+    neighbours = np.zeros((len(observed), len(observed)), np.float32)
+    neighbours[ids[after - 1], ids[after]] = 1.0
+    return np.asarray(observed.T @ neighbours @ observed > 0)
+
+
+def _node_support(active: SparseRows, ids: Ids, observed: Bools, first_observed: int) -> SparseRows:
+    """For each feature, its states: all of them, or those of the nodes where it occurs."""
+    n_states = observed.shape[1]
+    choices = SparseRows.from_mask(observed)
+    out = SparseRows.empty(active.n_rows)
+    for counting in (True, False):
+        _collect_states(active, ids, choices, first_observed, np.full(n_states, -1), out)
+        if counting:
+            check_weight_count(int(out.indptr[-1]))
+            out = out._replace(indices=np.empty(out.indptr[-1], np.int32))
+    return out
+
+
+@kernel
+def _collect_states(
+    active: SparseRows,
+    ids: Ids,
+    choices: SparseRows,
+    first_observed: int,
+    last_seen: Ints,
+    out: SparseRows,
+) -> None:
+    count = 0
+    for feature in range(len(active.indptr) - 1):
+        start, stop = active.indptr[feature], active.indptr[feature + 1]
+        if feature >= first_observed:
+            for j in range(start, stop):
+                row = ids[active.indices[j]]
+                for k in range(choices.indptr[row], choices.indptr[row + 1]):
+                    state = choices.indices[k]
+                    if last_seen[state] != feature:
+                        last_seen[state] = feature
+                        if len(out.indices):
+                            out.indices[count] = state
+                        count += 1
+        elif stop > start:
+            for state in range(len(last_seen)):
+                if len(out.indices):
+                    out.indices[count] = state
+                count += 1
+        out.indptr[feature + 1] = count

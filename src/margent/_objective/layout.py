@@ -1,0 +1,143 @@
+"""Give each weight its place in memory, and build the `LinearMap` over them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._data.sparse import SparseRows, offsets_of
+from margent._native.jit import kernel
+from margent._native.memory import aligned_zeros, require_memory
+from margent._native.simd import LANES, padded
+from margent._native.types import Bools, Floats, Ids, Ints, Offsets
+from margent._objective.linear import SPARE_ENTRIES, LinearMap
+
+# Bytes per weight over a whole fit: its indices, and the solver's copies.
+_BYTES_PER_WEIGHT = 80
+
+
+class Group(NamedTuple):
+    """Sparse features that act on one kind of part, such as nodes or transition tables."""
+
+    active: SparseRows  # For each feature, the parts where it is active, and its values there.
+    support: SparseRows  # For each feature, the cells of a part for which it has a weight.
+    size: int  # The length of a part's potentials.
+    examples: Ids  # For each part, its example
+    targets: Ints  # and where in that example's potentials it starts.
+
+
+class Layout(NamedTuple):
+    """A linear map, and where it keeps each weight."""
+
+    linear: LinearMap
+    slots: list[Ints]  # For each group, the place of each entry of its support.
+    scales: Floats  # For each weight, the mean square of its feature's non-zero values.
+
+    @property
+    def n_weights(self) -> int:
+        return len(self.scales)
+
+    def dense_rows(self, weights: Floats) -> Floats:
+        """A view of the dense features' weights, of shape ``(n_dense, width)``."""
+        n_dense, width = self.linear.dense.shape[1], self.linear.width
+        return weights[: n_dense * width].reshape(n_dense, width)
+
+
+def check_weight_count(count: int) -> None:
+    what = f"a model with {count:,} weights"
+    remedy = "Use support='observed', a higher min_count, or fewer features or labels."
+    require_memory(count * _BYTES_PER_WEIGHT, what, remedy)
+    if count >= 2**32:
+        raise ValueError(f"{what} is over the limit of 2**32. {remedy}")
+
+
+def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence[Group]) -> Layout:
+    """Lay out dense features, whose support is ``(n_dense, n_states)``, and sparse groups."""
+    width = padded(dense_support.shape[1])
+    n_weights = dense.shape[1] * width
+    counts = [np.diff(group.support.indptr) for group in groups]
+    firsts = [np.zeros(len(count), np.int64) for count in counts]
+    lengths = [count.copy() for count in counts]
+    # All the rows come first, then the lists. Each run is (group, is a list, features in order).
+    runs = []
+    for is_list in (0, 1):
+        for g, (group, count) in enumerate(zip(groups, counts, strict=True)):
+            # A vector costs about as much as one listed weight.
+            features = np.flatnonzero((count > 0) & ((count * LANES <= group.size) == is_list))
+            if is_list:
+                # Equal lengths together make the loops' branches predictable.
+                features = features[np.argsort(count[features], kind="stable")]
+            else:
+                lengths[g][features] = group.size
+            places = n_weights + offsets_of(lengths[g][features])
+            firsts[g][features], n_weights = places[:-1], int(places[-1])
+            runs.append((g, is_list, features))
+    n_weights = padded(n_weights)
+    check_weight_count(n_weights)
+
+    exists, cells = np.zeros(n_weights, bool), np.zeros(n_weights, np.uint32)
+    scales = aligned_zeros(n_weights)
+    scales[:] = 1.0
+    exists[: dense.shape[1] * width].reshape(-1, width)[:, : dense_support.shape[1]] = dense_support
+    squares = np.einsum("ij,ij->j", dense, dense) / np.maximum(np.count_nonzero(dense, axis=0), 1)
+    scales[: dense.shape[1] * width] = np.repeat(squares, width)
+    slots = []
+    for group, count, first in zip(groups, counts, firsts, strict=True):
+        feature, support = group.support.row_of_entries(), group.support
+        rank = np.arange(len(feature)) - support.indptr[feature]
+        is_row = (count * LANES > group.size)[feature]
+        slots.append(first[feature] + np.where(is_row, support.indices, rank))
+        exists[slots[-1]], cells[slots[-1]] = True, support.indices
+        if len(group.active.values):
+            scales[slots[-1]] = _mean_squares(group.active)[feature]
+
+    cursors = np.zeros(2 * (len(offsets) - 1), np.int64)
+    entries, values = np.empty((0, 3), np.uint32), np.empty(0)
+    for counting in (True, False):
+        for g, is_list, features in runs:
+            _distribute(
+                groups[g], features, firsts[g], lengths[g], is_list, cursors, entries, values
+            )
+        if counting:
+            bounds = offsets_of(cursors)
+            cursors = bounds[:-1].copy()
+            entries = np.zeros((bounds[-1] + SPARE_ENTRIES, 3), np.uint32)
+            values = np.empty(bounds[-1] if any(len(g.active.values) for g in groups) else 0)
+    masks = np.packbits(exists, bitorder="little")
+    linear = LinearMap(offsets, width, dense, bounds, entries, values, masks, cells)
+    return Layout(linear, slots, scales)
+
+
+def _mean_squares(active: SparseRows) -> Floats:
+    feature = active.row_of_entries()
+    with np.errstate(over="ignore"):
+        squares = np.bincount(feature, active.values**2, active.n_rows)
+    return squares / np.maximum(np.bincount(feature, active.values != 0, active.n_rows), 1)
+
+
+@kernel
+def _distribute(
+    group: Group,
+    features: Ints,
+    firsts: Ints,
+    lengths: Ints,
+    is_list: int,
+    cursors: Ints,
+    entries: Offsets,
+    values: Floats,
+) -> None:
+    """Deal the features' occurrences to their examples. With no ``entries``, only count."""
+    active = group.active
+    for i in range(len(features)):
+        feature = features[i]
+        for j in range(active.indptr[feature], active.indptr[feature + 1]):
+            part = active.indices[j]
+            run = 2 * group.examples[part] + is_list
+            place = cursors[run]
+            cursors[run] = place + 1
+            if len(entries):
+                entries[place, 0] = firsts[feature]
+                entries[place, 1] = group.targets[part]
+                entries[place, 2] = lengths[feature]
+            if len(values):
+                values[place] = active.values[j] if len(active.values) else 1.0

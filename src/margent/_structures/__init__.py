@@ -1,0 +1,1 @@
+"""Output spaces: potentials in, value and marginals or best labelling out."""

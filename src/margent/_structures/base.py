@@ -1,0 +1,74 @@
+"""What a structure gives to the objective.
+
+The potentials of one example are a flat vector: a row per node, padded to whole vectors, then
+whatever tables the structure uses. A potential of -inf forbids its state, and the padding of a
+node's row must be forbidden. Marginals have the same layout, and are the gradient of the value
+
+    A(potentials) = (1 / beta) log sum_y exp(beta score(y)),
+
+which at ``beta = inf`` is the best score; the marginals then indicate one best labelling.
+
+A structure is a named tuple that follows `Structure` and registers its compiled inference with
+`implements`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from numba.extending import overload
+
+from margent._native.jit import OPTIONS, F
+from margent._native.types import Floats, Ints, Pointer
+
+_IMPLEMENTATIONS: dict[type, Callable[..., float]] = {}
+
+
+class Structure(Protocol):
+    """The output spaces of a set of examples."""
+
+    @property
+    def offsets(self) -> Ints:
+        """Example n has the nodes ``offsets[n]:offsets[n + 1]``."""
+
+    @property
+    def n_states(self) -> int:
+        """The number of states of a node."""
+
+    def sizes(self) -> Ints:
+        """The length of each example's potentials, a multiple of the vector length."""
+
+    def best_sizes(self) -> Ints:
+        """The most non-zero marginals that each example can have at ``beta = inf``."""
+
+    def work_size(self) -> int:
+        """The length of the scratch buffer that inference needs for any one example."""
+
+    def effort(self) -> Floats:
+        """Roughly how many multiply-adds inference takes for each example."""
+
+
+def infer(
+    structure: Structure,
+    example: int,
+    potentials: Pointer,
+    beta: float,
+    marginals: Pointer,
+    work: Pointer,
+) -> float:
+    """Return A(potentials) and write the marginals; -inf means that no labelling is allowed."""
+    raise TypeError("infer can be called from compiled code only")
+
+
+@overload(infer, jit_options=OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+def _select(structure: Any, *_: Any) -> Callable[..., float]:
+    return _IMPLEMENTATIONS[structure.instance_class]
+
+
+def implements(kind: type) -> Callable[[F], F]:
+    """Register a function with the signature of `infer` as the inference of ``kind``."""
+
+    def register(function: F) -> F:
+        _IMPLEMENTATIONS[kind] = function
+        return function
+
+    return register

@@ -1,0 +1,133 @@
+"""Forward-backward in scaled products: the fast arithmetic, which knows when it is right.
+
+With p and E the exponentiated node and transition potentials, each shifted to a maximum of 1,
+
+    forward[t]  = (forward[t - 1] E) * p[t],    backward[t - 1] = E (backward[t] * p[t]),
+
+each rescaled to sum to 1 (Rabiner, 1989). Time is O(length states^2).
+
+A state that underflowed to zero could dominate later, and nothing would show it. So small
+positive numbers are raised to `_FLOOR` instead. Every message is then an upper bound, and raising
+one number changes the result by at most `_FLOOR` over the overlap of the two messages at that
+place. If every overlap is above `_TRUSTED`, the result is exact to rounding; otherwise the caller
+falls back to logarithms.
+"""
+
+import math
+
+from margent._native.jit import inlined, routine
+from margent._native.pointers import at
+from margent._native.rows import add_product, add_row_product, fill, largest, transpose
+from margent._native.simd import (
+    LANES,
+    exp,
+    fma,
+    lane_sum,
+    load,
+    maximum,
+    splat,
+    store,
+    where_above,
+)
+from margent._native.types import Pointer
+
+# The product of three floors is still a normal number.
+_FLOOR = 1e-100
+_LOG_FLOOR = math.log(_FLOOR)
+_TRUSTED = 1e-75
+
+
+@inlined
+def _exponentiate(out: Pointer, row: Pointer, size: int, beta: float) -> float:
+    """out = exp(beta (row - shift)), floored; return the shift."""
+    shift = largest(row, size)
+    for i in range(0, size, LANES):
+        value = load(row, i)
+        power = maximum(splat(beta) * (value - splat(shift)), splat(_LOG_FLOOR))
+        store(out, i, where_above(value, splat(-math.inf), exp(power)))
+    return shift
+
+
+@inlined
+def _rescale(row: Pointer, width: int, total: float) -> None:
+    factor = splat(1.0 / total)
+    for j in range(0, width, LANES):
+        value = load(row, j)
+        store(row, j, where_above(value, splat(0.0), maximum(value * factor, splat(_FLOOR))))
+
+
+@routine
+def scaled_marginals(
+    nodes: Pointer,
+    table: Pointer,
+    length: int,
+    n_states: int,
+    width: int,
+    beta: float,
+    node_marginals: Pointer,
+    table_marginals: Pointer,
+    work: Pointer,
+) -> float:
+    """Return the value and write the marginals, or return NaN if they cannot be trusted."""
+    area = n_states * width
+    factors = work
+    reverse = at(factors, area)
+    backward = at(reverse, area)
+    local = at(backward, width)
+    forward = at(local, length * width)
+
+    table_shift = _exponentiate(factors, table, area, beta)
+    transpose(reverse, factors, n_states, width)
+    shifts = table_shift * (length - 1) if length > 1 else 0.0
+    for t in range(length):
+        shifts += _exponentiate(at(local, t * width), at(nodes, t * width), width, beta)
+
+    log_scale, product = 0.0, 1.0
+    for t in range(length):
+        row = at(forward, t * width)
+        fill(row, width, 0.0 if t else 1.0)
+        if t:
+            add_row_product(row, at(row, -width), 1, factors, n_states, width)
+        sums = splat(0.0)
+        for j in range(0, width, LANES):
+            value = load(row, j) * load(local, t * width + j)
+            store(row, j, value)
+            sums = sums + value
+        total = lane_sum(sums)
+        if not total > _TRUSTED:
+            return math.nan
+        _rescale(row, width, total)
+        product *= total
+        if not 1e-200 < product < 1e200:
+            log_scale += math.log(product)
+            product = 1.0
+
+    fill(backward, width, 1.0)
+    for t in range(length - 1, -1, -1):
+        here = t * width
+        overlaps = sums = splat(0.0)
+        for j in range(0, width, LANES):
+            overlaps = fma(load(forward, here + j), load(backward, j), overlaps)
+            sums = sums + load(backward, j)
+        overlap = lane_sum(overlaps)
+        if not overlap > _TRUSTED:
+            return math.nan
+        inverse = splat(1.0 / overlap)
+        for j in range(0, width, LANES):
+            store(node_marginals, here + j, load(forward, here + j) * load(backward, j) * inverse)
+        if t < length - 1:
+            # The edge after t has marginals forward[t, i] E[i, j] local[t + 1, j].
+            for j in range(here + width, here + 2 * width, LANES):
+                store(local, j, load(local, j) * inverse)
+        if t:
+            _rescale(backward, width, lane_sum(sums))
+            for j in range(0, width, LANES):
+                store(local, here + j, load(local, here + j) * load(backward, j))
+                store(backward, j, splat(0.0))
+            add_row_product(backward, at(local, here), 1, reverse, n_states, width)
+
+    fill(table_marginals, area, 0.0)
+    add_product(table_marginals, forward, 1, width, at(local, width), n_states, length - 1, width)
+    for i in range(0, area, LANES):
+        store(table_marginals, i, load(table_marginals, i) * load(factors, i))
+    return shifts + (log_scale + math.log(product)) / beta
