@@ -1,0 +1,1 @@
+"""Minimisers of the objective. None of them knows which structure it has."""

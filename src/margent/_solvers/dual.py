@@ -1,0 +1,129 @@
+"""Block-coordinate ascent on the dual, one example at a time, with a certified gap.
+
+The dual has one distribution u_n over outputs per example. With q_n the clamped marginals,
+
+    v    = (1 / l2) sum_n weight_n J_n' (q_n - marginals of u_n),   w = soft_threshold(v, l1 / l2)
+    dual = sum_n weight_n (expected cost + entropy / beta of u_n, less q_n's) - (l2 / 2) |w|^2
+
+(Pletscher, Ong and Buhmann, 2010). It is a lower bound on the convex objective at all times.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from margent._native.memory import aligned_zeros
+from margent._native.threads import split
+from margent._native.types import Floats, Ints
+from margent._native.vectors import add_scaled
+from margent._objective.penalty import Penalty, soft_threshold
+from margent._objective.problem import Problem
+from margent._solvers.dual_mixing import DualPoint, mixing_steps
+from margent._solvers.dual_pairwise import atom_bytes, no_atoms, pairwise_steps
+from margent._solvers.monitor import Monitor, check_finite
+
+# The share of visits that go where the gap is. The rest are even, so no gap stays stale.
+_FOCUS = 0.8
+_ATOMS = 16
+
+
+def dual_bytes(problem: Problem) -> int:
+    """The memory that the dual solver adds."""
+    marginals = 8 * int(problem.examples.starts[-1])
+    if problem.beta < math.inf:
+        return marginals
+    return marginals + atom_bytes(problem.structure.best_sizes(), _ATOMS)
+
+
+class DualSolver:
+    """Minimises the convex bound on the objective that the clamped term's tangent gives."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        penalty: Penalty,
+        rng: np.random.Generator,
+        start: Floats | None = None,
+    ) -> None:
+        self._problem, self._penalty, self._rng = problem, penalty, rng
+        marginals = aligned_zeros(int(problem.examples.starts[-1]))
+        origin = aligned_zeros(problem.n_weights)
+        self._tangent = problem.tangent(origin if start is None else start, marginals)
+        self._point = DualPoint(
+            marginals, self._tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
+        )
+        if start is not None:
+            self._move_towards(start)
+        if problem.beta == math.inf:
+            self._atoms = no_atoms(problem.structure.best_sizes(), _ATOMS, problem.n_weights)
+
+    def passes(self, monitor: Monitor) -> Iterator[None]:
+        """Make one pass over the data for each item taken."""
+        # Measuring the gap costs half a pass, so the examples' stale gaps say when to do it.
+        ratio, unmeasured = 0.6, 0
+        while not monitor.done:
+            stale = self.step()
+            bound = self.lower_bound()
+            monitor.bound(bound)
+            estimate = ratio * stale / max(bound + ratio * stale, 1e-300)
+            unmeasured += 1
+            overdue = unmeasured >= max(20, len(monitor.history) // 4) or monitor.remaining == 1
+            measured = estimate <= monitor.tol or overdue
+            if measured:
+                weights = self.weights()
+                objective = self._problem.upper_bound(weights, self._tangent)
+                objective += self._penalty.value(weights)
+                monitor.offer(weights, objective)
+                ratio, unmeasured = 0.8 * (objective - bound) / max(stale, 1e-300), 0
+            monitor.record("dual", measured=measured, estimate=estimate)
+            yield
+
+    def step(self) -> float:
+        """Make one pass, and return the sum of the gaps that the examples last showed."""
+        problem, order = self._problem, self._order()
+        inputs = (problem.structure, problem.examples)
+        rest = (problem.costs, problem.beta, self._penalty, self._point, problem.spaces[0])
+        for start, stop in split(problem.effort[order]):
+            if problem.beta < math.inf:
+                mixing_steps(*inputs, order[start:stop], *rest)
+            else:
+                pairwise_steps(*inputs, order[start:stop], *rest, self._atoms)
+        stale = float((problem.sample_weight * self._point.gaps).sum())
+        check_finite(stale)
+        return stale
+
+    def weights(self) -> Floats:
+        return soft_threshold(self._point.weights, self._penalty.l1 / self._penalty.l2)
+
+    def lower_bound(self) -> float:
+        extras = self._point.extras - self._tangent.entropies
+        quadratic = self._penalty.conjugate(self._penalty.l2 * self._point.weights)
+        return float((self._problem.sample_weight * extras).sum()) - quadratic
+
+    def _move_towards(self, start: Floats) -> None:
+        """Mix in as much of the best response to ``start`` as raises the dual most."""
+        problem, point, tangent = self._problem, self._point, self._tangent
+        direction, extras = aligned_zeros(problem.n_weights), np.empty(problem.n_examples)
+        problem.sweep(problem.costs, start, direction, extras=extras)
+        np.subtract(tangent.counts, direction, out=direction)
+        gain = float((problem.sample_weight * (extras - tangent.entropies)).sum())
+        shares = [0.0, *0.8 ** np.arange(30)]
+        share = max(shares, key=lambda s: s * gain - self._penalty.conjugate(s * direction))
+        if share:
+            # Scaling before and after lets the sweep add in place, without a second copy.
+            point.marginals[:] *= (1 - share) / share
+            problem.sweep(problem.costs, start, stored=point.marginals)
+            point.marginals[:] *= share
+            point.extras[:] += share * (extras - point.extras)
+            add_scaled(point.weights, direction, share / self._penalty.l2)
+
+    def _order(self) -> Ints:
+        count = self._problem.n_examples
+        gaps = self._problem.sample_weight * self._point.gaps
+        if not gaps.sum() > 0:
+            return self._rng.permutation(count)
+        # Evenly spaced draws give each example its due number of visits, give or take one.
+        due = np.cumsum(_FOCUS * count * gaps / gaps.sum() + (1 - _FOCUS))
+        drawn = np.searchsorted(due[:-1], np.arange(count) + self._rng.random())
+        return self._rng.permutation(drawn)

@@ -1,0 +1,153 @@
+"""L-BFGS (Liu and Nocedal, 1989), and for an l1 penalty OWL-QN (Andrew and Gao, 2007).
+
+SciPy's has no l1 form, and cannot be stopped by a duality gap and resumed. The gap is free: the
+marginals behind the loss's gradient g at w are a dual point, whose value is
+
+    loss(w) - g . w - conjugate of the penalty at -g.
+"""
+
+import collections
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._native.memory import aligned_zeros
+from margent._native.types import Floats
+from margent._native.vectors import add_scaled, inner
+from margent._objective.penalty import Penalty, soft_threshold
+from margent._objective.problem import Problem
+from margent._solvers.monitor import Monitor, check_finite
+
+_MEMORY = 10
+_TRIALS = 60
+# With l2 = 0 there is no gap. Then stop when this many iterations gain under tol / 100.
+_PERIOD = 10
+
+
+class _Point(NamedTuple):
+    weights: Floats
+    objective: float
+    gradient: Floats  # Of the loss and the l2 term.
+    bound: float  # On the objective with the clamped term linearised here.
+
+
+class _Pair(NamedTuple):
+    step: Floats
+    change: Floats  # In the gradient.
+    curvature: float
+
+
+def lbfgs_steps(
+    problem: Problem, penalty: Penalty, start: Floats, monitor: Monitor
+) -> Iterator[None]:
+    """Make one iteration for each item taken. Ends early if no step lowers the objective."""
+    check_finite(float(problem.scales.max()))
+    # Columns of very different scales then need no more iterations than equal ones.
+    floor = penalty.l2 / (problem.beta * float(problem.sample_weight.sum()))
+    metric = 1.0 / np.where(problem.scales + floor > 1e-300, problem.scales + floor, 1.0)
+    pairs: collections.deque[_Pair] = collections.deque(maxlen=_MEMORY)
+    point = _evaluate(problem, penalty, start)
+    monitor.offer(point.weights, point.objective)
+    recent = collections.deque([point.objective], maxlen=_PERIOD + 1)
+    while not monitor.done:
+        slope = _steepest(point, penalty.l1)
+        found = _search(problem, penalty, point, slope, _direction(slope, pairs, metric))
+        stuck = found is None and not pairs
+        if found is None:
+            pairs.clear()
+        else:
+            step, change = found.weights - point.weights, found.gradient - point.gradient
+            if (curvature := inner(step, change)) > 0:
+                pairs.append(_Pair(step, change, curvature))
+            point = found
+            recent.append(point.objective)
+        monitor.offer(point.weights, point.objective)
+        local_gap = monitor.relative(point.objective, point.bound)
+        if penalty.l2 and problem.convex:
+            monitor.bound(point.bound)
+        elif penalty.l2:
+            monitor.stationary = local_gap <= monitor.tol
+        else:
+            level = len(recent) > _PERIOD and monitor.relative(recent[0], recent[-1]) <= (
+                monitor.tol / 100
+            )
+            monitor.stationary = stuck or level or local_gap == 0
+        monitor.record("lbfgs", estimate=local_gap if penalty.l2 else None)
+        yield
+        if stuck:
+            return
+
+
+def _evaluate(problem: Problem, penalty: Penalty, weights: Floats) -> _Point:
+    gradient = aligned_zeros(problem.n_weights)
+    loss = problem.loss(weights, gradient)
+    bound = loss - inner(gradient, weights) - penalty.conjugate(gradient) if penalty.l2 else 0.0
+    add_scaled(gradient, weights, penalty.l2)
+    return _Point(weights, loss + penalty.value(weights), gradient, bound)
+
+
+def _steepest(point: _Point, l1: float) -> Floats:
+    """The objective's smallest subgradient."""
+    if not l1:
+        return point.gradient
+    signs = np.sign(point.weights)
+    return np.where(signs == 0, soft_threshold(point.gradient, l1), point.gradient + l1 * signs)
+
+
+def _direction(slope: Floats, pairs: collections.deque[_Pair], metric: Floats) -> Floats:
+    """The two-loop recursion."""
+    direction = np.negative(slope, out=aligned_zeros(len(slope)))
+    factors = []
+    for pair in reversed(pairs):
+        factors.append(inner(pair.step, direction) / pair.curvature)
+        add_scaled(direction, pair.change, -factors[-1])
+    direction *= metric
+    if pairs:
+        last = pairs[-1]
+        direction *= last.curvature / max(inner(last.change * metric, last.change), 1e-300)
+    else:
+        direction /= max(math.sqrt(-inner(direction, slope)), 1e-300)
+    for pair, factor in zip(pairs, reversed(factors), strict=True):
+        add_scaled(direction, pair.step, factor - inner(pair.change, direction) / pair.curvature)
+    return direction
+
+
+def _search(
+    problem: Problem, penalty: Penalty, point: _Point, slope: Floats, direction: Floats
+) -> _Point | None:
+    """Find a step that meets the weak Wolfe conditions, within one orthant if there is an l1."""
+    if penalty.l1:
+        orthant = np.where(point.weights == 0, -np.sign(slope), np.sign(point.weights))
+        # Only weights at zero need the steepest sign; the rest keep their curvature.
+        direction[(point.weights == 0) & (direction * orthant <= 0)] = 0.0
+    best, short, long, length = None, 0.0, math.inf, 1.0
+    if not inner(slope, direction) < 0:
+        return None
+    for _ in range(_TRIALS):
+        weights = np.multiply(direction, length, out=aligned_zeros(len(direction)))
+        weights += point.weights
+        if penalty.l1:
+            weights[weights * orthant < 0] = 0.0
+        step = weights - point.weights
+        if not step.any():
+            break
+        trial = _evaluate(problem, penalty, weights)
+        before = inner(slope, step)
+        after = before + inner(trial.gradient, step) - inner(point.gradient, step)
+        rise = trial.objective - point.objective
+        # Where rounding hides the decrease, slopes still show it (Hager and Zhang, 2005).
+        if abs(rise) <= 1e-12 * abs(point.objective):
+            rise = (before + after) / 2
+        if before < 0 and rise <= 1e-4 * before:
+            best, short = trial, length
+            if after >= 0.9 * before or penalty.l1 or long < math.inf:
+                break
+            length *= 4
+        elif short:
+            long, length = length, (short + length) / 2
+        else:
+            parabola = before / (2 * (before - rise)) if rise > before else 0.0
+            long, length = length, length * min(max(parabola, 0.05), 0.5)
+    return best

@@ -1,0 +1,90 @@
+"""Choose a solver and run it."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._native.memory import aligned_zeros, fits, require_memory
+from margent._native.types import Floats
+from margent._objective.penalty import Penalty
+from margent._objective.problem import Problem
+from margent._solvers.dual import DualSolver, dual_bytes
+from margent._solvers.lbfgs import lbfgs_steps
+from margent._solvers.monitor import Monitor, Record
+
+SOLVERS = ("auto", "dual", "lbfgs")
+# With fewer examples a dual pass is little more than one gradient step.
+_FEW_EXAMPLES = 10
+_FIRST_TURN = 40
+
+
+class Settings(NamedTuple):
+    """How to minimise, as opposed to what."""
+
+    solver: str
+    tol: float
+    max_iter: int | None
+    rng: np.random.Generator
+    report: Callable[[Record], None] | None = None
+
+
+def minimise(
+    problem: Problem, penalty: Penalty, settings: Settings, start: Floats | None = None
+) -> Monitor:
+    """Minimise the loss plus the penalty, from ``start`` if it is given."""
+    # A small problem may have many more iterations, since they cost nothing.
+    generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
+    resolution = 1e-14 * float((problem.sample_weight * np.diff(problem.structure.offsets)).sum())
+    monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
+    solver = _choose(problem, penalty, settings.solver)
+    # Overflow in a trial step is routine, and any that matters is raised by the monitor.
+    with np.errstate(over="ignore", invalid="ignore"):
+        if solver == "lbfgs":
+            origin = aligned_zeros(problem.n_weights) if start is None else start
+            _run(lbfgs_steps(problem, penalty, origin, monitor))
+            return monitor
+        if start is not None:
+            monitor.offer(start, problem.loss(start) + penalty.value(start))
+        passes = DualSolver(problem, penalty, settings.rng, start).passes(monitor)
+        if solver == "dual":
+            _run(passes)
+        else:
+            _take_turns(problem, penalty, passes, monitor)
+    return monitor
+
+
+def _choose(problem: Problem, penalty: Penalty, solver: str) -> str:
+    if solver == "dual" or problem.beta == math.inf:
+        remedy = "Use solver='lbfgs' with a finite beta, or fewer labels or samples."
+        require_memory(dual_bytes(problem), "the dual solver", remedy)
+        return "dual"
+    suits_dual = penalty.l2 and problem.convex and problem.n_examples >= _FEW_EXAMPLES
+    return solver if suits_dual and fits(3 * dual_bytes(problem)) else "lbfgs"
+
+
+def _take_turns(
+    problem: Problem, penalty: Penalty, passes: Iterator[None], monitor: Monitor
+) -> None:
+    """Run the dual solver, giving L-BFGS a turn whenever the end is not in sight.
+
+    The dual solver is far faster on text, and L-BFGS on large or correlated dense features.
+    Turns double in length, so the pair costs a small multiple of whichever is better.
+    """
+    turn, steps = _FIRST_TURN, None
+    while not monitor.done:
+        _run(passes, turn // 2)
+        halfway = monitor.estimate
+        _run(passes, turn // 2)
+        in_sight = monitor.estimate * min(monitor.estimate / halfway, 1) ** 6 <= monitor.tol
+        if not monitor.done and not in_sight:
+            steps = steps or lbfgs_steps(problem, penalty, monitor.weights, monitor)
+            _run(steps, 2 * turn)
+        turn *= 2
+
+
+def _run(iterations: Iterator[None], count: int | None = None) -> None:
+    for _ in itertools.islice(iterations, count):
+        pass
