@@ -1,0 +1,34 @@
+"""Structured prediction from the CRF to the structured SVM, with a certificate."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from margent import metrics
+    from margent._estimators.chain import ChainTagger
+    from margent._estimators.loading import load
+    from margent._features.template import Template
+    from margent._formats.conll import read_conll
+
+__version__ = "0.1.0"
+__all__ = ["ChainTagger", "Template", "load", "metrics", "read_conll"]
+
+# Names load on first use, because importing scikit-learn takes longer than tagging a file.
+_HOMES = {
+    "ChainTagger": "_estimators.chain",
+    "Template": "_features.template",
+    "load": "_estimators.loading",
+    "read_conll": "_formats.conll",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return importlib.import_module("margent.metrics")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"margent.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'margent' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -43,17 +43,19 @@ class PackedLabels(NamedTuple):
     offsets: Ints
     entries: list[Any]
 
-    def check_lengths(self, offsets: Ints, name: str = "y") -> None:
+    def check_lengths(self, offsets: Ints, name: str = "y", other: str = "X") -> None:
         """Raise unless these labels match the samples that have ``offsets``."""
         if len(offsets) != len(self.offsets):
             shorter = min(len(offsets), len(self.offsets)) - 1
             raise ValueError(
-                f"X has {len(offsets) - 1} samples and {name} has {len(self.offsets) - 1}: "
-                f"sample {shorter} is in only one of them"
+                f"there are {len(offsets) - 1} samples in {other} but {len(self.offsets) - 1} in "
+                f"{name}: sample {shorter} is in only one of them"
             )
         items, labels = np.diff(offsets), np.diff(self.offsets)
         for n in np.flatnonzero(items != labels)[:1]:
-            raise ValueError(f"sample {n} has {items[n]} items in X but {labels[n]} in {name}")
+            raise ValueError(
+                f"sample {n} has {items[n]} items in {other} but {labels[n]} in {name}"
+            )
 
     def classes(self) -> list[Label]:
         """The labels that appear, alone or in a set, sorted."""
@@ -61,7 +63,8 @@ class PackedLabels(NamedTuple):
         members = (entry if isinstance(entry, frozenset) else [entry] for entry in distinct)
         return sort_labels(x for x in itertools.chain.from_iterable(members) if x is not None)
 
-    def targets(self, classes: Sequence[Label], name: str = "y") -> Targets:
+    def targets(self, classes: Sequence[Label], name: str = "y", *, strict: bool = True) -> Targets:
+        """Number the labels. Unless ``strict``, one outside ``classes`` allows nothing."""
         index = {label: k for k, label in enumerate(classes)}
         rows: dict[frozenset[int], int] = {}
         ids: dict[Any, int] = {None: len(classes)}
@@ -70,12 +73,12 @@ class PackedLabels(NamedTuple):
                 continue
             members = entry if isinstance(entry, frozenset) else [entry]
             for label in members:
-                if label not in index:
+                if strict and label not in index:
                     where = locate(self.offsets, self.entries.index(entry))
                     raise ValueError(
-                        f"{name}, {where}: {label!r} is not one of the model's {len(classes)} labels"
+                        f"{name}, {where}: {label!r} is not one of the {len(classes)} known labels"
                     )
-            chosen = frozenset(index[label] for label in members)
+            chosen = frozenset(index[label] for label in members if label in index)
             if len(chosen) == 1:
                 ids[entry] = min(chosen)
             else:
@@ -89,8 +92,8 @@ class PackedLabels(NamedTuple):
         )
 
 
-def pack_labels(y: Any, name: str = "y") -> PackedLabels:
-    """Validate a list of label lists."""
+def pack_labels(y: Any, name: str = "y", samples: Ints | None = None) -> PackedLabels:
+    """Validate a list of label lists, against the offsets of the ``samples`` if they are given."""
     if not is_sequence(y):
         raise TypeError(f"{name} must hold a list of labels for each sample; got {describe(y)}")
     entries: list[Any] = []
@@ -115,7 +118,10 @@ def pack_labels(y: Any, name: str = "y") -> PackedLabels:
                 )
             if isinstance(entry, set):
                 entries[node] = frozenset(entry)
-    return PackedLabels(offsets, entries)
+    packed = PackedLabels(offsets, entries)
+    if samples is not None:
+        packed.check_lengths(samples, name)
+    return packed
 
 
 def is_label(value: object) -> bool:

@@ -9,7 +9,7 @@ from margent._native.jit import kernel
 from margent._native.types import Bools, Floats, Ids, Ints
 
 
-def offsets_of(lengths: Sequence[int] | Ints) -> Ints:
+def offsets_of(lengths: Sequence[int] | Ints | Ids) -> Ints:
     """The running totals of ``lengths``, starting with 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])

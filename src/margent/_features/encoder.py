@@ -67,13 +67,17 @@ class Encoder:
         return self.first_named + len(self.vocabulary)
 
     def feature_names(self) -> list[str]:
+        return self.column_names() + self.vocabulary.names()
+
+    def column_names(self) -> list[str]:
+        """The names of the features that come before the named attributes."""
         names: dict[bool, list[str]] = {False: [], True: []}
         for number, columns in self.matrices.items():
             prefix = f"features[{number}]:" if len(self.sources) > 1 else ""
             own = columns.names or (f"x{j}" for j in range(columns.width))
             names[columns.sparse] += [prefix + name for name in own]
         vectors = [f"{key}[{j}]" for key, width in self.vectors.items() for j in range(width)]
-        return names[False] + vectors + names[True] + self.vocabulary.names()
+        return names[False] + vectors + names[True]
 
     def fit(self, X: Any, min_count: int = 1) -> Batch:
         """Read ``X`` once, keeping the attributes that occur at least ``min_count`` times."""

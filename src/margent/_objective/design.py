@@ -7,19 +7,12 @@ import numpy as np
 from margent._data.batch import Batch
 from margent._data.labels import Targets
 from margent._data.sparse import SparseRows, stack
+from margent._data.weights import Weights
 from margent._native.jit import kernel
+from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ids, Ints
 from margent._objective.layout import Group, check_weight_count, lay_out
-
-
-class Weights(NamedTuple):
-    """A model's weights by meaning, not by place in memory."""
-
-    dense: Floats  # (n_dense, n_states)
-    sparse: SparseRows  # For each sparse feature, the states with a non-zero weight.
-    intercepts: Floats  # (3, n_states): at every node, at the first, and at the last.
-    transitions: Floats  # (from, to)
 
 
 class Support(NamedTuple):
@@ -68,6 +61,19 @@ class Design:
             dense_support = (batch.dense != 0).T @ observed[targets.ids]
         self.layout = lay_out(offsets, batch.dense, dense_support, groups)
         self._supports = [group.support for group in groups]
+        self._dense_support = dense_support
+
+    def pack(self, weights: Weights) -> Floats:
+        """The flat form of those of the weights that this design has."""
+        n_states, flat = self.n_states, aligned_zeros(self.layout.n_weights)
+        self.layout.dense_rows(flat)[:, :n_states] = weights.dense * self._dense_support
+        (sparse, intercepts, transitions), slots = self._supports, self.layout.slots
+        ours, theirs = (r.row_of_entries() * n_states + r.indices for r in (sparse, weights.sparse))
+        _, here, there = np.intersect1d(ours, theirs, return_indices=True)
+        flat[slots[0][here]] = weights.sparse.values[there]
+        flat[slots[1]] = weights.intercepts[intercepts.row_of_entries(), intercepts.indices]
+        flat[slots[2]] = weights.transitions[np.divmod(transitions.indices, padded(n_states))]
+        return flat
 
     def unpack(self, weights: Floats) -> Weights:
         n_states = self.n_states

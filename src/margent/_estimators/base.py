@@ -1,0 +1,103 @@
+"""What all supervised estimators share: solving, reporting the result, and saving."""
+
+import warnings
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from margent._estimators.options import Options
+from margent._estimators.progress import progress
+from margent._model import container
+from margent._model.container import Contents, FilePath, merged
+from margent._model.values import from_json, to_json
+from margent._native.types import Floats
+from margent._objective.problem import Problem
+from margent._solvers.minimise import minimise
+from margent._solvers.monitor import Monitor
+
+_RESULTS = ("objective_", "lower_bound_", "duality_gap_", "n_iter_", "converged_", "history_")
+
+
+class Supervised(BaseEstimator):  # type: ignore[misc]
+    """An estimator whose trained state is one immutable model, swapped in when `fit` succeeds."""
+
+    _model_type: Any
+    _saved_results: tuple[str, ...] = _RESULTS
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that `margent.load` opens.
+
+        The file holds data only, and replaces any old one in a single step.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file. Its folder must exist.
+        """
+        container.write(path, self._store())
+
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._model
+
+    def _solve(self, problem: Problem, options: Options, start: Floats | None) -> Monitor:
+        with progress(options.settings.tol, verbose=options.verbose) as report:
+            settings = options.settings._replace(report=report)
+            return minimise(problem, options.penalty, settings, start)
+
+    def _adopt(self, model: Any, monitor: Monitor, **results: Any) -> None:
+        if not monitor.converged:
+            gap = "" if monitor.gap is None else f" at a relative gap of {monitor.gap:.2g}"
+            cause = "no step helped any more" if monitor.remaining > 0 else "max_iter was reached"
+            warnings.warn(
+                f"training stopped after {len(monitor.history)} iterations{gap}, short of "
+                f"tol={monitor.tol:g}: {cause}. Raise max_iter, tol or l2; and if features are "
+                "large or differ in size, scaling them helps most.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        bound = None if monitor.lower_bound is None else min(monitor.lower_bound, monitor.objective)
+        vars(self).update(
+            results,
+            _model=model,
+            _layout=None,
+            objective_=monitor.objective,
+            lower_bound_=bound,
+            duality_gap_=monitor.gap,
+            n_iter_=len(monitor.history),
+            converged_=bool(monitor.converged),
+            history_=monitor.history,
+        )
+
+    def _store(self) -> Contents:
+        model = self._fitted().store()
+        # A user's subclass is saved as the class of ours that it extends.
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("margent"))
+        names = own().get_params(deep=False)
+        header = {
+            "estimator": own.__name__,
+            "params": {name: to_json(getattr(self, name)) for name in names},
+            "results": {name: to_json(getattr(self, name)) for name in self._saved_results},
+            "layout": self._layout,
+        }
+        return merged(header, model)
+
+    @classmethod
+    def _restore(cls, contents: Contents) -> Self:
+        header = contents.header
+        self = cls(**{name: from_json(value) for name, value in header["params"].items()})
+        vars(self).update({name: from_json(header["results"][name]) for name in cls._saved_results})
+        self._model, self._layout = cls._model_type.restore(contents), header["layout"]
+        return self
+
+
+def read_only(array: Any) -> Any:
+    """A view that refuses writes, since they would not reach the model."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,252 @@
+"""The sequence tagger."""
+
+from typing import Any, Self
+
+from margent._data.labels import Label, label_array
+from margent._estimators.base import Supervised, read_only
+from margent._estimators.chain_data import ChainData
+from margent._estimators.options import check_options
+from margent._model.chain import ChainModel
+from margent._native.types import Floats
+from margent.metrics import token_accuracy
+
+
+class ChainTagger(Supervised):
+    """Label sequences with a linear chain: a CRF, a structured SVM, or anything between.
+
+    With ``s(y)`` the score of a labelling, `fit` minimises ::
+
+        sum_n weight_n loss_n + (l2 / 2) |w|^2 + l1 |w|_1
+        loss_n = (1 / beta) log sum_y exp(beta (s(y) + cost(y, y_n))) - s(y_n)
+
+    A sample of ``X`` is a whole sequence: a ``(length, n_features)`` array, sparse matrix or data
+    frame; a list of feature dicts or attribute lists; or, with ``features``, a list of tokens. A
+    sample of ``y`` is a list of labels, which are strings or integers.
+
+    Parameters
+    ----------
+    beta : float, default=1.0
+        The inverse temperature, in (0, inf]. 1 with no cost is a CRF, and ``inf`` with a cost is
+        a structured SVM.
+    cost : None, "hamming", float or dict, default=None
+        The cost of each wrong label: none, 1, that number, or 1 except for the pairs in
+        ``{(gold, predicted): value}``.
+    l2 : float, default=1.0
+        The squared penalty. CRFsuite's ``c2`` is ``l2 / 2``.
+    l1 : float, default=0.0
+        The absolute penalty, which sets weights to zero.
+    features : None, "text", Template, callable or list, default=None
+        How to get features from tokens, each a string or a tuple of strings. A function takes one
+        sequence and returns dicts, attribute lists or a matrix. The entries of a list are joined.
+    support : {"auto", "observed", "all"}, default="auto"
+        Which feature-label pairs and transitions get a weight: those seen in training, or all.
+        "auto" is "observed" for named attributes and "all" for matrices and vectors; it has all
+        transitions if there is any matrix.
+    min_count : int, default=1
+        Drop the named attributes that occur fewer times than this.
+    fit_intercept : bool, default=True
+        Whether each label has a bias, a start weight and an end weight. They are penalised.
+    classes : list, optional
+        The labels, if some do not occur in ``y``.
+    solver : {"auto", "dual", "lbfgs"}, default="auto"
+        "dual" needs ``l2 > 0``, and "lbfgs" a finite ``beta``.
+    tol : float, default=1e-3
+        Stop at this relative duality gap. With ``l2=0`` there is no gap, and training stops when
+        ten iterations lower the objective by less than a relative ``tol / 100``.
+    max_iter : int, optional
+        The most passes over the data. The default is 2,000, or up to 50,000 on small data.
+    warm_start : bool, default=False
+        Start from the weights of the last fit, matched by feature and label name.
+    n_jobs : int, optional
+        Threads for L-BFGS and for measuring the gap. None is one and -1 is every core.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the order in which the dual solver visits samples.
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    feature_names_ : ndarray of shape (n_features,)
+    coef_ : ndarray of shape (n_states, n_features)
+    intercept_ : ndarray of shape (3, n_states)
+        The bias, the start weights and the end weights.
+    transitions_ : ndarray of shape (n_states, n_states)
+        Indexed by ``(from, to)``.
+    objective_ : float
+        The objective at the returned weights.
+    lower_bound_ : float or None
+        No weights have a lower objective than this. None if there is no certificate.
+    duality_gap_ : float or None
+        ``(objective_ - lower_bound_) / objective_``.
+    n_iter_ : int
+    converged_ : bool
+    history_ : list of dict
+        Each pass's ``iteration``, ``solver``, ``seconds``, ``lower_bound``, ``objective`` and
+        ``duality_gap``. The last two are None after a pass that did not measure them.
+
+    Examples
+    --------
+    >>> X = [["The", "dog", "barks"], ["A", "cat", "sleeps"]]
+    >>> y = [["DET", "NOUN", "VERB"], ["DET", "NOUN", "VERB"]]
+    >>> ChainTagger(features="text").fit(X, y).predict([["The", "cat", "barks"]])
+    [['DET', 'NOUN', 'VERB']]
+    """
+
+    _model_type = ChainModel
+
+    def __init__(
+        self,
+        *,
+        beta: float = 1.0,
+        cost: Any = None,
+        l2: float = 1.0,
+        l1: float = 0.0,
+        features: Any = None,
+        support: str = "auto",
+        min_count: int = 1,
+        fit_intercept: bool = True,
+        classes: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.beta = beta
+        self.cost = cost
+        self.l2 = l2
+        self.l1 = l1
+        self.features = features
+        self.support = support
+        self.min_count = min_count
+        self.fit_intercept = fit_intercept
+        self.classes = classes
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the model. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : iterable of n_samples label lists
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each sequence's loss.
+
+        Returns
+        -------
+        self
+        """
+        options = check_options(vars(self))
+        data = ChainData(vars(self), X, y, sample_weight)
+        warm = options.warm_start and self.__sklearn_is_fitted__()
+        start = data.flat_weights(self._model.scorer) if warm else None
+        monitor = self._solve(data.problem(options), options, start)
+        self._adopt(data.model(monitor.weights, options.beta), monitor)
+        return self
+
+    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Label]]:
+        """Find the best labelling of each sequence.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            For each item a label, a set of labels, or None for any.
+
+        Returns
+        -------
+        list of n_samples label lists
+        """
+        return self._chain().predict(X, allowed)
+
+    def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
+        """Give each item's label probabilities, with ``p(y)`` proportional to ``exp(beta s(y))``.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            As in `predict`. The probabilities are conditional on it.
+
+        Returns
+        -------
+        list of n_samples arrays of shape (length, n_classes)
+            The columns follow ``classes_``.
+        """
+        return self._chain().predict_proba(X, allowed)
+
+    def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
+        """Give the natural logarithm of each whole labelling's probability.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : iterable of n_samples label lists
+            A set or None sums over those labels. A label outside ``classes_`` gives ``-inf``.
+        allowed : iterable of n_samples lists, optional
+            As in `predict`. The probabilities are conditional on it.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._chain().log_probability(X, y, allowed)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, allowed: Any = None) -> float:
+        """Give the share of items that `predict` labels rightly.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : iterable of n_samples label lists
+        sample_weight : array-like of shape (n_samples,), optional
+        allowed : iterable of n_samples lists, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+            `margent.metrics.token_accuracy` of the prediction.
+        """
+        return token_accuracy(y, self.predict(X, allowed=allowed), sample_weight=sample_weight)
+
+    @property
+    def classes_(self) -> Any:
+        return label_array(self._chain().scorer.classes)
+
+    @property
+    def feature_names_(self) -> Any:
+        return read_only(self._chain().scorer.feature_names)
+
+    @property
+    def coef_(self) -> Any:
+        return read_only(self._chain().scorer.coefficients)
+
+    @property
+    def intercept_(self) -> Any:
+        return read_only(self._chain().scorer.weights.intercepts)
+
+    @property
+    def transitions_(self) -> Any:
+        return read_only(self._chain().scorer.weights.transitions)
+
+    def _chain(self) -> ChainModel:
+        model: ChainModel = self._fitted()
+        return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.two_d_array = False
+        return tags

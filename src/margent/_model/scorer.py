@@ -1,0 +1,147 @@
+"""The linear part of every model: from a node's features to a score for each state."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from margent._data.batch import Batch
+from margent._data.checks import locate
+from margent._data.labels import Label, is_label, sort_labels
+from margent._data.sparse import SparseRows, offsets_of
+from margent._data.weights import Weights
+from margent._features.encoder import Encoder
+from margent._model.container import Contents, merged, require
+from margent._model.stored_encoder import restore_encoder, store_encoder
+from margent._model.values import from_json, to_json
+from margent._native.jit import kernel
+from margent._native.memory import require_memory
+from margent._native.simd import padded
+from margent._native.types import Floats
+
+# Far enough below overflow that sums along any sample stay finite.
+_LARGEST_SCORE = 1e290
+
+
+class Scorer:
+    """Features, labels and weights. States are labels, or equal blocks of states for each."""
+
+    def __init__(self, encoder: Encoder, classes: list[Label], weights: Weights) -> None:
+        self.encoder, self.classes, self.weights = encoder, classes, weights
+        self.n_states = weights.intercepts.shape[1]
+        self.states_per_label = self.n_states // len(classes)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Scorer, (self.encoder, self.classes, self.weights)
+
+    @functools.cached_property
+    def feature_names(self) -> Any:
+        return np.array(self.encoder.feature_names(), dtype=object)
+
+    @functools.cached_property
+    def coefficients(self) -> Floats:
+        """All the feature weights as one ``(n_states, n_features)`` array."""
+        dense, sparse = self.weights.dense, self.weights.sparse
+        shape = (self.n_states, len(dense) + sparse.n_rows)
+        require_memory(8 * shape[0] * shape[1], "coef_", "Use `margent inspect` on a saved model.")
+        out = np.zeros(shape)
+        out[:, : len(dense)] = dense.T
+        out[sparse.indices, len(dense) + sparse.row_of_entries()] = sparse.values
+        return out
+
+    def scores(self, batch: Batch, first_sample: int = 0) -> Floats:
+        """A padded row of potentials for each node, intercepts included."""
+        n_nodes, width = int(batch.offsets[-1]), padded(self.n_states)
+        require_memory(32 * n_nodes * width, "prediction", "Split the longest sample.")
+        rows = np.full((n_nodes, width), -np.inf)
+        scores = rows[:, : self.n_states]
+        bias, start, end = self.weights.intercepts
+        scores[:] = bias
+        with np.errstate(over="ignore", invalid="ignore"):
+            if batch.dense.shape[1]:
+                scores += batch.dense @ self.weights.dense
+            _add_sparse(batch.sparse, self.weights.sparse, rows)
+            filled = np.flatnonzero(np.diff(batch.offsets))
+            scores[batch.offsets[filled]] += start
+            scores[batch.offsets[filled + 1] - 1] += end
+        if n_nodes and not np.abs(scores).max() < _LARGEST_SCORE:
+            node = int(np.argmin(np.abs(scores).max(axis=1) < _LARGEST_SCORE))
+            raise ValueError(
+                f"{locate(batch.offsets, node, first_sample)}: the feature values are so large "
+                "that the scores overflow"
+            )
+        return rows
+
+    def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
+        """These weights for other features and labels, matched by name. New ones get zero."""
+        numbered = {name: j for j, name in enumerate(self.encoder.column_names())}
+        n_dense, first_named = self.encoder.n_dense, self.encoder.first_named
+        old = np.array([numbered.get(name, -1) for name in encoder.column_names()], np.int64)
+        named = self.encoder.vocabulary.find(encoder.vocabulary.packed())
+        dense_rows = np.where(old < n_dense, old, -1)[: encoder.n_dense]
+        sparse_rows = np.concatenate(
+            [old[encoder.n_dense :] - n_dense, np.where(named < 0, -1, named + first_named)]
+        )
+        index, block = {label: k for k, label in enumerate(self.classes)}, self.states_per_label
+        labels = np.array([index.get(label, -1) for label in classes])
+        states = np.maximum((labels[:, None] * block + np.arange(block)).ravel(), -1)
+        # Index -1 finds the zero or the empty row that is added at the end.
+        dense, sparse, intercepts, transitions = self.weights
+        sparse = sparse._replace(indptr=np.append(sparse.indptr, sparse.indptr[-1]))
+        sparse = sparse.take(np.where(sparse_rows < 0, sparse.n_rows - 1, sparse_rows))
+        renumbered = np.full(self.n_states + 1, -1, np.int32)
+        renumbered[states] = np.arange(len(states))
+        sparse = sparse._replace(indices=renumbered[sparse.indices])
+        return Weights(
+            np.pad(dense, (0, 1))[np.ix_(dense_rows, states)],
+            sparse.select(sparse.indices >= 0),
+            np.pad(intercepts, [(0, 0), (0, 1)])[:, states],
+            np.pad(transitions, (0, 1))[np.ix_(states, states)]
+            if len(transitions)
+            else transitions,
+        )
+
+    def store(self) -> Contents:
+        dense, sparse, intercepts, transitions = self.weights
+        arrays = {
+            "dense": dense,
+            "sparse_counts": np.diff(sparse.indptr).astype(np.int32),
+            "sparse_states": sparse.indices,
+            "sparse_weights": sparse.values,
+            "intercepts": intercepts,
+            "transitions": transitions,
+        }
+        own = Contents({"classes": to_json(self.classes)}, arrays)
+        return merged(store_encoder(self.encoder), own)
+
+    @classmethod
+    def restore(cls, contents: Contents, *, transitions: bool) -> "Scorer":
+        encoder, classes = restore_encoder(contents), from_json(contents.header["classes"])
+        valid = classes and all(map(is_label, classes)) and classes == sort_labels(classes)
+        require(valid, "the labels are not distinct and sorted")
+        intercepts = contents.array("intercepts", np.float64, 3, None)
+        n_states = intercepts.shape[1]
+        require(n_states and n_states % len(classes) == 0, "the states do not match the labels")
+        counts = contents.array("sparse_counts", np.int32, encoder.n_sparse)
+        states = contents.array("sparse_states", np.int32, int(counts.sum(dtype=np.int64)))
+        in_range = (counts >= 0).all() and ((states >= 0) & (states < n_states)).all()
+        require(in_range, "a weight's state is out of range")
+        values = contents.array("sparse_weights", np.float64, len(states))
+        side = n_states if transitions else 0
+        table = contents.array("transitions", np.float64, side, side)
+        require((np.abs(table) < _LARGEST_SCORE).all(), "a transition weight is out of range")
+        dense = contents.array("dense", np.float64, encoder.n_dense, n_states)
+        sparse = SparseRows(offsets_of(counts), states, values)
+        return cls(encoder, classes, Weights(dense, sparse, intercepts, table))
+
+
+@kernel
+def _add_sparse(inputs: SparseRows, weights: SparseRows, out: Floats) -> None:
+    for node in range(len(out)):
+        for j in range(inputs.indptr[node], inputs.indptr[node + 1]):
+            feature = np.uint32(inputs.indices[j])
+            value = inputs.values[j] if len(inputs.values) else 1.0
+            start, stop = weights.indptr[feature], weights.indptr[feature + 1]
+            for k in range(np.uint64(start), np.uint64(stop)):
+                out[node, np.uint32(weights.indices[k])] += value * weights.values[k]

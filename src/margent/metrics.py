@@ -1,0 +1,120 @@
+"""Scores for labelled sequences. Each takes lists of label lists, the true ones first."""
+
+import collections
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from margent._data.checks import check_sample_weight, locate
+from margent._data.labels import PackedLabels, pack_labels
+
+__all__ = ["entity_f1", "entity_report", "token_accuracy"]
+
+_TAG = re.compile(r"([^-]*)-?(.*)", re.DOTALL)
+
+
+def token_accuracy(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Give the share of items with the right label.
+
+    Parameters
+    ----------
+    y_true : iterable of n_samples label lists
+        An item labelled None is left out, and any member of a set is right.
+    y_pred : iterable of n_samples label lists
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each item of a sample.
+
+    Returns
+    -------
+    float
+    """
+    true, predicted = _pair(y_true, y_pred)
+    lengths = np.diff(true.offsets)
+    weights = np.repeat(check_sample_weight(sample_weight, len(lengths)), lengths)
+    weights[[entry is None for entry in true.entries]] = 0.0
+    if not weights.any():
+        raise ValueError("there are no labelled items to score")
+    right = [
+        guess in gold if isinstance(gold, frozenset) else guess == gold
+        for gold, guess in zip(true.entries, predicted.entries, strict=True)
+    ]
+    return float(np.average(right, weights=weights))
+
+
+def entity_report(y_true: Any, y_pred: Any) -> dict[str, Any]:
+    """Score entities as the CoNLL shared tasks did: the type and both ends must be right.
+
+    Tags are ``O`` or a prefix and a type, as in ``B-PER``, in the IOB1, IOB2, IOE, IOBES or BILOU
+    scheme. An ``I-`` tag that continues nothing starts an entity.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of n_samples lists of str
+
+    Returns
+    -------
+    dict
+        ``precision``, ``recall`` and ``f1`` between 0 and 1; the counts ``gold``, ``found`` and
+        ``correct``; and ``types``, which has the same six for each type.
+    """
+    true, predicted = _pair(y_true, y_pred)
+    gold, found = set(_entities(true, "y_true")), set(_entities(predicted, "y_pred"))
+    counts = [collections.Counter(span[0] for span in s) for s in (gold, found, gold & found)]
+    types = {
+        kind: _scores(*(count[kind] for count in counts)) for kind in sorted(counts[0] | counts[1])
+    }
+    return {**_scores(*(count.total() for count in counts)), "types": types}
+
+
+def entity_f1(y_true: Any, y_pred: Any) -> float:
+    """Give the overall F1 of `entity_report`, for use with scikit-learn's ``make_scorer``.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of n_samples lists of str
+
+    Returns
+    -------
+    float
+    """
+    return float(entity_report(y_true, y_pred)["f1"])
+
+
+def _pair(y_true: Any, y_pred: Any) -> tuple[PackedLabels, PackedLabels]:
+    true, predicted = pack_labels(y_true, "y_true"), pack_labels(y_pred, "y_pred")
+    predicted.check_lengths(true.offsets, "the prediction", "the true labels")
+    return true, predicted
+
+
+def _scores(gold: int, found: int, correct: int) -> dict[str, Any]:
+    return {
+        "precision": correct / max(found, 1),
+        "recall": correct / max(gold, 1),
+        "f1": 2 * correct / max(gold + found, 1),
+        "gold": gold,
+        "found": found,
+        "correct": correct,
+    }
+
+
+def _entities(labels: PackedLabels, name: str) -> Iterator[tuple[str, int, int]]:
+    """Yield each entity's type, first item and the item after its last."""
+    parts: dict[Any, Sequence[str]] = {}
+    for tag in dict.fromkeys(labels.entries):
+        match = _TAG.fullmatch(tag) if isinstance(tag, str) else None
+        if match is None or match[1] not in set("BIOESLU"):
+            raise ValueError(
+                f"{name}, {locate(labels.offsets, labels.entries.index(tag))}: expected an entity "
+                f"tag such as O, B-PER or I-PER; got {tag!r}"
+            )
+        parts[tag] = match.groups()
+    boundaries = set(labels.offsets.tolist())
+    start, open_type, closed = 0, None, True
+    for t, (prefix, kind) in enumerate([*map(parts.__getitem__, labels.entries), ("O", "")]):
+        if closed or t in boundaries or prefix in "BSUO" or kind != open_type:
+            if open_type is not None:
+                yield open_type, start, t
+            start, open_type = t, None if prefix == "O" else kind
+        closed = prefix in "ESLU"
