@@ -31,10 +31,9 @@ def locate(offsets: Ints, node: int, first_sample: int = 0) -> str:
 
 def is_sequence(value: object) -> bool:
     """Whether iterating gives items in order, rather than characters, keys or a shuffle."""
-    unordered_or_text = str | bytes | Mapping | set | frozenset
     return (
         isinstance(value, Iterable)
-        and not isinstance(value, unordered_or_text)
+        and not isinstance(value, str | bytes | Mapping | set | frozenset)
         and getattr(value, "ndim", 1) > 0
     )
 

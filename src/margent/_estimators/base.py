@@ -62,7 +62,7 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
         bound = None if monitor.lower_bound is None else min(monitor.lower_bound, monitor.objective)
-        vars(self).update(
+        self.__dict__.update(
             results,
             _model=model,
             _layout=None,
@@ -91,7 +91,9 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
     def _restore(cls, contents: Contents) -> Self:
         header = contents.header
         self = cls(**{name: from_json(value) for name, value in header["params"].items()})
-        vars(self).update({name: from_json(header["results"][name]) for name in cls._saved_results})
+        self.__dict__.update(
+            {name: from_json(header["results"][name]) for name in cls._saved_results}
+        )
         self._model, self._layout = cls._model_type.restore(contents), header["layout"]
         return self
 

@@ -1,5 +1,6 @@
 """Turning a user's sequences and labels into a chain's training problem."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from margent._structures.chain import Chain
 class ChainData:
     """A training set, encoded once for any number of fits."""
 
-    def __init__(self, params: dict[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
+    def __init__(self, params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
         support = check_choice("support", params["support"], ("auto", "observed", "all"))
         intercepts = check_flag("fit_intercept", params["fit_intercept"])
         min_count = check_integer("min_count", params["min_count"])

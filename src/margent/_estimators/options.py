@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Options(NamedTuple):
     verbose: bool
 
 
-def check_options(params: dict[str, Any]) -> Options:
+def check_options(params: Mapping[str, Any]) -> Options:
     beta = check_number("beta", params["beta"], zero=False, infinite=True)
     penalty = Penalty(check_number("l1", params["l1"]), check_number("l2", params["l2"]))
     solver = check_choice("solver", params["solver"], SOLVERS)

@@ -60,7 +60,7 @@ class ChainModel(NamedTuple):
         """The number of each node's predicted label."""
         block = self.scorer.states_per_label
         if block == 1 or self.beta == math.inf:
-            return lattice.best() // block
+            return np.asarray(lattice.best() // block)
         # The likeliest label sequence is NP-hard to find here, so each node has its likeliest.
         return np.asarray(self._by_label(lattice, self.beta).argmax(axis=1))
 

@@ -110,6 +110,14 @@ def write(path: FilePath, contents: Contents) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def is_model(path: str) -> bool:
+    """Whether the file starts as a model does. A pipe is never one, and is left unread."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
 def read(path: FilePath) -> Contents:
     with open(_checked(path), "rb") as file:
         prefix = file.read(_PREFIX.size)

@@ -104,7 +104,7 @@ class Scorer:
 
     def store(self) -> Contents:
         dense, sparse, intercepts, transitions = self.weights
-        arrays = {
+        arrays: dict[str, Any] = {
             "dense": dense,
             "sparse_counts": np.diff(sparse.indptr).astype(np.int32),
             "sparse_states": sparse.indices,

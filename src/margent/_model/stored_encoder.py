@@ -29,7 +29,7 @@ def store_encoder(encoder: Encoder) -> Contents:
         "vectors": list(encoder.vectors.items()),
         "n_columns": encoder.n_columns,
     }
-    arrays = {"name_offsets": names.offsets, "names": names.data[:-SLACK]}
+    arrays: dict[str, Any] = {"name_offsets": names.offsets, "names": names.data[:-SLACK]}
     return Contents({"features": header}, arrays)
 
 

@@ -82,13 +82,14 @@ class DualSolver:
     def step(self) -> float:
         """Make one pass, and return the sum of the gaps that the examples last showed."""
         problem, order = self._problem, self._order()
-        inputs = (problem.structure, problem.examples)
         rest = (problem.costs, problem.beta, self._penalty, self._point, problem.spaces[0])
         for start, stop in split(problem.effort[order]):
             if problem.beta < math.inf:
-                mixing_steps(*inputs, order[start:stop], *rest)
+                mixing_steps(problem.structure, problem.examples, order[start:stop], *rest)
             else:
-                pairwise_steps(*inputs, order[start:stop], *rest, self._atoms)
+                pairwise_steps(
+                    problem.structure, problem.examples, order[start:stop], *rest, self._atoms
+                )
         stale = float((problem.sample_weight * self._point.gaps).sum())
         check_finite(stale)
         return stale

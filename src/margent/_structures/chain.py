@@ -22,11 +22,11 @@ class Chain(NamedTuple):
     n_states: int
 
     def sizes(self) -> Ints:
-        return (np.diff(self.offsets) + self.n_states) * padded(self.n_states)
+        return np.asarray((np.diff(self.offsets) + self.n_states) * padded(self.n_states))
 
     def best_sizes(self) -> Ints:
         lengths = np.diff(self.offsets)
-        return lengths + np.minimum(lengths - 1, self.n_states**2)
+        return np.asarray(lengths + np.minimum(lengths - 1, self.n_states**2))
 
     def work_size(self) -> int:
         longest = int(np.diff(self.offsets).max(initial=0))

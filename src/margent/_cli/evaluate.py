@@ -1,0 +1,63 @@
+"""``margent eval``"""
+
+import itertools
+import json
+from typing import Any
+
+import click
+
+from margent._cli.shared import announce_compiling, reading_options, write
+
+
+@click.command("eval")
+@click.argument("paths", nargs=-1, metavar="[MODEL] [FILE]")
+@click.option("--json", "as_json", is_flag=True, help="Write the scores as JSON, from 0 to 1.")
+@reading_options
+def evaluate(paths: tuple[str, ...], as_json: bool, encoding: str | None, format: str) -> None:
+    """Score MODEL on the labelled FILE, or score a FILE that is already tagged.
+
+    A tagged file ends each line with the true and the predicted label, as `margent tag` writes
+    them. Entities are scored as conlleval scores them. FILE defaults to standard input.
+    """
+    from margent._formats.table import Table
+    from margent._model.container import is_model
+
+    if len(paths) > 2:
+        raise click.UsageError(f"expected at most MODEL and FILE; got {len(paths)} paths")
+    if len(paths) == 2 or (paths and is_model(paths[0])):
+        from margent._formats.file_tagger import FileTagger
+
+        announce_compiling()
+        tagger = FileTagger.open(paths[0])
+        X, gold = tagger.read(Table((*paths, "-")[1], encoding, format))
+        predicted = tagger.predict(X)
+    else:
+        gold, predicted = _read_tagged(Table((*paths, "-")[0], encoding, format))
+    from margent._formats.report import report_text, score
+
+    report = score(gold, predicted)
+    write(json.dumps(report, indent=2) + "\n" if as_json else report_text(report))
+
+
+def _read_tagged(table: Any) -> tuple[list[list[str]], list[list[str]]]:
+    sentences = [
+        list(rows)
+        for block in table.blocks()
+        for sentence in block.sentences
+        for boundary, rows in itertools.groupby(sentence, lambda row: row[0] == "-X-")
+        if not boundary
+    ]
+    if not sentences:
+        raise ValueError(f"{table.name}: there are no tokens in it")
+    gold, predicted = ({row[c % len(row)] for rows in sentences for row in rows} for c in (-2, -1))
+    if table.width < 2 or table.format == "conllu" or _unrelated(gold, predicted):
+        raise ValueError(
+            f"{table.name}: expected a true and a predicted label as the last two columns. "
+            "To score a model on this file, run: margent eval MODEL FILE"
+        )
+    return [[row[-2] for row in s] for s in sentences], [[row[-1] for row in s] for s in sentences]
+
+
+def _unrelated(gold: set[str], predicted: set[str]) -> bool:
+    """Whether the "true" column looks like words or tags of another kind, as in untagged data."""
+    return len(gold) > 10 and len(gold & predicted) < len(predicted) / 2

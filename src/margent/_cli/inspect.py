@@ -1,0 +1,44 @@
+"""``margent inspect``"""
+
+import json
+from typing import Any
+
+import click
+
+from margent._cli.shared import announce_compiling, write
+
+
+@click.command()
+@click.argument("model")
+@click.option(
+    "--top", default=5, show_default=True, type=click.IntRange(0), help="Weights to list."
+)
+@click.option("--json", "as_json", is_flag=True, help="Write the same facts as JSON.")
+def inspect(model: str, top: int, as_json: bool) -> None:
+    """Show how MODEL was trained, and its largest weights for each label."""
+    from margent._model.summary import summarise
+
+    announce_compiling()
+    summary = summarise(model, top)
+    write(json.dumps(summary, indent=2) + "\n" if as_json else _text(summary))
+
+
+def _text(summary: dict[str, Any]) -> str:
+    lines = [
+        f"{summary['estimator']} with {summary['n_features']:,} features and "
+        f"{summary['n_weights']:,} non-zero weights",
+        f"labels ({len(summary['labels'])}): {' '.join(map(_shown, summary['labels']))}",
+        f"features: {', '.join(summary['features'])}",
+        "options: " + ", ".join(f"{name}={value}" for name, value in summary["params"].items()),
+        "result: " + ", ".join(f"{name}={value}" for name, value in summary["results"].items()),
+    ]
+    for title, weights in [("transitions", summary["transitions"]), *summary["weights"].items()]:
+        if weights:
+            lines += ["", _shown(title)]
+            lines += [f"  {weight:9.4f}  {_shown(name)}" for name, weight in weights]
+    return "\n".join([*lines, ""])
+
+
+def _shown(name: str) -> str:
+    """Names come from data, and may hold control characters."""
+    return name if name.isprintable() else repr(name)

@@ -1,0 +1,48 @@
+"""The ``margent`` command: its subcommands, and how errors and notices are shown."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from margent import __version__
+from margent._cli import demo, evaluate, inspect, tag, train
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                # Otherwise Python complains again when it flushes at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                sys.exit(141)
+            except OSError as error:
+                place = f"{error.filename}: " if error.filename else ""
+                raise click.ClickException(f"{place}{error.strerror or error}") from None
+            except (ValueError, TypeError) as error:
+                raise click.ClickException(str(error)) from None
+            except MemoryError:
+                raise click.ClickException("there is not enough memory") from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="margent")
+def main() -> None:
+    """Train and run sequence taggers, from the CRF to the structured SVM.
+
+    A data file has one token per line with its label in the last column, and a blank line after
+    each sequence; or it is CoNLL-U. It may be gzipped, and - is standard input.
+    """
+
+
+for _command in (train.train, tag.tag, evaluate.evaluate, inspect.inspect, demo.demo):
+    main.add_command(_command)

@@ -1,0 +1,51 @@
+"""Options and output that several commands share."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def reading_options(command: F) -> F:
+    encoding = click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
+    form = click.option(
+        "--format",
+        type=click.Choice(["auto", "columns", "conllu"]),
+        default="auto",
+        help="The files' format, if it is not detected.",
+    )
+    return encoding(form(command))
+
+
+def say(message: str) -> None:
+    """Tell the user something, apart from the command's output."""
+    click.echo(message, err=True)
+
+
+def write(text: str) -> None:
+    """Write output at once, in UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+@functools.cache
+def announce_compiling() -> None:
+    """Explain the wait if this run has to compile anything."""
+    from numba.core import event
+
+    class Notice(event.Listener):  # type: ignore[misc]
+        given = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.given:
+                say("Compiling for this processor. That takes some seconds, on a first run only.")
+            self.given = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Notice())

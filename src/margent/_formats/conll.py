@@ -1,0 +1,68 @@
+"""Reading a whole labelled file."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from margent._data.streams import Source
+from margent._formats.layout import Layout, Token
+from margent._formats.table import Table
+
+
+def read_conll(
+    path: Source,
+    *,
+    columns: Sequence[int | str] | None = None,
+    label: int | str | None = None,
+    format: str = "auto",
+    encoding: str | None = None,
+) -> tuple[list[list[Token]], list[list[Any]]]:
+    """Read labelled sequences from a column file or CoNLL-U, which may be gzipped.
+
+    A column file has one token per line, with tabs or spaces between its columns, and a blank
+    line after each sequence.
+
+    Parameters
+    ----------
+    path : str, path-like or file
+        The file, or ``"-"`` for standard input.
+    columns : list of int or str, optional
+        The input columns, numbered from 0, or for CoNLL-U named as in ``["FORM", "LEMMA"]``. The
+        default is all but the label, or for CoNLL-U the form alone.
+    label : int or str, optional
+        The label's column. The default is the last, or for CoNLL-U ``"UPOS"``.
+    format : {"auto", "columns", "conllu"}, default="auto"
+        "auto" goes by the file's name and its first token.
+    encoding : str, optional
+        Needed only if the file is not UTF-8 and has no byte-order mark.
+
+    Returns
+    -------
+    X : list of n_samples lists of tuples of str
+        Each token's input columns.
+    y : list of n_samples lists of str
+        Its label. A UPOS of ``_`` is None.
+    """
+    table = Table(path, encoding, format)
+    return read_labelled(table, lambda: Layout.choose(table, columns, label))[:2]
+
+
+def read_labelled(
+    table: Table, choose: Callable[[], Layout]
+) -> tuple[list[list[Token]], list[list[Any]], Layout]:
+    """Read the file with the layout that ``choose`` gives once the table's form is known."""
+    X: list[list[Token]] = []
+    y: list[list[Any]] = []
+    layout = None
+    for block in table.blocks():
+        if block.sentences:
+            layout = layout or choose()
+            if layout.label is None:
+                raise ValueError(
+                    f"{table.name}: expected a column of true labels after the "
+                    f"{len(layout.columns)} input column(s)"
+                )
+            X += layout.tokens(block.sentences)
+            y += layout.labels(block.sentences)
+    if layout is None:
+        raise ValueError(f"{table.name}: there are no tokens in it")
+    return X, y, layout

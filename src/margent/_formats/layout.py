@@ -1,0 +1,83 @@
+"""Which columns of a file are the inputs, and which is the label."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from margent._data.checks import check_integer, describe, is_sequence
+from margent._formats.table import CONLLU_FIELDS, Table
+
+Token = tuple[str, ...]
+_FORM, _UPOS = CONLLU_FIELDS.index("FORM"), CONLLU_FIELDS.index("UPOS")
+
+
+class Layout(NamedTuple):
+    """A model keeps the layout of its training file, to read later files in the same way."""
+
+    format: str
+    width: int
+    columns: list[int]
+    label: int | None
+
+    @classmethod
+    def choose(cls, table: Table, columns: Any = None, label: Any = None) -> "Layout":
+        """Apply the user's options, or the defaults, to a file that has labels."""
+        conllu = table.format == "conllu"
+        default = _UPOS if conllu else table.width - 1
+        place = default if label is None else _number(table, "label", label)
+        if columns is None:
+            inputs = [_FORM] if conllu else [c for c in range(table.width) if c != place]
+        elif is_sequence(columns):
+            inputs = [_number(table, "columns", column) for column in columns]
+        else:
+            raise TypeError(f"columns must be a list; got {describe(columns)}")
+        if not inputs:
+            raise ValueError(
+                f"{table.name}: expected one token per line, with its label in the last column; "
+                "there is no column besides the label"
+            )
+        if place in inputs:
+            raise ValueError(f"{table.name}: column {place} is both an input and the label")
+        return cls(table.format, table.width, inputs, place)
+
+    def adapt(self, table: Table) -> "Layout":
+        """The layout of another file for the same model, which may lack the label."""
+        n_inputs, width = len(self.columns), table.width
+        if (table.format, width) == (self.format, self.width):
+            return self
+        if table.format == "conllu":
+            if n_inputs == 1:
+                return Layout.choose(table)
+        elif self.format == "columns" and width == self.width - 1 and self.label is not None:
+            return Layout("columns", width, [c - (c > self.label) for c in self.columns], None)
+        elif width in (n_inputs, n_inputs + 1):
+            label = n_inputs if width > n_inputs else None
+            return Layout("columns", width, list(range(n_inputs)), label)
+        found = "CoNLL-U" if table.format == "conllu" else f"{width} column(s)"
+        raise ValueError(
+            f"{table.name}, line {table.first_token_line}: the model expects one token per line, "
+            f"with {n_inputs} input column(s) and then perhaps a label; got {found}"
+        )
+
+    def tokens(self, sentences: Sequence[list[list[str]]]) -> list[list[Token]]:
+        return [[tuple([row[c] for c in self.columns]) for row in rows] for rows in sentences]
+
+    def labels(self, sentences: Sequence[list[list[str]]]) -> list[list[Any]]:
+        assert self.label is not None
+        unknown = "_" if (self.format, self.label) == ("conllu", _UPOS) else None
+        return [
+            [None if row[self.label] == unknown else row[self.label] for row in rows]
+            for rows in sentences
+        ]
+
+
+def _number(table: Table, name: str, column: Any) -> int:
+    if isinstance(column, str) and table.format == "conllu":
+        if column.upper() not in CONLLU_FIELDS:
+            raise ValueError(f"{name}: expected one of {', '.join(CONLLU_FIELDS)}; got {column!r}")
+        return CONLLU_FIELDS.index(column.upper())
+    number = check_integer(name, column, -table.width)
+    if number >= table.width:
+        raise ValueError(
+            f"{table.name} has {table.width} columns, numbered from 0; {name} asks for {number}"
+        )
+    return number % table.width

@@ -1,0 +1,63 @@
+"""A description of a saved model, for people."""
+
+from typing import Any
+
+import numpy as np
+
+from margent._model import container
+from margent._model.container import FilePath, interpreting
+from margent._model.scorer import Scorer
+from margent._model.values import from_json
+from margent._native.types import Floats
+
+_KINDS = {"given": "given with the data", "function": "a Python function"}
+
+
+def summarise(path: FilePath, top: int) -> dict[str, Any]:
+    """The options and results of training, and the ``top`` largest weights of each state."""
+    contents = container.read(path)
+    with interpreting(path):
+        scorer = Scorer.restore(contents, transitions=contents.arrays["transitions"].size > 0)
+        params = {name: from_json(value) for name, value in contents.header["params"].items()}
+        results = {name: from_json(value) for name, value in contents.header["results"].items()}
+        estimator = str(contents.header["estimator"])
+    dense, sparse, intercepts, transitions = scorer.weights
+    names, block = scorer.encoder.feature_names(), scorer.states_per_label
+    states = [f"{x}/{k}" if block > 1 else str(x) for x in scorer.classes for k in range(block)]
+    features, weights = len(dense) + sparse.row_of_entries(), {}
+    for k, state in enumerate(states):
+        own = sparse.indices == k
+        values = np.concatenate([dense[:, k], sparse.values[own]])
+        numbers = np.concatenate([np.arange(len(dense)), features[own]])
+        weights[state] = [(names[numbers[j]], values[j]) for j in _largest(values, top)]
+    return {
+        "estimator": estimator,
+        "labels": list(map(str, scorer.classes)),
+        "features": [_KINDS.get(source.kind, source.kind) for source in scorer.encoder.sources],
+        "n_features": len(names),
+        "n_weights": sum(
+            int(np.count_nonzero(part)) for part in (dense, sparse.values, intercepts, transitions)
+        ),
+        "params": {name: _plain(value) for name, value in params.items() if name != "features"},
+        "results": {
+            name.rstrip("_"): _plain(value)
+            for name, value in results.items()
+            if not isinstance(value, list)
+        },
+        "transitions": [
+            (f"{states[j // len(states)]} -> {states[j % len(states)]}", transitions.flat[j])
+            for j in _largest(transitions.ravel(), top)
+        ],
+        "weights": weights,
+    }
+
+
+def _largest(values: Floats, top: int) -> list[int]:
+    return [j for j in np.argsort(-values, kind="stable")[:top].tolist() if values[j] > 0]
+
+
+def _plain(value: Any) -> Any:
+    """The value itself if JSON has it, and otherwise its text."""
+    value = value.item() if isinstance(value, np.generic) else value
+    finite = isinstance(value, float) and np.isfinite(value)
+    return value if finite or value is None or isinstance(value, str | int) else repr(value)
