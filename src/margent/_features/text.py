@@ -8,10 +8,15 @@ from margent._features.patterns import Macro, Pattern
 
 def text_patterns(n_columns: int) -> list[Pattern]:
     """Patterns for tokens whose first column is the word."""
-    window = range(-2, 3)
-    groups = [[Macro(row, 0, view)] for view in ("lower", "shape") for row in window]
-    groups += [[Macro(0, 0, f"{side}{n}")] for side in ("prefix", "suffix") for n in range(1, 5)]
-    groups += [[Macro(row, column)] for column in range(1, n_columns) for row in window]
+    window, pairs = range(-2, 3), [(-1, 0), (0, 1)]
+    groups = [[Macro(0, 0)]]
+    groups += [[Macro(0, 0, f"{side}{n}")] for side in ("prefix", "suffix") for n in range(1, 6)]
+    groups += [[Macro(row, 0, "suffix3")] for row in (-1, 1)]
+    groups += [[Macro(row, 0, "shape") for row in (-1, 0, 1)]]
+    groups += [[Macro(row, 0, "lower"), Macro(0, 0, "shape")] for row in (-1, 1)]
+    for column, view in [(0, "lower"), (0, "shape"), *((c, "same") for c in range(1, n_columns))]:
+        groups += [[Macro(row, column, view)] for row in window]
+        groups += [[Macro(row, column, view) for row in pair] for pair in pairs]
     return [_pattern(group) for group in groups]
 
 

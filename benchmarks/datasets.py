@@ -1,0 +1,59 @@
+"""Load the public data sets that the benchmarks and the slower tests use.
+
+Set MARGENT_DATA to the folder that holds them; docs/performance.md lists the files.
+"""
+
+import gzip
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(os.environ.get("MARGENT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def _lines(name):
+    with gzip.open(DATA / name, "rt", encoding="utf-8") as file:
+        return file.read().splitlines()
+
+
+def chunking_dicts(part):
+    """CoNLL-2000 as feature dicts: the template's lines that stay inside the sentence."""
+    template = (DATA / "conll2000/chunking.template").read_text().splitlines()
+    macros = {
+        line[:3]: [(int(r), int(c)) for r, c in re.findall(r"%x\[(-?\d+),(\d+)\]", line)]
+        for line in template
+        if line.startswith("U")
+    }
+    X, y = [], []
+    for block in "\n".join(_lines(f"conll2000/{part}.txt.gz")).strip().split("\n\n"):
+        rows = [line.split() for line in block.splitlines()]
+        items = [
+            {
+                name: "/".join(rows[t + row][column] for row, column in cells)
+                for name, cells in macros.items()
+                if all(0 <= t + row < len(rows) for row, _ in cells)
+            }
+            for t in range(len(rows))
+        ]
+        items[0]["BOS"] = items[-1]["EOS"] = True
+        X.append(items)
+        y.append([row[-1] for row in rows])
+    return X, y
+
+
+def ocr():
+    """Handwritten words: 128 pixels and a constant per letter, the letters, and each fold."""
+    rows = [line.split() for line in _lines("ocr/letter.data.gz")]
+    pixels = np.array([[*row[6:], 1] for row in rows], dtype=float)
+    ends = [t + 1 for t, row in enumerate(rows) if row[2] == "-1"]
+    spans = list(zip([0, *ends[:-1]], ends, strict=True))
+    X = [pixels[start:stop] for start, stop in spans]
+    y = [[row[1] for row in rows[start:stop]] for start, stop in spans]
+    return X, y, np.array([int(rows[start][5]) for start, _ in spans])
+
+
+def subset(chosen, *lists):
+    """The entries of each list that a boolean mask marks."""
+    return tuple([items[n] for n in np.flatnonzero(chosen)] for items in lists)

@@ -1,0 +1,69 @@
+"""Answers by enumeration. Nothing here shares code with margent."""
+
+import itertools
+
+import numpy as np
+from scipy.special import logsumexp
+
+
+def soft_max(scores, beta):
+    scores = np.asarray(scores, float)
+    top = scores.max()
+    if beta == np.inf or top == -np.inf:
+        return top
+    return top + logsumexp(beta * (scores - top)) / beta
+
+
+def distribution(scores, beta):
+    shares = np.exp(beta * (np.asarray(scores) - np.max(scores)))
+    return shares / shares.sum()
+
+
+def paths(length, n_states):
+    return np.array(list(itertools.product(range(n_states), repeat=length)))
+
+
+def path_scores(tagger, x):
+    """Every state path of a dense sample, and its score under the public weights."""
+    bias, start, end = tagger.intercept_
+    nodes = x @ tagger.coef_.T + bias
+    every = paths(len(x), len(bias))
+    scores = nodes[np.arange(len(x)), every].sum(axis=1) + start[every[:, 0]] + end[every[:, -1]]
+    return every, scores + tagger.transitions_[every[:, :-1], every[:, 1:]].sum(axis=1)
+
+
+def label_mask(labels, classes):
+    """(length, n_classes): which labels each entry allows."""
+    sets = [set(classes) if e is None else e if isinstance(e, set) else {e} for e in labels]
+    return np.array([[label in chosen for label in classes] for chosen in sets])
+
+
+def cost_table(cost, classes):
+    if isinstance(cost, dict):
+        return np.array([[cost.get((a, b), float(a != b)) for b in classes] for a in classes])
+    return (1 - np.eye(len(classes))) * (1 if cost == "hamming" else cost or 0)
+
+
+def penalty(estimator, *weights):
+    flat = np.concatenate([np.ravel(part) for part in weights])
+    return estimator.l2 / 2 * flat @ flat + estimator.l1 * np.abs(flat).sum()
+
+
+def chain_objective(tagger, X, y, weights=None):
+    classes, total = list(tagger.classes_), 0.0
+    costs, block = cost_table(tagger.cost, classes), len(tagger.transitions_) // len(classes)
+    for n, (x, labels) in enumerate(zip(X, y, strict=True)):
+        every, scores = path_scores(tagger, x)
+        mask, cells = label_mask(labels, classes), (np.arange(len(x)), every // block)
+        cost = np.array([costs[row].min(axis=0) for row in mask])[cells].sum(axis=1)
+        free = soft_max(scores + cost, tagger.beta)
+        loss = free - soft_max(scores[mask[cells].all(axis=1)], tagger.beta)
+        total += loss * (1 if weights is None else weights[n])
+    return total + penalty(tagger, tagger.coef_, tagger.intercept_, tagger.transitions_)
+
+
+def random_chains(rng, count=14, n_labels=3, n_features=4, longest=4):
+    """Dense sequences whose labels depend on their features, with noise."""
+    truth = rng.normal(size=(n_features, n_labels))
+    X = [rng.normal(size=(1 + n % longest, n_features)) for n in range(count)]
+    return X, [(x @ truth + rng.gumbel(size=(len(x), n_labels))).argmax(1).tolist() for x in X]

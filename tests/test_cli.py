@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from test_formats import CONLLU
+
+import margent
+from margent._cli.main import main
+
+TRAIN = "The DT B-NP\ndog NN I-NP\nbarks VB O\n\nCats NN B-NP\nsleep VB O\n\n" * 6
+
+
+def run(line, stdin=None, status=0):
+    result = CliRunner().invoke(main, line.split(), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.txt").write_text(TRAIN)
+    run("train train.txt -o model")
+
+
+def test_train_shows_the_gap_and_scores_held_out_data():
+    Path("template").write_text("U:%x[0,1]\nB\n")
+    result = run(
+        "train - -o m --template template --beta inf --cost 2 --l1 .1 --dev train.txt", TRAIN
+    )
+    assert "gap" in result.stderr
+    assert "FB1: 100.00" in result.stdout
+    tagger = margent.load("m")
+    assert (tagger.beta, tagger.cost, tagger.l1) == (np.inf, 2, 0.1)
+    assert set(tagger.feature_names_) == {"U:DT", "U:NN", "U:VB"}
+    assert run("train train.txt -o m -q").output == ""
+
+
+def test_tag_with_and_without_the_gold_column():
+    assert run("tag model", "The DT\ndog NN").stdout == "The DT B-NP\ndog NN I-NP\n"
+    text = "-DOCSTART-\n\nThe\tDT\tO\r\n"
+    assert run("tag model -", text).stdout == "-DOCSTART-\n\nThe\tDT\tO\tB-NP\n"
+    assert run("tag model", "").stdout == ""
+
+
+def test_a_model_remembers_its_columns():
+    run("train train.txt -o m --columns 0 --label 1")
+    for text in ("dog X Y", "dog Y"):
+        assert run("tag m", text).stdout == f"{text} NN\n"
+    assert run("tag m", "dog").stdout == "dog\tNN\n"
+    assert json.loads(run("eval m train.txt --json").stdout)["accuracy"] == 1
+
+
+def test_conllu_passes_through():
+    run("train - -o m", CONLLU * 5)
+    assert run("tag m", CONLLU.replace("PRON", "_").replace("VERB", "X")).stdout == CONLLU
+
+
+def test_eval_counts_an_unseen_label_as_an_error():
+    test = "The DT B-NP\ndog NN I-NP\nbarks VB B-VP\n"
+    report = json.loads(run("eval model --json", test).stdout)
+    assert (report["accuracy"], report["precision"], report["recall"]) == (2 / 3, 1, 0.5)
+    assert report["types"]["VP"]["gold"] == 1
+    assert json.loads(run("eval --json", run("tag model", test).stdout).stdout) == report
+
+
+def test_eval_of_plain_labels():
+    lines = run("eval -", "a N N\nb V N\n").stdout.splitlines()
+    assert lines[1] == "accuracy:  50.00%"
+    assert lines[2].strip() == "N: precision:  50.00%; recall: 100.00%; FB1:  66.67  2"
+
+
+def test_inspect():
+    summary, tagger = json.loads(run("inspect model --json").stdout), margent.load("model")
+    assert summary["labels"] == ["B-NP", "I-NP", "O"]
+    assert summary["weights"]["O"][0][1] == tagger.coef_[2].max()
+    assert "B-NP -> I-NP" in run("inspect model").stdout
+
+
+def test_demo():
+    text = run("demo").stdout
+    assert "own making" in text
+    assert "FB1" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "stdin", "message"),
+    [
+        ("train missing -o model", None, "missing: No such file"),
+        ("train missing -o nowhere/model", None, "folder does not exist"),
+        ("train train.txt -o train.txt", None, "overwrite an input"),
+        ("train train.txt -o model --l2 -1", None, "l2 must be"),
+        ("train train.txt -o model --beta inf", None, "cost"),
+        ("train train.txt -o model --dev -", "a\n", "2 input column"),
+        ("train train.txt -o model --template train.txt", None, "train.txt: template line 1"),
+        ("train - -o model", "a O\nb\n", "standard input, line 2"),
+        ("tag train.txt", "", "not a margent model"),
+        ("tag model", "a whole raw sentence\n", "one token per line"),
+        ("eval model", "The DT\n", "column of true labels"),
+        ("eval", "".join(f"word{n} O\n" for n in range(20)), "margent eval MODEL FILE"),
+        ("inspect .", None, "directory"),
+    ],
+)
+def test_an_error_is_one_message_and_changes_no_file(line, stdin, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(line, stdin, status=1).stderr.splitlines()[-1]
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_model_of_feature_dicts_is_for_python():
+    margent.ChainTagger().fit([[{"a": 1}]], [["x"]]).save("m")
+    assert "from Python" in run("tag m", "a\n", status=1).stderr
+
+
+def test_tag_answers_a_pipe_at_once_and_never_imports_scikit_learn():
+    script = "import sys; sys.modules['sklearn'] = None; import margent.__main__"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, "tag", "model"], **pipes) as process:
+        print("Cats NN\n", file=process.stdin, flush=True)
+        assert process.stdout.readline() == "Cats NN B-NP\n"
+    assert process.returncode == 0

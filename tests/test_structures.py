@@ -1,0 +1,95 @@
+"""The contract of every structure: its value and marginals are those of enumeration."""
+
+import itertools
+
+import brute
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from margent._native.jit import kernel
+from margent._native.pointers import at
+from margent._native.simd import padded
+from margent._structures.base import infer
+from margent._structures.chain import Chain
+
+BETAS = [0.01, 1.0, 7.0, 1e4, np.inf]
+
+
+@kernel
+def _infer(structure, potentials, beta, marginals, work):
+    return infer(structure, 0, at(potentials, 0), beta, at(marginals, 0), at(work, 0))
+
+
+def chain(length, n_states):
+    """The structure, and for each labelling the potentials that it collects."""
+    width = padded(n_states)
+    cells = [
+        [t * width + k for t, k in enumerate(path)]
+        + [(length + a) * width + b for a, b in itertools.pairwise(path)]
+        for path in brute.paths(length, n_states)
+    ]
+    return Chain(np.array([0, length]), n_states), np.array(cells)
+
+
+CASES = [(chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]]
+DRAWS = {
+    "ordinary": lambda rng, n: rng.normal(size=n),
+    "equal": lambda rng, n: np.zeros(n),
+    "tied": lambda rng, n: rng.integers(2, size=n) * 1.0,
+    "underflowing": lambda rng, n: rng.normal(size=n) * 400,
+    "huge": lambda rng, n: rng.normal(size=n) * 1e9,
+    "forbidden": lambda rng, n: np.where(rng.random(n) < 0.3, -np.inf, rng.normal(size=n)),
+    "forbidden and large": lambda rng, n: np.where(
+        rng.random(n) < 0.3, -np.inf, rng.normal(size=n) * 300
+    ),
+}
+
+
+def solve(structure, cells, values, beta):
+    size = structure.sizes()[0]
+    potentials, marginals = np.zeros(size), np.full(size, np.nan)
+    potentials[: structure.offsets[1] * padded(structure.n_states)] = -np.inf
+    potentials[np.unique(cells)] = values
+    work = np.full(structure.work_size(), np.nan)
+    return potentials, _infer(structure, potentials, beta, marginals, work), marginals
+
+
+@pytest.mark.parametrize("beta", BETAS)
+@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
+def test_value_and_marginals(case, draw, beta, rng):
+    structure, cells = case[0](*case[1:])
+    for _ in range(5):
+        values = DRAWS[draw](rng, len(np.unique(cells)))
+        potentials, value, marginals = solve(structure, cells, values, beta)
+        scores = potentials[cells].sum(axis=1)
+        assert value == pytest.approx(brute.soft_max(scores, beta), rel=1e-11, abs=1e-11)
+        if value == -np.inf:
+            continue
+        counts = np.array([np.bincount(row, minlength=len(potentials)) for row in cells])
+        if beta < np.inf:
+            # Huge scores carry rounding of their own, which shows where two paths tie.
+            slack = 1e-10 + 1e-14 * beta * abs(value)
+            assert_allclose(marginals, brute.distribution(scores, beta) @ counts, atol=slack)
+        else:
+            [chosen] = np.flatnonzero((counts == marginals).all(axis=1))
+            assert scores[chosen] == pytest.approx(scores.max(), rel=1e-12)
+            assert np.count_nonzero(marginals) <= structure.best_sizes()[0]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
+def test_marginals_are_the_gradient(case, rng):
+    structure, cells = case[0](*case[1:])
+    values, step = rng.normal(size=(2, len(np.unique(cells))))
+    up, down = (solve(structure, cells, values + h * step, 2.0)[1] for h in (1e-6, -1e-6))
+    marginals = solve(structure, cells, values, 2.0)[2][np.unique(cells)]
+    assert (up - down) / 2e-6 == pytest.approx(marginals @ step, abs=1e-7)
+
+
+def test_a_state_that_underflowed_can_win_later():
+    structure, cells = chain(3, 2)
+    nodes, table = [0, -800, 0, 0, 0, 2000], [0, -np.inf, -np.inf, 0]
+    _, value, marginals = solve(structure, cells, nodes + table, 1.0)
+    assert value == pytest.approx(1200)
+    assert marginals[1] == pytest.approx(1)
