@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -49,9 +50,9 @@ def test_tag_with_and_without_the_gold_column():
 
 def test_a_model_remembers_its_columns():
     run("train train.txt -o m --columns 0 --label 1")
-    for text in ("dog X Y", "dog Y"):
+    for text in ("Cats X Y", "Cats Y"):
         assert run("tag m", text).stdout == f"{text} NN\n"
-    assert run("tag m", "dog").stdout == "dog\tNN\n"
+    assert run("tag m", "Cats").stdout == "Cats\tNN\n"
     assert json.loads(run("eval m train.txt --json").stdout)["accuracy"] == 1
 
 
@@ -79,6 +80,29 @@ def test_inspect():
     assert summary["labels"] == ["B-NP", "I-NP", "O"]
     assert summary["weights"]["O"][0][1] == tagger.coef_[2].max()
     assert "B-NP -> I-NP" in run("inspect model").stdout
+
+
+def test_partial_labels_and_a_prior():
+    marked = TRAIN.replace(" O\n", " ?\n").replace("dog NN I-NP", "dog NN I-NP|B-NP", 1)
+    with pytest.warns(UserWarning, match="--class-prior O="):
+        margent.ChainTagger(features="text").fit(
+            *margent.read_conll(io.StringIO(marked), partial=True)
+        )
+    run("train - -o m --partial --class-prior O=0.38 --hidden-states 2", marked)
+    assert "FB1: 100.00" in run("eval m train.txt").stdout.splitlines()[1]
+    assert json.loads(run("eval m --partial --json", marked).stdout)["tokens"] == 18
+    assert "O/1" in run("inspect m").stdout
+
+
+@pytest.mark.parametrize("held_out", ["--dev train.txt", "--folds 2"])
+def test_tune(held_out):
+    result = run(f"tune train.txt -o m --betas 1,inf --cost-scales 0,1 --l2s 1,2 {held_out}")
+    assert len(margent.load("m").cv_results_["l2"]) == 6
+    assert "entity_f1" in result.stdout
+    best = result.stdout.splitlines()[-1].removeprefix("best:")
+    run(f"train train.txt -o same {best}")
+    assert np.array_equal(margent.load("m").coef_, margent.load("same").coef_)
+    assert run("tag m", "The DT").stdout == "The DT B-NP\n"
 
 
 def test_demo():

@@ -90,6 +90,12 @@ def test_conllu():
     assert read(CONLLU.replace("PRON", "_"))[1] == [["VERB", None, "ADV"]]
 
 
+def test_partial_labels_are_an_option():
+    text = "a ?\nb A|B\nc |\n"
+    assert read(text)[1] == [["?", "A|B", "|"]]
+    assert read(text, partial=True)[1] == [[None, {"A", "B"}, "|"]]
+
+
 def test_choosing_columns():
     assert read(CLEAN, columns=[0], label=1) == (
         [[("#",), ("#tag",), ("café",)], [("Go",)]],

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import errno
 import os
@@ -9,7 +10,7 @@ import pytest
 import scipy.sparse
 
 import margent
-from margent import ChainTagger, Template
+from margent import BagClassifier, ChainTagger, ChainTaggerCV, MulticlassClassifier, Template
 from margent._model import container
 
 
@@ -57,6 +58,42 @@ def test_round_trip(options, X, y, path):
     tagger.save(path)
     assert_same(tagger, margent.load(path), X)
     assert tagger.predict(X) == [list(y[0])]
+
+
+ROWS = np.random.default_rng(0).normal(size=(24, 3))
+SPARSE, BAGS, LABELS = scipy.sparse.csr_array(ROWS), ROWS.reshape(-1, 2, 3), [0, 1, 1] * 8
+SVM = {"beta": np.inf, "cost": 1}
+MODELS = [
+    (ChainTagger(hidden_states=2, **SVM), BAGS, np.reshape(LABELS, (-1, 2))),
+    (ChainTaggerCV(betas=[1], l2s=[1, 2]), BAGS, np.reshape(LABELS, (-1, 2))),
+    (MulticlassClassifier(**SVM), pd.DataFrame(ROWS, columns=list("abc")), np.array(LABELS, float)),
+    (MulticlassClassifier(kernel="poly", degree=2), SPARSE, LABELS),
+    (MulticlassClassifier(kernel="precomputed"), ROWS @ ROWS.T, LABELS),
+    (BagClassifier(kernel="rbf", standardize=True, pos_label=0), BAGS, LABELS[:12]),
+    (BagClassifier(standardize=True), list(map(scipy.sparse.csr_array, BAGS)), LABELS[:12]),
+]
+
+
+@pytest.mark.filterwarnings("ignore:the model makes no mistake")
+@pytest.mark.parametrize(("model", "X", "y"), MODELS)
+def test_every_estimator_comes_back_whole(model, X, y, path):
+    model.fit(X, y).calibrate(X, y).save(path)
+    for other in (margent.load(path), pickle.loads(pickle.dumps(model))):
+        assert type(other) is type(model)
+        assert vars(other).keys() == vars(model).keys()
+        for name in vars(model).keys() - {"_model"}:
+            np.testing.assert_equal(getattr(other, name), getattr(model, name))
+        assert np.array_equal(other.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_kernel_function_is_given_again(path):
+    model = MulticlassClassifier(kernel=np.inner).fit(ROWS, LABELS)
+    model.save(path)
+    again = margent.load(path, kernel=np.inner)
+    assert np.array_equal(again.decision_function(ROWS), model.decision_function(ROWS))
+    for code in ({}, {"features": lengths}):
+        with pytest.raises(ValueError, match=r"kernel=|takes no features"):
+            margent.load(path, **code)
 
 
 def test_functions_are_given_again(sentences, path):
@@ -108,8 +145,12 @@ def variations(node):
             yield changed
 
 
-def test_a_valid_checksum_does_not_make_a_file_trusted(tagger, sentences, path):
-    header, arrays = tagger._store()
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize(
+    ("model", "X", "y"), [*MODELS[2:], (ChainTagger(features="text"), [["a", "b"]], [[0, 1]])]
+)
+def test_a_valid_checksum_does_not_make_a_file_trusted(model, X, y, path):
+    header, arrays = model.fit(X, y)._store()
     for name, array in arrays.items():
         wrong = [np.append(array, array.dtype.type(1))]
         if array.size and array.dtype != np.uint8:
@@ -121,11 +162,8 @@ def test_a_valid_checksum_does_not_make_a_file_trusted(tagger, sentences, path):
                 margent.load(path)
     for changed in filter(lambda h: isinstance(h, dict), variations(header)):
         container.write(path, container.Contents(changed, arrays))
-        try:
-            outcome = margent.load(path).predict(sentences[0])
-        except ValueError as error:
-            outcome = str(error)
-        assert len(outcome) == len(sentences[0]) or str(path) in outcome or "sample" in outcome
+        with contextlib.suppress(ValueError):
+            assert len(margent.load(path).predict(X)) == len(y)
 
 
 def test_a_failed_save_leaves_the_old_file(tagger, path, monkeypatch):

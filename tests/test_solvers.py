@@ -50,16 +50,14 @@ def test_objective_is_that_of_enumeration(options, support, n_labels, rng):
 
 
 @pytest.mark.parametrize("options", SETTINGS + MARGIN, ids=str)
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_gradient_is_the_slope_of_the_loss(options, n_jobs, rng):
+@pytest.mark.parametrize("more", [{}, {"n_jobs": 2}, {"hidden_states": 2}], ids=str)
+def test_gradient_is_the_slope_of_the_loss(options, more, rng):
     X, y = mixed_features(rng, 11)
-    params = ChainTagger(n_jobs=n_jobs, classes=range(11), **options).get_params()
-    data = ChainData(params, X * 10, y * 10, rng.random(10 * len(X)))
-    problem = data.problem(check_options(params))
+    params = ChainTagger(classes=range(11), **options, **more).get_params()
+    training = ChainData(params, X * 10, y * 10, rng.random(10 * len(X))).training_set()
+    problem, design = training.problem(check_options(params)), training.design
     # The round trip keeps only the weights that exist.
-    point, step = (
-        data.flat_weights(data.model(rng.normal(size=problem.n_weights), 1.0).scorer) for _ in "ab"
-    )
+    point, step = (design.pack(design.unpack(rng.normal(size=problem.n_weights))) for _ in "ab")
     gradient = np.empty_like(point)
     problem.loss(point, gradient)
     slope = (problem.loss(point + 1e-6 * step) - problem.loss(point - 1e-6 * step)) / 2e-6

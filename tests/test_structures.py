@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose
 from margent._native.jit import kernel
 from margent._native.pointers import at
 from margent._native.simd import padded
+from margent._structures.bag import Bag
 from margent._structures.base import infer
 from margent._structures.chain import Chain
+from margent._structures.independent import Independent
 
 BETAS = [0.01, 1.0, 7.0, 1e4, np.inf]
 
@@ -32,7 +34,23 @@ def chain(length, n_states):
     return Chain(np.array([0, length]), n_states), np.array(cells)
 
 
-CASES = [(chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]]
+def independent(length, n_states):
+    cells = brute.paths(length, n_states) + np.arange(length) * padded(n_states)
+    return Independent(np.array([0, length]), n_states), cells
+
+
+def bag(size, positive):
+    states = brute.paths(size, 2)
+    labels = np.where((states == positive).any(axis=1), positive, 1 - positive)
+    cells = np.column_stack([states, labels]) + np.arange(size + 1) * padded(2)
+    return Bag(np.array([0, size + 1]), positive), cells
+
+
+CASES = [
+    *((chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]),
+    *((independent, *shape) for shape in [(1, 1), (1, 2), (1, 19), (3, 3)]),
+    *((bag, *shape) for shape in [(1, 1), (2, 0), (6, 1)]),
+]
 DRAWS = {
     "ordinary": lambda rng, n: rng.normal(size=n),
     "equal": lambda rng, n: np.zeros(n),

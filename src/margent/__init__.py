@@ -5,17 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from margent import metrics
+    from margent._estimators.bag import BagClassifier
     from margent._estimators.chain import ChainTagger
     from margent._estimators.loading import load
+    from margent._estimators.multiclass import MulticlassClassifier
+    from margent._estimators.structure import Structure
+    from margent._estimators.structured import StructuredPredictor
+    from margent._estimators.tuning import ChainTaggerCV
     from margent._features.template import Template
     from margent._formats.conll import read_conll
 
 __version__ = "0.1.0"
-__all__ = ["ChainTagger", "Template", "load", "metrics", "read_conll"]
+__all__ = [
+    "BagClassifier",
+    "ChainTagger",
+    "ChainTaggerCV",
+    "MulticlassClassifier",
+    "Structure",
+    "StructuredPredictor",
+    "Template",
+    "load",
+    "metrics",
+    "read_conll",
+]
 
 # Names load on first use, because importing scikit-learn takes longer than tagging a file.
 _HOMES = {
+    "BagClassifier": "_estimators.bag",
     "ChainTagger": "_estimators.chain",
+    "ChainTaggerCV": "_estimators.tuning",
+    "MulticlassClassifier": "_estimators.multiclass",
+    "Structure": "_estimators.structure",
+    "StructuredPredictor": "_estimators.structured",
     "Template": "_features.template",
     "load": "_estimators.loading",
     "read_conll": "_formats.conll",

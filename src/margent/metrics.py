@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from margent._data.checks import check_sample_weight, locate
+from margent._data.checks import check_sample_weight
 from margent._data.labels import PackedLabels, pack_labels
 
 __all__ = ["entity_f1", "entity_report", "token_accuracy"]
@@ -106,7 +106,7 @@ def _entities(labels: PackedLabels, name: str) -> Iterator[tuple[str, int, int]]
         match = _TAG.fullmatch(tag) if isinstance(tag, str) else None
         if match is None or match[1] not in set("BIOESLU"):
             raise ValueError(
-                f"{name}, {locate(labels.offsets, labels.entries.index(tag))}: expected an entity "
+                f"{name}, {labels.locate(labels.entries.index(tag))}: expected an entity "
                 f"tag such as O, B-PER or I-PER; got {tag!r}"
             )
         parts[tag] = match.groups()

@@ -6,14 +6,17 @@ from typing import Any
 
 import click
 
-from margent._cli.shared import announce_compiling, reading_options, write
+from margent._cli.shared import announce_compiling, partial_option, reading_options, write
 
 
 @click.command("eval")
 @click.argument("paths", nargs=-1, metavar="[MODEL] [FILE]")
 @click.option("--json", "as_json", is_flag=True, help="Write the scores as JSON, from 0 to 1.")
+@partial_option
 @reading_options
-def evaluate(paths: tuple[str, ...], as_json: bool, encoding: str | None, format: str) -> None:
+def evaluate(
+    paths: tuple[str, ...], as_json: bool, partial: bool, encoding: str | None, format: str
+) -> None:
     """Score MODEL on the labelled FILE, or score a FILE that is already tagged.
 
     A tagged file ends each line with the true and the predicted label, as `margent tag` writes
@@ -29,8 +32,10 @@ def evaluate(paths: tuple[str, ...], as_json: bool, encoding: str | None, format
 
         announce_compiling()
         tagger = FileTagger.open(paths[0])
-        X, gold = tagger.read(Table((*paths, "-")[1], encoding, format))
+        X, gold = tagger.read(Table((*paths, "-")[1], encoding, format), partial)
         predicted = tagger.predict(X)
+    elif partial:
+        raise click.UsageError("--partial needs a MODEL")
     else:
         gold, predicted = _read_tagged(Table((*paths, "-")[0], encoding, format))
     from margent._formats.report import report_text, score

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from margent import __version__
-from margent._cli import demo, evaluate, inspect, tag, train
+from margent._cli import demo, evaluate, inspect, tag, train, tune
 
 
 class _Commands(click.Group):
@@ -44,5 +44,5 @@ def main() -> None:
     """
 
 
-for _command in (train.train, tag.tag, evaluate.evaluate, inspect.inspect, demo.demo):
+for _command in (train.train, tune.tune, tag.tag, evaluate.evaluate, inspect.inspect, demo.demo):
     main.add_command(_command)

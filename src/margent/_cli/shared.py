@@ -10,6 +10,11 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+partial_option = click.option(
+    "--partial", is_flag=True, help="Read the label ? as unknown, and A|B as one of these."
+)
+
+
 def reading_options(command: F) -> F:
     encoding = click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
     form = click.option(

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from margent._data.sparse import SparseRows, gather_ranges
+import numpy as np
+
+from margent._data.sparse import SparseRows, gather_ranges, offsets_of
 from margent._native.types import Floats, Ints
 
 
@@ -20,6 +22,10 @@ class Batch(NamedTuple):
     @property
     def n_examples(self) -> int:
         return len(self.offsets) - 1
+
+    @staticmethod
+    def joined_offsets(batches: "list[Batch]") -> Ints:
+        return offsets_of([length for batch in batches for length in np.diff(batch.offsets)])
 
     def take(self, examples: Ints) -> tuple["Batch", Ints]:
         """The chosen examples, and the old number of each of their nodes."""

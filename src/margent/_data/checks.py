@@ -49,6 +49,12 @@ def check_number(name: str, value: Any, *, zero: bool = True, infinite: bool = F
     return number
 
 
+def check_real(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise TypeError(f"{name} must be a finite number; got {describe(value)}")
+    return float(value)
+
+
 def check_integer(name: str, value: Any, minimum: float = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer; got {describe(value)}")

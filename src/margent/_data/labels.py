@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margent._data.checks import describe, is_sequence, locate
-from margent._data.sparse import offsets_of
+from margent._data.sparse import cut, offsets_of
 from margent._native.types import Bools, Ids, Ints
 
 Label: TypeAlias = Any
@@ -42,6 +42,10 @@ class PackedLabels(NamedTuple):
 
     offsets: Ints
     entries: list[Any]
+    single: bool = False  # Whether a sample is one entry, and so has no items.
+
+    def locate(self, node: int) -> str:
+        return f"sample {node}" if self.single else locate(self.offsets, node)
 
     def check_lengths(self, offsets: Ints, name: str = "y", other: str = "X") -> None:
         """Raise unless these labels match the samples that have ``offsets``."""
@@ -56,6 +60,9 @@ class PackedLabels(NamedTuple):
             raise ValueError(
                 f"sample {n} has {items[n]} items in {other} but {labels[n]} in {name}"
             )
+
+    def lists(self) -> list[list[Any]]:
+        return cut(self.entries, self.offsets)
 
     def classes(self) -> list[Label]:
         """The labels that appear, alone or in a set, sorted."""
@@ -74,7 +81,7 @@ class PackedLabels(NamedTuple):
             members = entry if isinstance(entry, frozenset) else [entry]
             for label in members:
                 if strict and label not in index:
-                    where = locate(self.offsets, self.entries.index(entry))
+                    where = self.locate(self.entries.index(entry))
                     raise ValueError(
                         f"{name}, {where}: {label!r} is not one of the {len(classes)} known labels"
                     )
@@ -107,25 +114,36 @@ def pack_labels(y: Any, name: str = "y", samples: Ints | None = None) -> PackedL
         before = len(entries)
         entries.extend(labels)
         lengths.append(len(entries) - before)
-    offsets = offsets_of(lengths)
-    if not all(issubclass(kind, (*_LABEL_TYPES, type(None))) for kind in set(map(type, entries))):
-        for node, entry in enumerate(entries):
-            members = entry if isinstance(entry, _SET_TYPES) else [entry]
-            if entry is not None and not (members and all(map(is_label, members))):
-                raise TypeError(
-                    f"{name}, {locate(offsets, node)}: a label must be a string or an integer, or "
-                    f"else a non-empty set of them or None; got {describe(entry)}"
-                )
-            if isinstance(entry, set):
-                entries[node] = frozenset(entry)
-    packed = PackedLabels(offsets, entries)
+    packed = _checked(PackedLabels(offsets_of(lengths), entries), name)
     if samples is not None:
         packed.check_lengths(samples, name)
     return packed
 
 
+def pack_single_labels(entries: list[Any], name: str) -> PackedLabels:
+    """Validate one entry per sample."""
+    return _checked(PackedLabels(np.arange(len(entries) + 1), entries, single=True), name)
+
+
+def _checked(labels: PackedLabels, name: str) -> PackedLabels:
+    entries = labels.entries
+    if not all(issubclass(kind, (*_LABEL_TYPES, type(None))) for kind in set(map(type, entries))):
+        for node, entry in enumerate(entries):
+            members = entry if isinstance(entry, _SET_TYPES) else [entry]
+            if entry is not None and not (members and all(map(is_label, members))):
+                raise TypeError(
+                    f"{name}, {labels.locate(node)}: a label must be a string or an integer, or "
+                    f"else a non-empty set of them or None; got {describe(entry)}"
+                )
+            if isinstance(entry, set):
+                entries[node] = frozenset(entry)
+    return labels
+
+
 def is_label(value: object) -> bool:
-    return isinstance(value, _LABEL_TYPES)
+    """Strings and integers, and whole floats, which is how labels often come out of NumPy."""
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return whole or isinstance(value, _LABEL_TYPES)
 
 
 def sort_labels(labels: Iterable[Label]) -> list[Label]:

@@ -1,7 +1,8 @@
 """Compressed sparse rows, in the form that kernels take."""
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from margent._native.jit import kernel
 from margent._native.types import Bools, Floats, Ids, Ints
 
 
-def offsets_of(lengths: Sequence[int] | Ints | Ids) -> Ints:
+def offsets_of(lengths: Sequence[int] | Ints | Ids | Bools) -> Ints:
     """The running totals of ``lengths``, starting with 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -72,6 +73,11 @@ def gather_ranges(offsets: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     lengths = offsets[chosen + 1] - offsets[chosen]
     packed = offsets_of(lengths)
     return packed, np.arange(packed[-1]) + np.repeat(offsets[chosen] - packed[:-1], lengths)
+
+
+def cut(items: Any, offsets: Ints) -> list[Any]:
+    """The slice of a list or an array for each range of ``offsets``."""
+    return [items[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
 
 
 def stack(parts: Sequence[SparseRows]) -> SparseRows:

@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from margent._data.labels import label_array
 from margent._estimators.options import Options
 from margent._estimators.progress import progress
 from margent._model import container
@@ -16,14 +17,15 @@ from margent._objective.problem import Problem
 from margent._solvers.minimise import minimise
 from margent._solvers.monitor import Monitor
 
-_RESULTS = ("objective_", "lower_bound_", "duality_gap_", "n_iter_", "converged_", "history_")
+RESULTS = ("objective_", "lower_bound_", "duality_gap_", "n_iter_", "converged_", "history_")
 
 
 class Supervised(BaseEstimator):  # type: ignore[misc]
     """An estimator whose trained state is one immutable model, swapped in when `fit` succeeds."""
 
     _model_type: Any
-    _saved_results: tuple[str, ...] = _RESULTS
+    _saved_results: tuple[str, ...] = RESULTS
+    _code_options: tuple[str, ...] = ()  # Those that `_attach` takes.
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -39,6 +41,17 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
             The file. Its folder must exist.
         """
         container.write(path, self._store())
+
+    @property
+    def prediction_beta_(self) -> float:
+        return float(self._fitted().prediction_beta)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they are, which scikit-learn requires."""
+        self.__dict__.update({name: v for name, v in arguments.items() if name != "self"})
+
+    def _attach(self, path: FilePath) -> None:
+        """After loading, take again the options that are code."""
 
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
@@ -96,6 +109,18 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
         )
         self._model, self._layout = cls._model_type.restore(contents), header["layout"]
         return self
+
+
+class Linear(Supervised):
+    """An estimator whose model has a `Scorer`."""
+
+    @property
+    def classes_(self) -> Any:
+        return label_array(self._fitted().scorer.classes)
+
+    @property
+    def coef_(self) -> Any:
+        return read_only(self._fitted().scorer.coefficients)
 
 
 def read_only(array: Any) -> Any:

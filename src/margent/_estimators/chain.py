@@ -2,16 +2,14 @@
 
 from typing import Any, Self
 
-from margent._data.labels import Label, label_array
-from margent._estimators.base import Supervised, read_only
+from margent._estimators.chain_base import ChainBase
 from margent._estimators.chain_data import ChainData
 from margent._estimators.options import check_options
 from margent._model.chain import ChainModel
-from margent._native.types import Floats
-from margent.metrics import token_accuracy
+from margent._model.scorer import Scorer
 
 
-class ChainTagger(Supervised):
+class ChainTagger(ChainBase):
     """Label sequences with a linear chain: a CRF, a structured SVM, or anything between.
 
     With ``s(y)`` the score of a labelling, `fit` minimises ::
@@ -21,7 +19,9 @@ class ChainTagger(Supervised):
 
     A sample of ``X`` is a whole sequence: a ``(length, n_features)`` array, sparse matrix or data
     frame; a list of feature dicts or attribute lists; or, with ``features``, a list of tokens. A
-    sample of ``y`` is a list of labels, which are strings or integers.
+    sample of ``y`` is a list of labels, which are strings or integers. Where the label is not
+    known give None, or the set of labels that it may be; ``s(y_n)`` then becomes the same tempered
+    maximum over the labellings that agree, and the objective is no longer convex.
 
     Parameters
     ----------
@@ -41,9 +41,15 @@ class ChainTagger(Supervised):
     support : {"auto", "observed", "all"}, default="auto"
         Which feature-label pairs and transitions get a weight: those seen in training, or all.
         "auto" is "observed" for named attributes and "all" for matrices and vectors; it has all
-        transitions if there is any matrix.
+        transitions if there is any matrix or partial label.
     min_count : int, default=1
         Drop the named attributes that occur fewer times than this.
+    hidden_states : int, default=1
+        The number of states for each label. More than one lets the chain remember more than the
+        last label, and makes the objective non-convex.
+    class_prior : dict, optional
+        One label's share of all items, as in ``{"O": 0.85}``, for data where that label is never
+        marked and hides among the unknown ones.
     fit_intercept : bool, default=True
         Whether each label has a bias, a start weight and an end weight. They are penalised.
     classes : list, optional
@@ -60,7 +66,7 @@ class ChainTagger(Supervised):
     n_jobs : int, optional
         Threads for L-BFGS and for measuring the gap. None is one and -1 is every core.
     random_state : int, RandomState, Generator or None, default=0
-        Seeds the order in which the dual solver visits samples.
+        Seeds the order in which the dual solver visits samples, and the start of hidden states.
     verbose : bool, default=False
         Show progress on standard error.
 
@@ -70,14 +76,17 @@ class ChainTagger(Supervised):
         The labels, sorted.
     feature_names_ : ndarray of shape (n_features,)
     coef_ : ndarray of shape (n_states, n_features)
+        A label's hidden states are adjacent.
     intercept_ : ndarray of shape (3, n_states)
         The bias, the start weights and the end weights.
     transitions_ : ndarray of shape (n_states, n_states)
         Indexed by ``(from, to)``.
+    prediction_beta_ : float
+        The inverse temperature of probabilities: ``beta``, until `calibrate` has run.
     objective_ : float
         The objective at the returned weights.
     lower_bound_ : float or None
-        No weights have a lower objective than this. None if there is no certificate.
+        No weights have a lower objective than this. None if ``l2=0`` or it is not convex.
     duality_gap_ : float or None
         ``(objective_ - lower_bound_) / objective_``.
     n_iter_ : int
@@ -94,8 +103,6 @@ class ChainTagger(Supervised):
     [['DET', 'NOUN', 'VERB']]
     """
 
-    _model_type = ChainModel
-
     def __init__(
         self,
         *,
@@ -106,6 +113,8 @@ class ChainTagger(Supervised):
         features: Any = None,
         support: str = "auto",
         min_count: int = 1,
+        hidden_states: int = 1,
+        class_prior: Any = None,
         fit_intercept: bool = True,
         classes: Any = None,
         solver: str = "auto",
@@ -116,22 +125,7 @@ class ChainTagger(Supervised):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.beta = beta
-        self.cost = cost
-        self.l2 = l2
-        self.l1 = l1
-        self.features = features
-        self.support = support
-        self.min_count = min_count
-        self.fit_intercept = fit_intercept
-        self.classes = classes
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the model. If this fails, the estimator is left as it was.
@@ -149,104 +143,12 @@ class ChainTagger(Supervised):
         """
         options = check_options(vars(self))
         data = ChainData(vars(self), X, y, sample_weight)
-        warm = options.warm_start and self.__sklearn_is_fitted__()
-        start = data.flat_weights(self._model.scorer) if warm else None
-        monitor = self._solve(data.problem(options), options, start)
-        self._adopt(data.model(monitor.weights, options.beta), monitor)
+        training, previous = data.training_set(), None
+        if options.warm_start and self.__sklearn_is_fitted__():
+            old = self._chain().scorer
+            if old.states_per_label == training.states_per_label:
+                previous = old.weights_for(data.encoder, data.classes)
+        monitor = self._solve(training.problem(options), options, training.start(options, previous))
+        scorer = Scorer(data.encoder, data.classes, training.design.unpack(monitor.weights))
+        self._adopt(ChainModel(scorer, options.beta, options.beta), monitor)
         return self
-
-    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Label]]:
-        """Find the best labelling of each sequence.
-
-        Parameters
-        ----------
-        X : iterable of n_samples sequences
-        allowed : iterable of n_samples lists, optional
-            For each item a label, a set of labels, or None for any.
-
-        Returns
-        -------
-        list of n_samples label lists
-        """
-        return self._chain().predict(X, allowed)
-
-    def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
-        """Give each item's label probabilities, with ``p(y)`` proportional to ``exp(beta s(y))``.
-
-        Parameters
-        ----------
-        X : iterable of n_samples sequences
-        allowed : iterable of n_samples lists, optional
-            As in `predict`. The probabilities are conditional on it.
-
-        Returns
-        -------
-        list of n_samples arrays of shape (length, n_classes)
-            The columns follow ``classes_``.
-        """
-        return self._chain().predict_proba(X, allowed)
-
-    def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
-        """Give the natural logarithm of each whole labelling's probability.
-
-        Parameters
-        ----------
-        X : iterable of n_samples sequences
-        y : iterable of n_samples label lists
-            A set or None sums over those labels. A label outside ``classes_`` gives ``-inf``.
-        allowed : iterable of n_samples lists, optional
-            As in `predict`. The probabilities are conditional on it.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._chain().log_probability(X, y, allowed)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, allowed: Any = None) -> float:
-        """Give the share of items that `predict` labels rightly.
-
-        Parameters
-        ----------
-        X : iterable of n_samples sequences
-        y : iterable of n_samples label lists
-        sample_weight : array-like of shape (n_samples,), optional
-        allowed : iterable of n_samples lists, optional
-            As in `predict`.
-
-        Returns
-        -------
-        float
-            `margent.metrics.token_accuracy` of the prediction.
-        """
-        return token_accuracy(y, self.predict(X, allowed=allowed), sample_weight=sample_weight)
-
-    @property
-    def classes_(self) -> Any:
-        return label_array(self._chain().scorer.classes)
-
-    @property
-    def feature_names_(self) -> Any:
-        return read_only(self._chain().scorer.feature_names)
-
-    @property
-    def coef_(self) -> Any:
-        return read_only(self._chain().scorer.coefficients)
-
-    @property
-    def intercept_(self) -> Any:
-        return read_only(self._chain().scorer.weights.intercepts)
-
-    @property
-    def transitions_(self) -> Any:
-        return read_only(self._chain().scorer.weights.transitions)
-
-    def _chain(self) -> ChainModel:
-        model: ChainModel = self._fitted()
-        return model
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.input_tags.two_d_array = False
-        return tags

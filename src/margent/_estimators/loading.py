@@ -2,15 +2,19 @@
 
 from typing import Any
 
+from margent._estimators.bag import BagClassifier
 from margent._estimators.chain import ChainTagger
+from margent._estimators.multiclass import MulticlassClassifier
+from margent._estimators.structured import StructuredPredictor
+from margent._estimators.tuning import ChainTaggerCV
 from margent._model import container
 from margent._model.container import FilePath, interpreting
-from margent._model.stored_encoder import attach_functions
 
-_CLASSES = {kind.__name__: kind for kind in (ChainTagger,)}
+_KINDS = (BagClassifier, ChainTagger, ChainTaggerCV, MulticlassClassifier, StructuredPredictor)
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 
-def load(path: FilePath, *, features: Any = None) -> Any:
+def load(path: FilePath, *, features: Any = None, kernel: Any = None, structure: Any = None) -> Any:
     """Open a model file that an estimator's ``save`` or ``margent train`` wrote.
 
     The file is checked in full and holds no code, so one from a stranger is safe to open.
@@ -22,6 +26,10 @@ def load(path: FilePath, *, features: Any = None) -> Any:
     features : callable or list, optional
         Needed only if the model was trained with functions of your own in ``features``. Give
         those functions in the same order, or the whole option as it was.
+    kernel : callable, optional
+        Needed only if the model was trained with a kernel function.
+    structure : Structure, optional
+        Needed for a `StructuredPredictor`.
 
     Returns
     -------
@@ -41,9 +49,9 @@ def load(path: FilePath, *, features: Any = None) -> Any:
         raise ValueError(
             f"{path}: this margent does not know a {contents.header['estimator']!r}. Upgrade it."
         )
-    encoder = estimator._model.scorer.encoder
-    attach_functions(encoder, features, path)
-    if features is not None:
-        options = [source.option for source in encoder.sources]
-        estimator.features = options if isinstance(estimator.features, list | tuple) else options[0]
+    code = {"features": features, "kernel": kernel, "structure": structure}
+    given = {name: value for name, value in code.items() if value is not None}
+    for name in given.keys() - estimator._code_options:
+        raise ValueError(f"{path}: a {type(estimator).__name__} takes no {name}")
+    estimator._attach(path, **given)
     return estimator

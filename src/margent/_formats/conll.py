@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from margent._data.checks import check_flag
 from margent._data.streams import Source
 from margent._formats.layout import Layout, Token
 from margent._formats.table import Table
@@ -13,6 +14,7 @@ def read_conll(
     *,
     columns: Sequence[int | str] | None = None,
     label: int | str | None = None,
+    partial: bool = False,
     format: str = "auto",
     encoding: str | None = None,
 ) -> tuple[list[list[Token]], list[list[Any]]]:
@@ -30,6 +32,8 @@ def read_conll(
         default is all but the label, or for CoNLL-U the form alone.
     label : int or str, optional
         The label's column. The default is the last, or for CoNLL-U ``"UPOS"``.
+    partial : bool, default=False
+        Read the label ``?`` as None, for unknown, and ``A|B`` as the set of those labels.
     format : {"auto", "columns", "conllu"}, default="auto"
         "auto" goes by the file's name and its first token.
     encoding : str, optional
@@ -43,11 +47,13 @@ def read_conll(
         Its label. A UPOS of ``_`` is None.
     """
     table = Table(path, encoding, format)
-    return read_labelled(table, lambda: Layout.choose(table, columns, label))[:2]
+    return read_labelled(
+        table, lambda: Layout.choose(table, columns, label), check_flag("partial", partial)
+    )[:2]
 
 
 def read_labelled(
-    table: Table, choose: Callable[[], Layout]
+    table: Table, choose: Callable[[], Layout], partial: bool
 ) -> tuple[list[list[Token]], list[list[Any]], Layout]:
     """Read the file with the layout that ``choose`` gives once the table's form is known."""
     X: list[list[Token]] = []
@@ -62,7 +68,7 @@ def read_labelled(
                     f"{len(layout.columns)} input column(s)"
                 )
             X += layout.tokens(block.sentences)
-            y += layout.labels(block.sentences)
+            y += layout.labels(block.sentences, partial=partial)
     if layout is None:
         raise ValueError(f"{table.name}: there are no tokens in it")
     return X, y, layout

@@ -43,9 +43,9 @@ class FileTagger:
     def predict(self, X: list[list[Token]]) -> list[list[str]]:
         return [list(map(str, labels)) for labels in self._model.predict(X)]
 
-    def read(self, table: Table) -> tuple[list[list[Token]], list[list[Any]]]:
+    def read(self, table: Table, partial: bool) -> tuple[list[list[Token]], list[list[Any]]]:
         """The tokens and true labels of a file."""
-        return read_labelled(table, lambda: self._layout.adapt(table))[:2]
+        return read_labelled(table, lambda: self._layout.adapt(table), partial)[:2]
 
     def tagged(self, table: Table) -> Iterator[str]:
         """Yield the file's text with predicted labels, as fast as the file arrives."""

@@ -61,13 +61,18 @@ class Layout(NamedTuple):
     def tokens(self, sentences: Sequence[list[list[str]]]) -> list[list[Token]]:
         return [[tuple([row[c] for c in self.columns]) for row in rows] for rows in sentences]
 
-    def labels(self, sentences: Sequence[list[list[str]]]) -> list[list[Any]]:
+    def labels(self, sentences: Sequence[list[list[str]]], *, partial: bool) -> list[list[Any]]:
         assert self.label is not None
-        unknown = "_" if (self.format, self.label) == ("conllu", _UPOS) else None
-        return [
-            [None if row[self.label] == unknown else row[self.label] for row in rows]
-            for rows in sentences
-        ]
+        cells = [[row[self.label] for row in rows] for rows in sentences]
+        meanings: dict[str, Any] = (
+            {"_": None} if (self.format, self.label) == ("conllu", _UPOS) else {}
+        )
+        for cell in set().union(*cells) if partial else ():
+            if cell == "?":
+                meanings[cell] = None
+            elif "|" in cell and all(cell.split("|")):
+                meanings[cell] = frozenset(cell.split("|"))
+        return [[meanings.get(cell, cell) for cell in row] for row in cells] if meanings else cells
 
 
 def _number(table: Table, name: str, column: Any) -> int:

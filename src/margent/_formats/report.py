@@ -11,6 +11,12 @@ _ENTITY_TAG = re.compile(r"O|[BIESLU](-.*)?", re.DOTALL)
 _PREFIXED = re.compile(r"[BIESLU]-.+", re.DOTALL)
 
 
+def are_entity_tags(labels: set[Any]) -> bool:
+    if not all(isinstance(label, str) and _ENTITY_TAG.fullmatch(label) for label in labels):
+        return False
+    return any(map(_PREFIXED.fullmatch, labels)) or labels <= set("BIO")
+
+
 def score(gold: list[list[Any]], predicted: list[list[str]]) -> dict[str, Any]:
     """Score entities if the labels are entity tags, and otherwise each label's tokens."""
     accuracy = token_accuracy(gold, predicted)
@@ -20,8 +26,7 @@ def score(gold: list[list[Any]], predicted: list[list[str]]) -> dict[str, Any]:
     known = {pair: count for pair, count in pairs.items() if isinstance(pair[0], str)}
     labels = sorted({label for pair in known for label in pair})
     report = {"tokens": sum(n for pair, n in pairs.items() if pair[0]), "accuracy": accuracy}
-    prefixed = any(map(_PREFIXED.fullmatch, labels)) or set(labels) <= set("BIO")
-    if prefixed and len(known) == len(pairs) and all(map(_ENTITY_TAG.fullmatch, labels)):
+    if are_entity_tags({label for pair in pairs for label in pair}):
         return {**report, **entity_report(gold, predicted)}
     counts: list[collections.Counter[str]] = [collections.Counter(), collections.Counter()]
     for pair, count in known.items():

@@ -1,18 +1,17 @@
 """Prediction with a trained chain."""
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from margent._data.checks import check_number
-from margent._data.labels import Label, Targets, pack_labels
-from margent._data.sparse import offsets_of
+from margent._data.batch import Batch
+from margent._data.labels import Label, PackedLabels, Targets, pack_labels
+from margent._data.sparse import cut
 from margent._model.container import Contents, merged
 from margent._model.scorer import Scorer
-from margent._model.values import from_json, to_json
+from margent._model.temperatures import finite_beta, restore_betas, store_betas
 from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Floats, Ints
@@ -50,10 +49,13 @@ class ChainModel(NamedTuple):
     prediction_beta: float
 
     def predict(self, X: Any, allowed: Any = None) -> list[list[Label]]:
+        return self.predict_encoded(self.scorer.encoder.batches(X), allowed)
+
+    def predict_encoded(self, batches: Iterable[Batch], allowed: Any = None) -> list[list[Label]]:
         labels = np.fromiter(self.scorer.classes, object)
         results: list[list[Label]] = []
-        for lattice, _ in self.lattices(X, allowed):
-            results += _cut(labels[self.decode(lattice)].tolist(), lattice.offsets)
+        for lattice, _ in self.lattices(batches, allowed):
+            results += cut(labels[self.decode(lattice)].tolist(), lattice.offsets)
         return results
 
     def decode(self, lattice: Lattice) -> Ints:
@@ -67,26 +69,24 @@ class ChainModel(NamedTuple):
     def predict_proba(self, X: Any, allowed: Any = None) -> list[Floats]:
         beta = finite_beta(self.prediction_beta)
         results: list[Floats] = []
-        for lattice, _ in self.lattices(X, allowed):
-            results += _cut(self._by_label(lattice, beta), lattice.offsets)
+        for lattice, _ in self.lattices(self.scorer.encoder.batches(X), allowed):
+            results += cut(self._by_label(lattice, beta), lattice.offsets)
         return results
 
     def log_probability(self, X: Any, y: Any, allowed: Any = None) -> Floats:
         beta = finite_beta(self.prediction_beta)
-        differences = [
-            clamped.marginals(beta)[1] - free.marginals(beta)[1]
-            for free, clamped in self.lattices(X, allowed, pack_labels(y))
-        ]
-        return np.minimum(beta * np.concatenate([np.empty(0), *differences]), 0.0)
+        pairs = self.lattices(self.scorer.encoder.batches(X), allowed, pack_labels(y))
+        return log_shares(pairs, beta)
 
-    def lattices(self, X: Any, allowed: Any, y: Any = None) -> Iterator[tuple[Lattice, Lattice]]:
-        """Yield chunks of X restricted to ``allowed``, and to the packed labels ``y`` as well."""
+    def lattices(
+        self, batches: Iterable[Batch], allowed: Any, y: PackedLabels | None = None
+    ) -> Iterator[tuple[Lattice, Lattice]]:
+        """Yield each batch restricted to ``allowed``, and to the labels ``y`` as well."""
         scorer = self.scorer
-        batches: Any = scorer.encoder.batches(X)
         limits = gold = None
         if allowed is not None or y is not None:
             batches = list(batches)
-            offsets = offsets_of([n for batch in batches for n in np.diff(batch.offsets)])
+            offsets = Batch.joined_offsets(batches)
             if allowed is not None:
                 packed = pack_labels(allowed, "allowed", offsets)
                 limits = packed.targets(scorer.classes, "allowed")
@@ -104,16 +104,11 @@ class ChainModel(NamedTuple):
             sample, node = sample + batch.n_examples, node + len(free.nodes)
 
     def store(self) -> Contents:
-        betas = {"beta": to_json(self.beta), "prediction_beta": to_json(self.prediction_beta)}
-        return merged(self.scorer.store(), betas)
+        return merged(self.scorer.store(), store_betas(self))
 
     @classmethod
     def restore(cls, contents: Contents) -> "ChainModel":
-        beta, prediction_beta = (
-            check_number(name, from_json(contents.header[name]), zero=False, infinite=True)
-            for name in ("beta", "prediction_beta")
-        )
-        return cls(Scorer.restore(contents, transitions=True), beta, prediction_beta)
+        return cls(Scorer.restore(contents, transitions=True), *restore_betas(contents))
 
     def _restrict(self, lattice: Lattice, targets: Targets | None, first_node: int) -> Lattice:
         if targets is None:
@@ -128,14 +123,7 @@ class ChainModel(NamedTuple):
         return np.asarray(np.minimum(lattice.marginals(beta)[0].reshape(shape).sum(axis=2), 1.0))
 
 
-def finite_beta(beta: float) -> float:
-    if beta == math.inf:
-        raise ValueError(
-            "a model trained at beta=inf has no probabilities until calibrate(X, y) has been "
-            "run on held-out data"
-        )
-    return beta
-
-
-def _cut(items: Any, offsets: Ints) -> list[Any]:
-    return [items[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
+def log_shares(pairs: Iterable[tuple[Lattice, Lattice]], beta: float) -> Floats:
+    """For each sample, the log-probability of the second lattice's paths within the first's."""
+    differences = [part.marginals(beta)[1] - whole.marginals(beta)[1] for whole, part in pairs]
+    return np.minimum(beta * np.concatenate([np.empty(0), *differences]), 0.0)

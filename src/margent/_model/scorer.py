@@ -86,21 +86,13 @@ class Scorer:
         index, block = {label: k for k, label in enumerate(self.classes)}, self.states_per_label
         labels = np.array([index.get(label, -1) for label in classes])
         states = np.maximum((labels[:, None] * block + np.arange(block)).ravel(), -1)
-        # Index -1 finds the zero or the empty row that is added at the end.
-        dense, sparse, intercepts, transitions = self.weights
+        # Index -1 finds the row of zeros, or the empty row, that is added at the end.
+        dense, sparse = self.weights[:2]
         sparse = sparse._replace(indptr=np.append(sparse.indptr, sparse.indptr[-1]))
-        sparse = sparse.take(np.where(sparse_rows < 0, sparse.n_rows - 1, sparse_rows))
-        renumbered = np.full(self.n_states + 1, -1, np.int32)
-        renumbered[states] = np.arange(len(states))
-        sparse = sparse._replace(indices=renumbered[sparse.indices])
-        return Weights(
-            np.pad(dense, (0, 1))[np.ix_(dense_rows, states)],
-            sparse.select(sparse.indices >= 0),
-            np.pad(intercepts, [(0, 0), (0, 1)])[:, states],
-            np.pad(transitions, (0, 1))[np.ix_(states, states)]
-            if len(transitions)
-            else transitions,
-        )
+        return self.weights._replace(
+            dense=np.pad(dense, [(0, 1), (0, 0)])[dense_rows],
+            sparse=sparse.take(np.where(sparse_rows < 0, sparse.n_rows - 1, sparse_rows)),
+        ).for_states(states)
 
     def store(self) -> Contents:
         dense, sparse, intercepts, transitions = self.weights

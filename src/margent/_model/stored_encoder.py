@@ -41,10 +41,7 @@ def restore_encoder(contents: Contents) -> Encoder:
     for number, entry in enumerate(header["sources"]):
         encoder.sources.append(_source(entry, encoder.n_columns))
         if entry["matrix"] is not None:
-            width, sparse, names = entry["matrix"]
-            require(names is None or len(names) == width, "a matrix has too few column names")
-            names = None if names is None else tuple(map(str, names))
-            encoder.matrices[number] = Columns(_count(width), bool(sparse), names)
+            encoder.matrices[number] = restore_columns(entry["matrix"])
     require(encoder.sources, "it has no source of features")
     encoder.vectors = {str(key): _count(width) for key, width in header["vectors"]}
     data = contents.array("names", np.uint8, None)
@@ -52,6 +49,12 @@ def restore_encoder(contents: Contents) -> Encoder:
     encoder.vocabulary = Vocabulary(Strings(offsets, np.pad(data, (0, SLACK))))
     require(len(encoder.vocabulary) == len(offsets) - 1, "an attribute is named twice")
     return encoder
+
+
+def restore_columns(entry: list[Any]) -> Columns:
+    width, sparse, names = entry
+    require(names is None or len(names) == width, "a matrix has too few column names")
+    return Columns(_count(width), bool(sparse), None if names is None else tuple(map(str, names)))
 
 
 def attach_functions(encoder: Encoder, features: Any, path: Any) -> None:

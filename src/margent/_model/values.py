@@ -2,18 +2,19 @@
 
 import enum
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from margent._data.checks import describe, is_sequence
+from margent._data.checks import is_sequence
 from margent._features.template import Template
 from margent._model.container import require
 
 
 def to_json(value: Any) -> Any:
-    """What JSON lacks becomes ``{type: content}``. Functions and generators become null."""
+    """What JSON lacks becomes ``{type: content}``. Code and generators become null."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         name = "str" if value.dtype.kind == "U" else value.dtype.name
         return {"numpy": [name, to_json(str(value) if name == "str" else value.item())]}
@@ -23,6 +24,8 @@ def to_json(value: Any) -> Any:
         return {"float": repr(value)}
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, numbers.Real):
+        return to_json(float(value))
     if isinstance(value, Template):
         return {"template": value.text}
     if isinstance(value, Mapping):
@@ -31,11 +34,9 @@ def to_json(value: Any) -> Any:
         return {"tuple": [to_json(entry) for entry in value]}
     if isinstance(value, set | frozenset):
         return {"set": [to_json(entry) for entry in sorted(value, key=repr)]}
-    if is_sequence(value):
+    if is_sequence(value) and hasattr(value, "__len__"):
         return [to_json(entry) for entry in value]
-    if callable(value) or isinstance(value, np.random.Generator | np.random.RandomState):
-        return None
-    raise TypeError(f"a model file cannot hold {describe(value)}")
+    return None
 
 
 def from_json(value: Any) -> Any:

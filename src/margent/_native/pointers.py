@@ -66,3 +66,14 @@ def copy_bytes(_: Any, target: Any, index: Any, source: Any, count: Any) -> Any:
         cgutils.raw_memcpy(builder, address, args[2], args[3], 1)
 
     return types.void(target, index, source, types.intp), emit
+
+
+@intrinsic
+def call_address(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """``call_address(address, a, b, c, d)``: call a C function that returns a double."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [argument.type for argument in args[1:]])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.float64(address, a, b, c, d), emit

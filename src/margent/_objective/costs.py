@@ -1,5 +1,6 @@
 """The ``cost`` option, and the rows that costs and clamps add to a node's potentials."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,16 @@ def cost_matrix(cost: Any, classes: Sequence[Label]) -> Floats:
                 raise ValueError(f"cost[{pair!r}]: {label!r} is not one of the labels")
         hamming[index[pair[0]], index[pair[1]]] = value
     return hamming
+
+
+def scaled_cost(cost: Any, factor: float, classes: Sequence[Label]) -> Any:
+    """The option that gives ``factor`` times this cost."""
+    if factor in (0, 1):
+        return cost if factor else None
+    if not isinstance(cost, Mapping):
+        return factor * (1.0 if isinstance(cost, str) else float(cost))
+    values = (factor * cost_matrix(cost, classes)).ravel().tolist()
+    return dict(zip(itertools.product(classes, repeat=2), values, strict=True))
 
 
 def cost_rows(allowed: Bools, costs: Floats) -> Floats:

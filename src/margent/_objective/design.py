@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.labels import Targets
 from margent._data.sparse import SparseRows, stack
 from margent._data.weights import Weights
 from margent._native.jit import kernel
 from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ids, Ints
-from margent._objective.layout import Group, check_weight_count, lay_out
+from margent._objective.layout import Group, check_weight_count, lay_out, table_group
 
 
 class Support(NamedTuple):
@@ -26,39 +25,40 @@ class Support(NamedTuple):
 
 
 class Design:
-    """The linear map of a batch, with the way between flat weights and `Weights`."""
+    """The linear map of a batch, with the way between flat weights and `Weights`.
 
-    def __init__(self, batch: Batch, targets: Targets, support: Support) -> None:
-        observed = targets.observed()
+    Node t observes the states that row ``ids[t]`` of ``observed`` marks. The examples are chains,
+    unless ``biased`` is given: then they have no edges or ends, and only those nodes have a bias.
+    """
+
+    def __init__(
+        self, batch: Batch, ids: Ids, observed: Bools, support: Support, biased: Ints | None = None
+    ) -> None:
         self.n_states = n_states = observed.shape[1]
         width, offsets = padded(n_states), batch.offsets
-        lengths = np.diff(offsets)
+        lengths, self._side = np.diff(offsets), n_states if biased is None else 0
         check_weight_count((batch.dense.shape[1] + support.first_observed + width) * n_states)
+        self.features_per_node = batch.dense.shape[1] + len(batch.sparse.indices) / offsets[-1]
 
         examples = np.arange(batch.n_examples, dtype=np.int32)
         owners = np.repeat(examples, lengths)
         rows = (np.arange(offsets[-1]) - offsets[owners]) * width
         active = batch.sparse.transposed(batch.n_sparse)
-        states = _node_support(active, targets.ids, observed, support.first_observed)
-        everywhere = np.full((3, n_states), support.intercepts)
-        pairs = np.zeros((n_states, width), bool)
+        states = _node_support(active, ids, observed, support.first_observed)
+        constants = _constants(offsets, biased)
+        everywhere = np.outer(np.diff(constants.indptr) > 0, [support.intercepts] * n_states)
+        pairs = np.zeros((self._side, width), bool)
         if support.transitions:
-            seen = _seen_pairs(offsets, targets.ids, observed)
-            pairs[:, :n_states] = seen | (not support.transitions_observed)
+            seen = _seen_pairs(offsets, ids, observed) if support.transitions_observed else True
+            pairs[:, :n_states] = seen
         groups = [
             Group(active, states, width, owners, rows),
-            Group(_constants(offsets), SparseRows.from_mask(everywhere), width, owners, rows),
-            Group(
-                SparseRows(np.array([0, len(examples)]), examples, np.empty(0)),
-                SparseRows.from_mask(pairs.reshape(1, -1)),
-                pairs.size,
-                examples,
-                lengths * width,
-            ),
+            Group(constants, SparseRows.from_mask(everywhere), width, owners, rows),
+            table_group(pairs.ravel(), lengths * width),
         ]
         dense_support = np.ones((batch.dense.shape[1], n_states), bool)
         if support.dense_observed:
-            dense_support = (batch.dense != 0).T @ observed[targets.ids]
+            dense_support = (batch.dense != 0).T @ observed[ids]
         self.layout = lay_out(offsets, batch.dense, dense_support, groups)
         self._supports = [group.support for group in groups]
         self._dense_support = dense_support
@@ -81,12 +81,12 @@ class Design:
             support._replace(values=weights[slots])
             for support, slots in zip(self._supports, self.layout.slots, strict=True)
         )
-        table = _to_array(transitions, n_states * padded(n_states)).reshape(n_states, -1)
+        table = _to_array(transitions, self._side * padded(n_states)).reshape(-1, padded(n_states))
         return Weights(
             self.layout.dense_rows(weights)[:, :n_states].copy(),
             sparse.select(sparse.values != 0),
             _to_array(intercepts, n_states),
-            table[:, :n_states].copy(),
+            table[:, : self._side].copy(),
         )
 
 
@@ -96,9 +96,11 @@ def _to_array(rows: SparseRows, n_columns: int) -> Floats:
     return array
 
 
-def _constants(offsets: Ints) -> SparseRows:
+def _constants(offsets: Ints, biased: Ints | None) -> SparseRows:
     """Three features, active at every node, at first nodes and at last nodes."""
     nodes = [np.arange(offsets[-1]), offsets[:-1], offsets[1:] - 1]
+    if biased is not None:
+        nodes = [biased, biased[:0], biased[:0]]
     return stack(
         [SparseRows(np.array([0, len(n)]), n.astype(np.int32), np.empty(0)) for n in nodes]
     )

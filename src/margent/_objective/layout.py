@@ -26,12 +26,20 @@ class Group(NamedTuple):
     targets: Ints  # and where in that example's potentials it starts.
 
 
+def table_group(exists: Bools, places: Ints) -> Group:
+    """Weights that are themselves potentials, in a table at ``places[n]`` of each example n."""
+    examples = np.arange(len(places), dtype=np.int32)
+    active = SparseRows(np.array([0, len(places)]), examples, np.empty(0))
+    return Group(active, SparseRows.from_mask(exists[None]), len(exists), examples, places)
+
+
 class Layout(NamedTuple):
     """A linear map, and where it keeps each weight."""
 
     linear: LinearMap
     slots: list[Ints]  # For each group, the place of each entry of its support.
-    scales: Floats  # For each weight, the mean square of its feature's non-zero values.
+    scales: Floats  # For each weight, the mean square of its feature's non-zero values,
+    frequencies: Floats  # and how many there are.
 
     @property
     def n_weights(self) -> int:
@@ -79,7 +87,9 @@ def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence
     scales = aligned_zeros(n_weights)
     scales[:] = 1.0
     exists[: dense.shape[1] * width].reshape(-1, width)[:, : dense_support.shape[1]] = dense_support
-    squares = np.einsum("ij,ij->j", dense, dense) / np.maximum(np.count_nonzero(dense, axis=0), 1)
+    frequencies, non_zero = np.zeros(n_weights), np.count_nonzero(dense, axis=0)
+    frequencies[: dense.shape[1] * width] = np.repeat(non_zero, width)
+    squares = np.einsum("ij,ij->j", dense, dense) / np.maximum(non_zero, 1)
     scales[: dense.shape[1] * width] = np.repeat(squares, width)
     slots = []
     for group, count, first in zip(groups, counts, firsts, strict=True):
@@ -88,6 +98,7 @@ def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence
         is_row = (count * LANES > group.size)[feature]
         slots.append(first[feature] + np.where(is_row, support.indices, rank))
         exists[slots[-1]], cells[slots[-1]] = True, support.indices
+        frequencies[slots[-1]] = np.diff(group.active.indptr)[feature]
         if len(group.active.values):
             scales[slots[-1]] = _mean_squares(group.active)[feature]
 
@@ -105,7 +116,7 @@ def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence
             values = np.empty(bounds[-1] if any(len(g.active.values) for g in groups) else 0)
     masks = np.packbits(exists, bitorder="little")
     linear = LinearMap(offsets, width, dense, bounds, entries, values, masks, cells)
-    return Layout(linear, slots, scales)
+    return Layout(linear, slots, scales, frequencies)
 
 
 def _mean_squares(active: SparseRows) -> Floats:

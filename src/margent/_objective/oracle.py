@@ -26,6 +26,7 @@ class Workspace(NamedTuple):
     potentials: Floats
     shifted: Floats  # The potentials plus costs or clamps; free again once `respond` returns.
     marginals: Floats
+    clamped: Floats
     work: Floats
     spare: Floats
 
@@ -55,6 +56,29 @@ def push(
 
 
 @routine
+def _infer_with(
+    structure: Structure,
+    examples: Examples,
+    n: int,
+    rows: Floats,
+    beta: float,
+    marginals: Pointer,
+    space: Workspace,
+) -> float:
+    """Return A(potentials + rows), for the potentials in ``space``."""
+    potentials, shifted = at(space.potentials, 0), at(space.shifted, 0)
+    first, width = examples.linear.offsets[n], examples.linear.width
+    length = examples.linear.offsets[n + 1] - first
+    for t in range(length):
+        row = at(rows, examples.targets[first + t] * width)
+        for j in range(0, width, LANES):
+            store(shifted, t * width + j, load(potentials, t * width + j) + load(row, j))
+    tables = length * width
+    scale(at(shifted, tables), at(potentials, tables), size_of(examples, n) - tables, 1.0)
+    return infer(structure, n, shifted, beta, marginals, at(space.work, 0))
+
+
+@inlined
 def respond(
     structure: Structure,
     examples: Examples,
@@ -66,17 +90,18 @@ def respond(
     space: Workspace,
 ) -> float:
     """Return A(potentials + rows), leaving the potentials and the marginals in ``space``."""
-    potentials, shifted = at(space.potentials, 0), at(space.shifted, 0)
-    set_potentials(examples, n, weights, threshold, potentials, space)
-    first, width = examples.linear.offsets[n], examples.linear.width
-    length = examples.linear.offsets[n + 1] - first
-    for t in range(length):
-        row = at(rows, examples.targets[first + t] * width)
-        for j in range(0, width, LANES):
-            store(shifted, t * width + j, load(potentials, t * width + j) + load(row, j))
-    tables = length * width
-    scale(at(shifted, tables), at(potentials, tables), size_of(examples, n) - tables, 1.0)
-    return infer(structure, n, shifted, beta, at(space.marginals, 0), at(space.work, 0))
+    set_potentials(examples, n, weights, threshold, at(space.potentials, 0), space)
+    return _infer_with(structure, examples, n, rows, beta, at(space.marginals, 0), space)
+
+
+@kernel
+def node_totals(examples: Examples, row: Floats, stored: Floats, out: Floats) -> None:
+    """For each example, the sum over its nodes of ``row`` . their stored marginals."""
+    offsets, width = examples.linear.offsets, examples.linear.width
+    for n in range(len(out)):
+        out[n] = 0.0
+        for t in range(offsets[n + 1] - offsets[n]):
+            out[n] += dot(at(row, 0), at(stored, examples.starts[n] + t * width), width)
 
 
 @kernel
@@ -86,6 +111,7 @@ def sweep(
     start: int,
     stop: int,
     rows: Floats,
+    less: Floats,
     beta: float,
     weights: Floats,
     space: Workspace,
@@ -98,10 +124,14 @@ def sweep(
 
     ``gradient`` gains the weighted J' marginals. ``stored`` gains the marginals, and ``extras``
     gets the part of the value that is not expected score: expected cost plus entropy / beta.
+    Unless ``less`` is empty, the value and marginals with those rows are subtracted first.
     """
-    marginals = at(space.marginals, 0)
+    marginals, clamped = at(space.marginals, 0), at(space.clamped, 0)
     for n in range(start, stop):
         values[n] = respond(structure, examples, n, rows, beta, at(weights, 0), 0.0, space)
+        if len(less):
+            values[n] -= _infer_with(structure, examples, n, less, beta, clamped, space)
+            add_scaled(marginals, clamped, size_of(examples, n), -1.0)
         if len(gradient):
             push(examples, n, marginals, examples.sample_weight[n], at(gradient, 0), space)
         if len(stored):

@@ -19,10 +19,11 @@ from margent._native.types import Floats
 from margent._native.vectors import inner
 from margent._objective.costs import clamp_rows, cost_rows
 from margent._objective.layout import Layout
-from margent._objective.oracle import Examples, Workspace, sweep
+from margent._objective.oracle import Examples, Workspace, node_totals, sweep
+from margent._objective.prior import Prior, ShiftSearch
 from margent._structures.base import Structure
 
-_NOTHING = np.empty(0)
+_NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 0))
 
 
 class Tangent(NamedTuple):
@@ -31,6 +32,7 @@ class Tangent(NamedTuple):
     weights: Floats
     counts: Floats
     entropies: Floats  # Each example's, over beta.
+    offset: float = 0.0  # What is left of a prior's term, since its search is not exact.
 
 
 class Problem:
@@ -45,13 +47,16 @@ class Problem:
         sample_weight: Floats,
         beta: float,
         n_threads: int = 1,
+        prior: Prior | None = None,
     ) -> None:
         self.structure, self.beta, self.n_threads = structure, beta, n_threads
-        self.scales, self.n_weights = layout.scales, layout.n_weights
+        self.layout, self.n_weights = layout, layout.n_weights
         self.sample_weight, self.n_examples = sample_weight, len(sample_weight)
         self.convex = targets.complete
         self.costs = cost_rows(targets.allowed, costs)
         self.clamps = clamp_rows(targets.allowed)
+        self.total_weight = float((sample_weight * np.diff(structure.offsets)).sum())
+        self._prior, self._search = prior, ShiftSearch(0.1 * min(beta, 1.0))
 
         linear, sizes = layout.linear, structure.sizes()
         self.examples = Examples(linear, targets.ids, sample_weight, offsets_of(sizes))
@@ -62,7 +67,7 @@ class Problem:
         )
         self.effort = structure.effort() + mapping
         self._spans = split(self.effort, n_threads)
-        buffers = [int(sizes.max())] * 3 + [structure.work_size(), per_node]
+        buffers = [int(sizes.max())] * 4 + [structure.work_size(), per_node]
         require_memory(
             8 * n_threads * sum(buffers),
             "inference on the largest sample",
@@ -77,13 +82,14 @@ class Problem:
         gradient: Floats = _NOTHING,
         stored: Floats = _NOTHING,
         extras: Floats = _NOTHING,
+        less: Floats = _NO_ROWS,
     ) -> Floats:
         """Run `oracle.sweep` over every example, and return their values."""
         values = np.empty(self.n_examples)
         parts = [gradient] + [aligned_zeros(len(gradient)) for _ in self.spaces[1:]]
 
         def work(thread: int, start: int, stop: int) -> None:
-            inputs = (self.structure, self.examples, start, stop, rows, self.beta, weights)
+            inputs = (self.structure, self.examples, start, stop, rows, less, self.beta, weights)
             sweep(*inputs, self.spaces[thread], values, parts[thread], stored, extras)
 
         run_spans(work, self._spans, self.n_threads)
@@ -92,10 +98,27 @@ class Problem:
         return values
 
     def tangent(self, weights: Floats, stored: Floats = _NOTHING) -> Tangent:
-        """Linearise the clamped term, adding its marginals to ``stored`` if that is given."""
+        """Linearise the clamped term, writing its marginals to ``stored``, which holds zeros."""
+        if self._prior is not None:
+            return self._tangent_with(self._prior, weights, stored)
         counts, entropies = aligned_zeros(self.n_weights), np.empty(self.n_examples)
         self.sweep(self.clamps, weights, counts, stored, entropies)
         return Tangent(weights, counts, entropies)
+
+    def _tangent_with(self, prior: Prior, weights: Floats, stored: Floats) -> Tangent:
+        marginals = stored if len(stored) else aligned_zeros(int(self.examples.starts[-1]))
+        counts, (extras, totals) = aligned_zeros(self.n_weights), np.empty((2, self.n_examples))
+        label = np.zeros(self.clamps.shape[1])
+        label[: len(prior.states)] = prior.states
+
+        def excess(shift: float) -> float:
+            counts[:] = marginals[:] = 0.0
+            self.sweep(self.clamps + shift * label, weights, counts, marginals, extras)
+            node_totals(self.examples, label, marginals, totals)
+            return float((self.sample_weight * totals).sum()) / self.total_weight - prior.share
+
+        shift, error = self._search.run(excess, 1e-5 * min(prior.share, 1 - prior.share))
+        return Tangent(weights, counts, extras - shift * totals, shift * error * self.total_weight)
 
     @functools.cached_property
     def _gold(self) -> Tangent:
@@ -106,9 +129,14 @@ class Problem:
         if len(gradient):
             np.negative(tangent.counts, out=gradient)
         values = self.sweep(self.costs, weights, gradient) - tangent.entropies
-        return float((self.sample_weight * values).sum()) - inner(tangent.counts, weights)
+        clamped = inner(tangent.counts, weights) + tangent.offset
+        return float((self.sample_weight * values).sum()) - clamped
 
     def loss(self, weights: Floats, gradient: Floats = _NOTHING) -> float:
         """The loss. Overwrites ``gradient``."""
+        if not self.convex and self._prior is None:
+            gradient[:] = 0.0
+            values = self.sweep(self.costs, weights, gradient, less=self.clamps)
+            return float((self.sample_weight * values).sum())
         tangent = self._gold if self.convex else self.tangent(weights)
         return self.upper_bound(weights, tangent, gradient)

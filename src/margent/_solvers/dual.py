@@ -20,7 +20,7 @@ from margent._native.vectors import add_scaled
 from margent._objective.penalty import Penalty, soft_threshold
 from margent._objective.problem import Problem
 from margent._solvers.dual_mixing import DualPoint, mixing_steps
-from margent._solvers.dual_pairwise import atom_bytes, no_atoms, pairwise_steps
+from margent._solvers.dual_pairwise import atom_bytes, mixed_marginals, no_atoms, pairwise_steps
 from margent._solvers.monitor import Monitor, check_finite
 
 # The share of visits that go where the gap is. The rest are even, so no gap stays stale.
@@ -49,9 +49,9 @@ class DualSolver:
         self._problem, self._penalty, self._rng = problem, penalty, rng
         marginals = aligned_zeros(int(problem.examples.starts[-1]))
         origin = aligned_zeros(problem.n_weights)
-        self._tangent = problem.tangent(origin if start is None else start, marginals)
+        self.tangent = problem.tangent(origin if start is None else start, marginals)
         self._point = DualPoint(
-            marginals, self._tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
+            marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
         )
         if start is not None:
             self._move_towards(start)
@@ -72,7 +72,7 @@ class DualSolver:
             measured = estimate <= monitor.tol or overdue
             if measured:
                 weights = self.weights()
-                objective = self._problem.upper_bound(weights, self._tangent)
+                objective = self._problem.upper_bound(weights, self.tangent)
                 objective += self._penalty.value(weights)
                 monitor.offer(weights, objective)
                 ratio, unmeasured = 0.8 * (objective - bound) / max(stale, 1e-300), 0
@@ -94,17 +94,29 @@ class DualSolver:
         check_finite(stale)
         return stale
 
+    def freeze(self, weights: Floats) -> None:
+        """Take the tangent at other weights, keeping the distributions."""
+        old, self.tangent = self.tangent, self._problem.tangent(weights)
+        add_scaled(self._point.weights, self.tangent.counts - old.counts, 1 / self._penalty.l2)
+        self._point.gaps[:] = 0.0
+
+    def marginals(self) -> Floats:
+        """Those of the examples' distributions, end to end."""
+        if self._problem.beta < math.inf:
+            return self._point.marginals
+        return mixed_marginals(self._atoms, self._point.marginals, self._problem.examples.starts)
+
     def weights(self) -> Floats:
         return soft_threshold(self._point.weights, self._penalty.l1 / self._penalty.l2)
 
     def lower_bound(self) -> float:
-        extras = self._point.extras - self._tangent.entropies
+        extras = self._point.extras - self.tangent.entropies
         quadratic = self._penalty.conjugate(self._penalty.l2 * self._point.weights)
-        return float((self._problem.sample_weight * extras).sum()) - quadratic
+        return float((self._problem.sample_weight * extras).sum()) - self.tangent.offset - quadratic
 
     def _move_towards(self, start: Floats) -> None:
         """Mix in as much of the best response to ``start`` as raises the dual most."""
-        problem, point, tangent = self._problem, self._point, self._tangent
+        problem, point, tangent = self._problem, self._point, self.tangent
         direction, extras = aligned_zeros(problem.n_weights), np.empty(problem.n_examples)
         problem.sweep(problem.costs, start, direction, extras=extras)
         np.subtract(tangent.counts, direction, out=direction)

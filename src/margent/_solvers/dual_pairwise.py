@@ -63,6 +63,18 @@ def no_atoms(best_sizes: Ints, n_atoms: int, n_weights: int) -> Atoms:
     )
 
 
+def mixed_marginals(atoms: Atoms, dense: Floats, starts: Ints) -> Floats:
+    """The marginals of each example's whole distribution, end to end."""
+    n_atoms, counts = len(atoms.scores), atoms.counts.ravel()
+    # An example that has not been visited is all atom 0.
+    out = dense * (1 - atoms.shares[:, 1:].sum(axis=1)).repeat(np.diff(starts))
+    firsts = atoms.starts[:-1, None] * n_atoms + np.outer(np.diff(atoms.starts), range(n_atoms))
+    entries = np.arange(counts.sum()) + (firsts.ravel() - offsets_of(counts)[:-1]).repeat(counts)
+    places = atoms.indices[entries] + starts[:-1].repeat(atoms.counts.sum(axis=1))
+    np.add.at(out, places, atoms.values[entries] * atoms.shares.ravel().repeat(counts))
+    return np.asarray(out)
+
+
 @inlined
 def _first_entry(atoms: Atoms, n: int, atom: int) -> int:
     first: int = atoms.starts[n] * len(atoms.scores)

@@ -43,10 +43,7 @@ def lbfgs_steps(
     problem: Problem, penalty: Penalty, start: Floats, monitor: Monitor
 ) -> Iterator[None]:
     """Make one iteration for each item taken. Ends early if no step lowers the objective."""
-    check_finite(float(problem.scales.max()))
-    # Columns of very different scales then need no more iterations than equal ones.
-    floor = penalty.l2 / (problem.beta * float(problem.sample_weight.sum()))
-    metric = 1.0 / np.where(problem.scales + floor > 1e-300, problem.scales + floor, 1.0)
+    metric = _metric(problem, penalty)
     pairs: collections.deque[_Pair] = collections.deque(maxlen=_MEMORY)
     point = _evaluate(problem, penalty, start)
     monitor.offer(point.weights, point.objective)
@@ -78,6 +75,15 @@ def lbfgs_steps(
         yield
         if stuck:
             return
+
+
+def _metric(problem: Problem, penalty: Penalty) -> Floats:
+    """A guess at the inverse Hessian's diagonal, so that the scales of columns matter little."""
+    check_finite(float(problem.layout.scales.max()))
+    floor = penalty.l2 / (problem.beta * float(problem.sample_weight.sum()))
+    # Frequent features overlap, so allowing for their frequency in full is slower on text.
+    diagonal = (problem.layout.scales + floor) * np.sqrt(1 + problem.layout.frequencies / 20)
+    return 1.0 / np.where(diagonal > 1e-300, diagonal, 1.0)
 
 
 def _evaluate(problem: Problem, penalty: Penalty, weights: Floats) -> _Point:

@@ -11,6 +11,7 @@ from margent._native.memory import aligned_zeros, fits, require_memory
 from margent._native.types import Floats
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
+from margent._solvers.concave_convex import concave_convex
 from margent._solvers.dual import DualSolver, dual_bytes
 from margent._solvers.lbfgs import lbfgs_steps
 from margent._solvers.monitor import Monitor, Record
@@ -37,22 +38,26 @@ def minimise(
     """Minimise the loss plus the penalty, from ``start`` if it is given."""
     # A small problem may have many more iterations, since they cost nothing.
     generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
-    resolution = 1e-14 * float((problem.sample_weight * np.diff(problem.structure.offsets)).sum())
+    resolution = 1e-14 * problem.total_weight
     monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
     solver = _choose(problem, penalty, settings.solver)
     # Overflow in a trial step is routine, and any that matters is raised by the monitor.
     with np.errstate(over="ignore", invalid="ignore"):
+        origin = aligned_zeros(problem.n_weights) if start is None else start
         if solver == "lbfgs":
-            origin = aligned_zeros(problem.n_weights) if start is None else start
             _run(lbfgs_steps(problem, penalty, origin, monitor))
             return monitor
+        dual = DualSolver(problem, penalty, settings.rng, start)
+        monitor.marginals = dual.marginals
+        if not problem.convex:
+            concave_convex(problem, penalty, dual, origin, monitor)
+            return monitor
         if start is not None:
-            monitor.offer(start, problem.loss(start) + penalty.value(start))
-        passes = DualSolver(problem, penalty, settings.rng, start).passes(monitor)
+            monitor.offer(start, problem.upper_bound(start, dual.tangent) + penalty.value(start))
         if solver == "dual":
-            _run(passes)
+            _run(dual.passes(monitor))
         else:
-            _take_turns(problem, penalty, passes, monitor)
+            _take_turns(problem, penalty, dual.passes(monitor), monitor)
     return monitor
 
 

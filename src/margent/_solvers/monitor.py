@@ -25,6 +25,7 @@ class Monitor:
         """``resolution`` is the smallest gap that is more than rounding."""
         self.tol, self.max_iter = tol, max_iter
         self.weights: Floats = np.empty(0)
+        self.marginals: Callable[[], Floats] | None = None  # The dual solver's, if it ran.
         self.objective = math.inf
         self.lower_bound: float | None = None
         self.history: list[Record] = []
@@ -55,6 +56,12 @@ class Monitor:
     @property
     def done(self) -> bool:
         return self.converged or self.remaining <= 0
+
+    def inner(self, tol: float) -> "Monitor":
+        """A monitor for a subproblem whose objective is this one's at the present weights."""
+        inner = Monitor(tol, self.remaining, self._resolution)
+        inner.offer(self.weights, self.objective)
+        return inner
 
     def offer(self, weights: Floats, objective: float) -> None:
         """Keep the weights, without copying them, if they are the best so far."""

@@ -17,8 +17,9 @@ from typing import Any, Protocol
 
 from numba.extending import overload
 
-from margent._native.jit import OPTIONS, F
-from margent._native.types import Floats, Ints, Pointer
+from margent._native.jit import OPTIONS, F, inlined
+from margent._native.simd import exp, splat, where_above
+from margent._native.types import Floats, Ints, Pointer, Vector
 
 _IMPLEMENTATIONS: dict[type, Callable[..., float]] = {}
 
@@ -72,3 +73,10 @@ def implements(kind: type) -> Callable[[F], F]:
         return function
 
     return register
+
+
+@inlined
+def weigh(scores: Vector, top: Vector, beta: float) -> Vector:
+    """exp(beta (scores - top)), and 0 where that is tiny or both are -inf."""
+    power = splat(beta) * (scores - top)
+    return where_above(power, splat(-700.0), exp(power))

@@ -12,15 +12,9 @@ import math
 from margent._native.jit import inlined, routine
 from margent._native.pointers import at
 from margent._native.rows import TILE, add_scaled, fill, largest, scale
-from margent._native.simd import LANES, exp, lane_sum, load, maximum, splat, store, where_above
-from margent._native.types import Pointer, Vector
-
-
-@inlined
-def _weigh(scores: Vector, top: Vector, beta: float) -> Vector:
-    """exp(beta (scores - top)), and 0 where that is tiny or both are -inf."""
-    power = splat(beta) * (scores - top)
-    return where_above(power, splat(-700.0), exp(power))
+from margent._native.simd import LANES, lane_sum, load, maximum, splat, store
+from margent._native.types import Pointer
+from margent._structures.base import weigh
 
 
 @inlined
@@ -60,7 +54,7 @@ def forward_scores(
                 for i in range(n_states):
                     for j in range(0, width, LANES):
                         scores = splat(before[i]) + load(table, i * width + j)
-                        store(sums, j, load(sums, j) + _weigh(scores, load(row, j), beta))
+                        store(sums, j, load(sums, j) + weigh(scores, load(row, j), beta))
                 for j in range(n_states):
                     row[j] += math.log(sums[j]) / beta
         add_scaled(row, at(nodes, t * width), width, 1.0)
@@ -136,7 +130,7 @@ def log_marginals(
     last = at(node_marginals, (length - 1) * width)
     total = 0.0
     for j in range(0, width, LANES):
-        store(last, j, _weigh(load(forward, (length - 1) * width + j), splat(0.0), beta))
+        store(last, j, weigh(load(forward, (length - 1) * width + j), splat(0.0), beta))
         total += lane_sum(load(last, j))
     scale(last, last, width, 1.0 / total)
 
@@ -147,7 +141,7 @@ def log_marginals(
         fill(out, width, 0.0)
         for i in range(n_states):
             for j in range(0, width, LANES):
-                share = _weigh(splat(row[i]) + load(table, i * width + j), load(tops, j), beta)
+                share = weigh(splat(row[i]) + load(table, i * width + j), load(tops, j), beta)
                 store(shares, i * width + j, share)
                 store(out, j, load(out, j) + share)
         for j in range(width):

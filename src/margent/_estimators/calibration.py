@@ -1,0 +1,32 @@
+"""Choosing the temperature of a model's probabilities."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import scipy.optimize
+
+# The range of log(beta) on each side of the scores' own scale.
+_REACH = 12.0
+
+
+def best_beta(surprise: Callable[[float], float], spread: float) -> float:
+    """Minimise the held-out negative log-likelihood. ``spread`` is a typical range of scores."""
+    centre = -math.log(spread) if spread > 0 else 0.0
+    grid = centre + np.linspace(-_REACH, _REACH, 13)
+    values = np.array([surprise(math.exp(x)) for x in grid])
+    if values.min() < 1e-6:
+        warnings.warn(
+            "the model makes no mistake on this data, so its probabilities will be too sure. "
+            "Calibrate on more data, none of which was used in training.",
+            UserWarning,
+            stacklevel=3,
+        )
+        return math.exp(grid[np.argmax(values < 1e-2)])
+    # With partial labels there may be several minima, so the grid comes first.
+    best = grid[values.argmin()]
+    found = scipy.optimize.minimize_scalar(
+        lambda x: surprise(math.exp(x)), bounds=(best - 2, best + 2), method="bounded"
+    )
+    return math.exp(found.x)

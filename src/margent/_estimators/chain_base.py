@@ -1,0 +1,157 @@
+"""What a fitted sequence tagger can do, however it was trained."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from margent._data.checks import check_sample_weight
+from margent._data.labels import Label, pack_labels
+from margent._estimators.base import Linear, read_only
+from margent._estimators.calibration import best_beta
+from margent._model.chain import ChainModel, log_shares
+from margent._model.stored_encoder import attach_functions
+from margent._native.types import Floats
+from margent.metrics import token_accuracy
+
+
+class ChainBase(Linear):
+    """A subclass gives ``fit``."""
+
+    _model_type = ChainModel
+    _code_options = ("features",)
+
+    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Label]]:
+        """Find the best labelling of each sequence.
+
+        With hidden states and a finite ``beta``, each item gets its likeliest label.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            For each item a label, a set of labels, or None for any.
+
+        Returns
+        -------
+        list of n_samples label lists
+        """
+        return self._chain().predict(X, allowed)
+
+    def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
+        """Give each item's label probabilities, with ``p(y)`` proportional to ``exp(beta s(y))``.
+
+        Here ``beta`` is ``prediction_beta_``.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            As in `predict`. The probabilities are conditional on it.
+
+        Returns
+        -------
+        list of n_samples arrays of shape (length, n_classes)
+            The columns follow ``classes_``.
+        """
+        return self._chain().predict_proba(X, allowed)
+
+    def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
+        """Give the natural logarithm of each whole labelling's probability.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : iterable of n_samples label lists
+            A set or None sums over those labels. A label outside ``classes_`` gives ``-inf``.
+        allowed : iterable of n_samples lists, optional
+            As in `predict`. The probabilities are conditional on it.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._chain().log_probability(X, y, allowed)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, allowed: Any = None) -> float:
+        """Give the share of items that `predict` labels rightly.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : iterable of n_samples label lists
+        sample_weight : array-like of shape (n_samples,), optional
+        allowed : iterable of n_samples lists, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+            `margent.metrics.token_accuracy` of the prediction.
+        """
+        return token_accuracy(y, self.predict(X, allowed=allowed), sample_weight=sample_weight)
+
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Set ``prediction_beta_`` to make held-out labels likeliest. Predictions do not change.
+
+        Training with a cost makes probabilities too sure, and at ``beta=inf`` there are none
+        until this has run.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences that were not used in training
+        y : iterable of n_samples label lists
+            A label outside ``classes_`` counts as unknown.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        model, labels = self._chain(), pack_labels(y)
+        targets = labels.targets(model.scorer.classes, strict=False)
+        counts = targets.allowed.sum(axis=1)[targets.ids]
+        labels = labels._replace(
+            entries=[e if count else None for e, count in zip(labels.entries, counts, strict=True)]
+        )
+        pairs = list(model.lattices(model.scorer.encoder.batches(X), None, labels))
+        weights = check_sample_weight(sample_weight, len(labels.offsets) - 1)
+        telling = (counts > 0) & (counts < len(model.scorer.classes))
+        if not weights.repeat(np.diff(labels.offsets))[telling].any():
+            raise ValueError("there is nothing to calibrate on: no item has one of the labels")
+        rows = np.concatenate([np.ptp(p.nodes[:, : len(p.table)], axis=1) for p, _ in pairs])
+        beta = best_beta(
+            lambda beta: -float(weights @ log_shares(pairs, beta)) / weights.mean(),
+            float(rows.mean() + np.ptp(self.transitions_)),
+        )
+        self._model = model._replace(prediction_beta=beta)
+        return self
+
+    @property
+    def feature_names_(self) -> Any:
+        return read_only(self._chain().scorer.feature_names)
+
+    @property
+    def intercept_(self) -> Any:
+        return read_only(self._chain().scorer.weights.intercepts)
+
+    @property
+    def transitions_(self) -> Any:
+        return read_only(self._chain().scorer.weights.transitions)
+
+    def _chain(self) -> ChainModel:
+        model: ChainModel = self._fitted()
+        return model
+
+    def _attach(self, path: Any, *, features: Any = None) -> None:
+        encoder = self._chain().scorer.encoder
+        attach_functions(encoder, features, path)
+        if features is not None:
+            options = [source.option for source in encoder.sources]
+            listed = isinstance(vars(self)["features"], list | tuple)
+            self.features = options if listed else options[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.two_d_array = False
+        return tags

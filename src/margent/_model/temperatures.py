@@ -1,0 +1,35 @@
+"""A model's two inverse temperatures: the one it was trained at, and that of its probabilities."""
+
+import math
+from typing import Any
+
+from margent._data.checks import check_number
+from margent._model.container import Contents
+from margent._model.values import from_json, to_json
+
+_NAMES = ("beta", "prediction_beta")
+
+
+class NoProbabilitiesError(ValueError, AttributeError):
+    """Also an `AttributeError`, since scikit-learn asks ``hasattr(model, "predict_proba")``."""
+
+
+def finite_beta(beta: Any) -> Any:
+    if beta == math.inf:
+        raise NoProbabilitiesError(
+            "a model trained at beta=inf has no probabilities until calibrate(X, y) has been "
+            "run on held-out data"
+        )
+    return beta
+
+
+def store_betas(model: Any) -> dict[str, Any]:
+    return {name: to_json(getattr(model, name)) for name in _NAMES}
+
+
+def restore_betas(contents: Contents) -> tuple[float, float]:
+    beta, prediction_beta = (
+        check_number(name, from_json(contents.header[name]), zero=False, infinite=True)
+        for name in _NAMES
+    )
+    return beta, prediction_beta
