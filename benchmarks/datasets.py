@@ -57,3 +57,10 @@ def ocr():
 def subset(chosen, *lists):
     """The entries of each list that a boolean mask marks."""
     return tuple([items[n] for n in np.flatnonzero(chosen)] for items in lists)
+
+
+def bags(name):
+    """A multiple-instance set: each bag's instances, and its label."""
+    table = np.loadtxt(DATA / f"mil/{name}.csv.gz", delimiter=",", skiprows=1)
+    groups = [table[table[:, 0] == bag] for bag in np.unique(table[:, 0])]
+    return [group[:, 2:] for group in groups], np.array([int(group[0, 1]) for group in groups])

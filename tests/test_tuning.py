@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold, cross_val_score
 
 from margent import BagClassifier, ChainTagger, ChainTaggerCV, MulticlassClassifier
+from margent._estimators.chain_data import ChainData
+from margent._estimators.options import check_options
+from margent._solvers.minimise import minimise
 
 SVM = {"beta": np.inf, "cost": "hamming"}
 
@@ -35,6 +38,22 @@ def test_scores_are_those_of_separate_fits(cost, rng):
         assert score == pytest.approx(cross_val_score(alone, X, y, cv=KFold(3)).mean())
     assert tuned.best_score_ == max(results["mean_test_score"])
     assert_allclose(tuned.coef_, ChainTagger(tol=1e-10, **tuned.best_params_).fit(X, y).coef_)
+
+
+@pytest.mark.parametrize(("beta", "l2"), [(4, 2), (np.inf, 2), (1, 0.5)])
+@pytest.mark.parametrize("first", [1, np.inf])
+def test_a_start_from_another_setting_keeps_the_certificate_true(first, beta, l2, rng):
+    X, y = brute.random_chains(rng, 40)
+    options = [
+        check_options(ChainTagger(beta=b, cost=1, l2=c, l1=0.1, tol=1e-8).get_params())
+        for b, c in [(first, 3), (beta, l2)]
+    ]
+    training, result = ChainData(ChainTagger().get_params(), X, y, None).training_set(), None
+    for each in options:
+        result = minimise(training.problem(each), each.penalty, each.settings, result)
+    alone = ChainTagger(beta=beta, cost=1, l2=l2, l1=0.1, tol=1e-8).fit(X, y)
+    assert result.objective == pytest.approx(alone.objective_, rel=2e-8)
+    assert result.lower_bound <= alone.objective_
 
 
 def test_features_are_encoded_once_and_a_validation_set_decides(sentences):

@@ -152,10 +152,9 @@ class MulticlassClassifier(Classifier):
         if model.beta < math.inf:
             return np.asarray(softmax(model.beta * scores, axis=1))
         # The scores do not say how ties are shared, so that is taken from the solver.
-        assert monitor.marginals is not None
-        solved = monitor.marginals().reshape(-1, costs.shape[1])[:, : len(classes)].clip(0, 1)
+        solved = monitor.dual.marginals().reshape(-1, costs.shape[1])[:, : len(classes)].clip(0, 1)
         best = np.eye(len(classes))[scores.argmax(axis=1)]
-        return np.where(copy_of[:, None] >= 0, solved[copy_of], best)
+        return np.asarray(np.where(copy_of[:, None] >= 0, solved[copy_of], best))
 
     def _store(self) -> Contents:
         return merged(super()._store(), Contents({}, {"dual": self.dual_distribution_}))

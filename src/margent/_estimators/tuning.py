@@ -35,11 +35,15 @@ class _Setting(NamedTuple):
     scale: float
     l2: float
 
-    def canonical(self) -> tuple[float, float]:
-        """The margin and the penalty at beta = 1; or at beta = inf, the penalty at scale 1."""
-        if self.beta == math.inf:
-            return math.inf, float(f"{self.l2 * self.scale:.9g}")
-        return float(f"{self.beta * self.scale:.9g}"), float(f"{self.l2 / self.beta:.9g}")
+    def canonical(self) -> "_Setting":
+        """The equal setting with a scale of 1; or if there is no cost, with a beta of 1."""
+        if not self.scale:
+            return _Setting(1.0, 0.0, _rounded(self.l2 / self.beta))
+        return _Setting(_rounded(self.beta * self.scale), 1.0, _rounded(self.l2 * self.scale))
+
+    def line(self) -> float:
+        """Settings on one line start from each other: the CRFs, or those of one canonical l2."""
+        return -self.canonical().l2 if self.scale else -math.inf
 
 
 class _HeldOut(NamedTuple):
@@ -51,7 +55,7 @@ class ChainTaggerCV(ChainBase):
     """A `ChainTagger` that chooses ``beta``, the cost's scale and ``l2`` on held-out data.
 
     The features are encoded once. Of the settings that the scaling identity makes equal, only the
-    first is tried. For each margin the fits go from the largest ``l2`` down, each starting from
+    first is tried. For each ``l2`` the fits go from the lowest ``beta`` up, each starting from
     the last and stopping at a gap of ``30 tol``. The best setting is then fitted to all of ``X``.
 
     Parameters
@@ -175,14 +179,14 @@ tol, max_iter, n_jobs, random_state, verbose
         scales = _numbers("cost_scales", self.cost_scales)
         if not check_cost(self.cost):
             raise ValueError("cost is what cost_scales multiplies; for none, set cost_scales=[0]")
-        distinct: dict[tuple[float, float], _Setting] = {}
+        distinct: dict[_Setting, _Setting] = {}
         for beta, scale, l2 in itertools.product(betas, scales, _numbers("l2s", self.l2s)):
             if scale or beta < math.inf:
                 setting = _Setting(beta, scale, l2) if scale else _Setting(1.0, 0.0, l2 / beta)
                 distinct.setdefault(setting.canonical(), setting)
         if not distinct:
             raise ValueError("beta=inf needs a cost: cost_scales must have a positive entry")
-        return [distinct[key] for key in sorted(distinct, key=lambda key: (key[0], -key[1]))]
+        return [distinct[key] for key in sorted(distinct, key=lambda s: (s.line(), s.beta, -s.l2))]
 
     def _options(self, setting: _Setting, data: ChainData) -> Options:
         cost = scaled_cost(self.cost, setting.scale, data.classes)
@@ -211,19 +215,18 @@ tol, max_iter, n_jobs, random_state, verbose
         """Each setting's score, passes and convergence on one split."""
         # A metric that refuses these labels should do so before any training.
         metric(held_out.labels, [[data.classes[0]] * len(row) for row in held_out.labels])
-        trials = []
-        for margin, group in itertools.groupby(settings, lambda setting: setting.canonical()[0]):
-            weights = None
-            for setting in group:
-                beta, scale = (margin, 1.0) if margin == math.inf else (1.0, margin)
-                options = self._options(_Setting(beta, scale, setting.canonical()[1]), data)
-                loose = options.settings._replace(
-                    tol=max(min(_PATH_TOL_FACTOR * self.tol, 0.05), self.tol)
-                )
-                start = training.start(options) if weights is None else weights
+        trials, head = [], None
+        for _, line in itertools.groupby(settings, _Setting.line):
+            monitor = head
+            for place, setting in enumerate(line):
+                options = self._options(setting.canonical(), data)
+                tol = max(min(_PATH_TOL_FACTOR * self.tol, 0.05), self.tol)
+                start = monitor or training.start(options)
+                loose = options.settings._replace(tol=tol)
                 monitor = minimise(training.problem(options), options.penalty, loose, start)
-                weights = monitor.weights
-                model = _model(data, training, weights, beta)
+                if not place and setting.scale:
+                    head = monitor
+                model = _model(data, training, monitor.weights, options.beta)
                 score = float(metric(held_out.labels, model.predict_encoded(held_out.batches)))
                 if math.isnan(score):
                     raise ValueError("the scoring function gave NaN")
@@ -238,6 +241,10 @@ def _model(data: ChainData, training: TrainingSet, weights: Floats, beta: float)
     return ChainModel(
         Scorer(data.encoder, data.classes, training.design.unpack(weights)), beta, beta
     )
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.12g}")
 
 
 def _numbers(name: str, values: Any, **limits: bool) -> list[float]:

@@ -95,13 +95,14 @@ def respond(
 
 
 @kernel
-def node_totals(examples: Examples, row: Floats, stored: Floats, out: Floats) -> None:
-    """For each example, the sum over its nodes of ``row`` . their stored marginals."""
+def node_totals(examples: Examples, rows: Floats, stored: Floats, out: Floats) -> None:
+    """For each example, the expected sum of its nodes' finite ``rows`` under stored marginals."""
     offsets, width = examples.linear.offsets, examples.linear.width
     for n in range(len(out)):
         out[n] = 0.0
         for t in range(offsets[n + 1] - offsets[n]):
-            out[n] += dot(at(row, 0), at(stored, examples.starts[n] + t * width), width)
+            row = at(rows, examples.targets[offsets[n] + t] * width)
+            out[n] += dot(row, at(stored, examples.starts[n] + t * width), width)
 
 
 @kernel

@@ -108,8 +108,8 @@ class Problem:
     def _tangent_with(self, prior: Prior, weights: Floats, stored: Floats) -> Tangent:
         marginals = stored if len(stored) else aligned_zeros(int(self.examples.starts[-1]))
         counts, (extras, totals) = aligned_zeros(self.n_weights), np.empty((2, self.n_examples))
-        label = np.zeros(self.clamps.shape[1])
-        label[: len(prior.states)] = prior.states
+        label = np.zeros_like(self.clamps)
+        label[:, : len(prior.states)] = prior.states
 
         def excess(shift: float) -> float:
             counts[:] = marginals[:] = 0.0
@@ -119,6 +119,11 @@ class Problem:
 
         shift, error = self._search.run(excess, 1e-5 * min(prior.share, 1 - prior.share))
         return Tangent(weights, counts, extras - shift * totals, shift * error * self.total_weight)
+
+    def expected_costs(self, marginals: Floats) -> Floats:
+        out = np.empty(self.n_examples)
+        node_totals(self.examples, self.costs.clip(min=0.0), marginals, out)
+        return out
 
     @functools.cached_property
     def _gold(self) -> Tangent:

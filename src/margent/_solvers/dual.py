@@ -94,6 +94,18 @@ class DualSolver:
         check_finite(stale)
         return stale
 
+    def take_over(self, other: "DualSolver") -> None:
+        """Begin with the distributions of a solver whose convex problem differs in beta and l2.
+
+        They are a far better start than its weights, whose best response is noisy.
+        """
+        ours, theirs, beta = self._point, other._point, other._problem.beta
+        ours.marginals[:] = other.marginals()
+        ours.extras[:] = self._problem.expected_costs(ours.marginals)
+        if beta < math.inf:
+            ours.extras[:] += (theirs.extras - ours.extras) * (beta / self._problem.beta)
+        ours.weights[:] = theirs.weights * (other._penalty.l2 / self._penalty.l2)
+
     def freeze(self, weights: Floats) -> None:
         """Take the tangent at other weights, keeping the distributions."""
         old, self.tangent = self.tangent, self._problem.tangent(weights)

@@ -33,22 +33,30 @@ class Settings(NamedTuple):
 
 
 def minimise(
-    problem: Problem, penalty: Penalty, settings: Settings, start: Floats | None = None
+    problem: Problem, penalty: Penalty, settings: Settings, start: Floats | Monitor | None = None
 ) -> Monitor:
-    """Minimise the loss plus the penalty, from ``start`` if it is given."""
+    """Minimise the loss plus the penalty.
+
+    ``start`` is weights, or the result for the same data and costs at another beta or l2.
+    """
     # A small problem may have many more iterations, since they cost nothing.
     generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
     resolution = 1e-14 * problem.total_weight
     monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
     solver = _choose(problem, penalty, settings.solver)
+    previous = None
+    if isinstance(start, Monitor):
+        previous = start.dual if problem.convex and solver != "lbfgs" else None
+        start = None if previous else start.weights
     # Overflow in a trial step is routine, and any that matters is raised by the monitor.
     with np.errstate(over="ignore", invalid="ignore"):
         origin = aligned_zeros(problem.n_weights) if start is None else start
         if solver == "lbfgs":
             _run(lbfgs_steps(problem, penalty, origin, monitor))
             return monitor
-        dual = DualSolver(problem, penalty, settings.rng, start)
-        monitor.marginals = dual.marginals
+        monitor.dual = dual = DualSolver(problem, penalty, settings.rng, start)
+        if previous:
+            dual.take_over(previous)
         if not problem.convex:
             concave_convex(problem, penalty, dual, origin, monitor)
             return monitor

@@ -25,7 +25,7 @@ class Monitor:
         """``resolution`` is the smallest gap that is more than rounding."""
         self.tol, self.max_iter = tol, max_iter
         self.weights: Floats = np.empty(0)
-        self.marginals: Callable[[], Floats] | None = None  # The dual solver's, if it ran.
+        self.dual: Any = None  # The `DualSolver`, if one ran.
         self.objective = math.inf
         self.lower_bound: float | None = None
         self.history: list[Record] = []
