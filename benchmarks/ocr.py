@@ -14,7 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from margent import ChainTaggerCV
 
 BETAS = [0.5, 1, 2, 4, 8, 16, np.inf]
-L2S = [0.5, 1, 2, 4, 8, 16, 32, 64]
+L2S = [1, 2, 4, 8, 16, 32, 64]
 
 
 def run(train, test):

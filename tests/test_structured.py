@@ -1,6 +1,8 @@
 """Structures that are defined with public names only."""
 
+import _thread
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -108,3 +110,23 @@ def test_faults_in_a_structure_are_raised(methods, beta, error, message, rng):
     faulty = type("Faulty", (Matching,), methods)()
     with pytest.raises(error, match=message):
         StructuredPredictor(faulty, beta=beta).fit(*matchings(rng, 12, 4))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("delay", [0.05, 0.08, 0.11])
+def test_an_interrupt_is_not_swallowed(delay, rng):
+    class Wide(Matching):
+        def joint_features(self, x, y):
+            return np.tile(super().joint_features(x, y), 5000)
+
+        def best(self, x, weights, y_true=None):
+            return super().best(x, weights.reshape(-1, 4).sum(axis=0), y_true)
+
+    X, y = matchings(rng, 30, 5)
+    timer = threading.Timer(delay, _thread.interrupt_main)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            StructuredPredictor(Wide(), beta=np.inf, tol=0).fit(X, y[::-1])
+    finally:
+        timer.cancel()

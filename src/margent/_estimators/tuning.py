@@ -28,6 +28,7 @@ from margent._solvers.minimise import minimise
 _METRICS = {"accuracy": metrics.token_accuracy, "entity_f1": metrics.entity_f1}
 # Held-out scores settle long before the objective does.
 _PATH_TOL_FACTOR = 30
+_FOLDS = 3
 
 
 class _Setting(NamedTuple):
@@ -67,10 +68,11 @@ class ChainTaggerCV(ChainBase):
     l2s : list of float, default=(1, 3, 9, 27)
     cost : "hamming", float or dict, default="hamming"
         The cost at a scale of 1.
-    cv : int, splitter or iterable of (train, test) indices, default=3
-        A number gives that many shuffled folds. Not used if `fit` is given ``X_val``.
-    scoring : {"accuracy", "entity_f1"} or callable, default="accuracy"
-        A function takes the true and the predicted label lists. Higher is better.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        A number gives that many shuffled folds; the default is 3. Not for use with ``X_val``.
+    scoring : {"accuracy", "entity_f1"} or callable, optional
+        The default is accuracy. A function takes the true and the predicted label lists, and
+        higher is better. A model file keeps neither a function nor a splitter.
     l1, features, support, min_count, hidden_states, class_prior, fit_intercept, classes, solver, \
 tol, max_iter, n_jobs, random_state, verbose
         As in `ChainTagger`.
@@ -97,8 +99,8 @@ tol, max_iter, n_jobs, random_state, verbose
         cost_scales: Any = (0, 1),
         l2s: Any = (1, 3, 9, 27),
         cost: Any = "hamming",
-        cv: Any = 3,
-        scoring: Any = "accuracy",
+        cv: Any = None,
+        scoring: Any = None,
         l1: float = 0.0,
         features: Any = None,
         support: str = "auto",
@@ -134,11 +136,13 @@ tol, max_iter, n_jobs, random_state, verbose
         -------
         self
         """
-        settings, metric = self._settings(), self.scoring
+        settings, metric = self._settings(), self.scoring or "accuracy"
         if not callable(metric):
             metric = _METRICS[check_choice("scoring", metric, _METRICS)]
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
+        if X_val is not None and self.cv is not None:
+            raise ValueError("cv has no effect when X_val is given")
         data = ChainData(vars(self), X, y, sample_weight)
         options = [self._options(setting, data) for setting in settings]
         whole = functools.cache(data.training_set)
@@ -194,7 +198,7 @@ tol, max_iter, n_jobs, random_state, verbose
         return check_options({**vars(self), **fixed})
 
     def _folds(self, data: ChainData, rng: np.random.Generator) -> Any:
-        cv, samples = self.cv, np.arange(data.batch.n_examples)
+        cv, samples = _FOLDS if self.cv is None else self.cv, np.arange(data.batch.n_examples)
         if not hasattr(cv, "split") and not is_sequence(cv):
             cv = KFold(check_integer("cv", cv, 2), shuffle=True, random_state=rng.integers(2**31))
         labels = data.labels.lists()

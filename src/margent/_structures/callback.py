@@ -3,8 +3,10 @@
 import contextlib
 import ctypes
 import math
+import signal
+import threading
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,10 +76,21 @@ def calling(inference: Inference, n_examples: int, size: int) -> Iterator[Callba
             failures.append(error)
         return math.nan
 
+    def interrupt(*_: Any) -> None:
+        # Ctrl-C in compiled code is raised on entry to `call`, where ctypes would swallow it.
+        failures.append(KeyboardInterrupt())
+        raise failures[-1]
+
     function = _SIGNATURE(call)
+    in_main = threading.current_thread() is threading.main_thread()
+    watched = in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:
+        if watched:
+            signal.signal(signal.SIGINT, interrupt)
         address = ctypes.cast(function, ctypes.c_void_p).value or 0
         yield Callback(np.arange(n_examples + 1), size, address)
     finally:
+        if watched:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if failures:
             raise failures[0] from None
