@@ -105,6 +105,39 @@ def test_tune(held_out):
     assert run("tag m", "The DT").stdout == "The DT B-NP\n"
 
 
+def test_tag_adds_details_as_json():
+    line = "tag model --confidence --spans --nbest 3 --sample 2 --explain --seed 0"
+    first, second = map(json.loads, run(line, "The DT\ndog NN\n\nsleep VB\n").stdout.splitlines())
+    tagger, X = margent.load("model"), [[("The", "DT"), ("dog", "NN")]]
+    assert (first["labels"], second["tokens"]) == (["B-NP", "I-NP"], [["sleep", "VB"]])
+    assert first["token_confidence"] == tagger.predict_proba(X)[0].max(axis=1).tolist()
+    assert np.log(first["confidence"]) == pytest.approx(
+        tagger.log_probability(X, [first["labels"]])
+    )
+    assert first["spans"] == [span._asdict() for span in tagger.predict_spans(X)[0]]
+    assert [tuple(entry.values()) for entry in first["nbest"]] == tagger.predict_nbest(X, 3)[0]
+    assert first["samples"] == tagger.sample(X, 2, random_state=0)[0]
+    assert first["explanation"] == tagger.explain(X)[0]
+
+
+def test_tag_keeps_to_allowed_labels_and_constraints():
+    text = "The DT O\ndog NN B-NP|I-NP\nbarks VB ?\n"
+    predicted = lambda line: [row.split()[-1] for row in run(line, text).stdout.splitlines()]  # noqa: E731
+    assert predicted("tag model --allowed") == ["O", "I-NP", "O"]
+    assert predicted("tag model --allowed --constraints bio") == ["O", "B-NP", "O"]
+    run("train train.txt -o m --constraints bio")
+    error = run("tag m --allowed", "a DT ?\n\nThe DT O\ndog NN I-NP\n\n", status=1).stderr
+    assert "standard input, line 4: no labelling" in error
+
+
+def test_train_from_a_saved_model():
+    run("train train.txt -o model --tol 1e-9")
+    run("train train.txt -o m --warm-start model")
+    assert margent.load("m").n_iter_ == 1
+    run("train - -o m --warm-start model", TRAIN + "new JJ B-ADJP\n\n" * 6)
+    assert run("tag m", "new JJ").stdout == "new JJ B-ADJP\n"
+
+
 def test_demo():
     text = run("demo").stdout
     assert "own making" in text

@@ -64,7 +64,7 @@ ROWS = np.random.default_rng(0).normal(size=(24, 3))
 SPARSE, BAGS, LABELS = scipy.sparse.csr_array(ROWS), ROWS.reshape(-1, 2, 3), [0, 1, 1] * 8
 SVM = {"beta": np.inf, "cost": 1}
 MODELS = [
-    (ChainTagger(hidden_states=2, **SVM), BAGS, np.reshape(LABELS, (-1, 2))),
+    (ChainTagger(hidden_states=2, constraints=[(0, 0)], **SVM), BAGS, np.reshape(LABELS, (-1, 2))),
     (ChainTaggerCV(betas=[1], l2s=[1, 2]), BAGS, np.reshape(LABELS, (-1, 2))),
     (MulticlassClassifier(**SVM), pd.DataFrame(ROWS, columns=list("abc")), np.array(LABELS, float)),
     (MulticlassClassifier(kernel="poly", degree=2), SPARSE, LABELS),
@@ -147,7 +147,8 @@ def variations(node):
 
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize(
-    ("model", "X", "y"), [*MODELS[2:], (ChainTagger(features="text"), [["a", "b"]], [[0, 1]])]
+    ("model", "X", "y"),
+    [*MODELS[2:], (ChainTagger(features="text", constraints=[(1, 0)]), [["a", "b"]], [[0, 1]])],
 )
 def test_a_valid_checksum_does_not_make_a_file_trusted(model, X, y, path):
     header, arrays = model.fit(X, y)._store()

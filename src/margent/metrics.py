@@ -1,18 +1,16 @@
 """Scores for labelled sequences. Each takes lists of label lists, the true ones first."""
 
 import collections
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from margent._data.checks import check_sample_weight
+from margent._data.entity_tags import OUTSIDE, parse_tag
 from margent._data.labels import PackedLabels, pack_labels
 
 __all__ = ["entity_f1", "entity_report", "token_accuracy"]
-
-_TAG = re.compile(r"([^-]*)-?(.*)", re.DOTALL)
 
 
 def token_accuracy(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -101,20 +99,19 @@ def _scores(gold: int, found: int, correct: int) -> dict[str, Any]:
 
 def _entities(labels: PackedLabels, name: str) -> Iterator[tuple[str, int, int]]:
     """Yield each entity's type, first item and the item after its last."""
-    parts: dict[Any, Sequence[str]] = {}
-    for tag in dict.fromkeys(labels.entries):
-        match = _TAG.fullmatch(tag) if isinstance(tag, str) else None
-        if match is None or match[1] not in set("BIOESLU"):
+    tags = {}
+    for label in dict.fromkeys(labels.entries):
+        tags[label] = parse_tag(label)
+        if tags[label] is None:
             raise ValueError(
-                f"{name}, {labels.locate(labels.entries.index(tag))}: expected an entity "
-                f"tag such as O, B-PER or I-PER; got {tag!r}"
+                f"{name}, {labels.locate(labels.entries.index(label))}: expected an entity "
+                f"tag such as O, B-PER or I-PER; got {label!r}"
             )
-        parts[tag] = match.groups()
-    boundaries = set(labels.offsets.tolist())
-    start, open_type, closed = 0, None, True
-    for t, (prefix, kind) in enumerate([*map(parts.__getitem__, labels.entries), ("O", "")]):
-        if closed or t in boundaries or prefix in "BSUO" or kind != open_type:
-            if open_type is not None:
-                yield open_type, start, t
-            start, open_type = t, None if prefix == "O" else kind
-        closed = prefix in "ESLU"
+    firsts, start, before = set(labels.offsets.tolist()), 0, OUTSIDE
+    for t, label in enumerate([*labels.entries, None]):
+        tag = tags.get(label) or OUTSIDE
+        if t in firsts or not tag.continues(before):
+            if before.prefix != "O":
+                yield before.kind, start, t
+            start = t
+        before = tag

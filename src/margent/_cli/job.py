@@ -8,7 +8,15 @@ from typing import Any
 
 import click
 
-from margent._cli.shared import F, announce_compiling, partial_option, reading_options, say, write
+from margent._cli.shared import (
+    F,
+    announce_compiling,
+    constraints_option,
+    partial_option,
+    reading_options,
+    say,
+    write,
+)
 
 
 def _prior(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -35,6 +43,7 @@ def training_options(command: F) -> F:
         click.option("--columns", metavar="LIST", help="The input columns, as 0,1 or FORM,LEMMA."),
         click.option("--label", metavar="COLUMN", help="The label's column, if not the last."),
         partial_option,
+        constraints_option,
         click.option("--class-prior", callback=_prior, metavar="LABEL=SHARE",
                      help="The share of all tokens for a label that is never marked."),
         click.option("--hidden-states", default=1, show_default=True, help="States per label."),

@@ -10,6 +10,9 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+constraints_option = click.option(
+    "--constraints", type=click.Choice(["bio", "bioes"]), help="Rule out illegal tag sequences."
+)
 partial_option = click.option(
     "--partial", is_flag=True, help="Read the label ? as unknown, and A|B as one of these."
 )

@@ -1,23 +1,84 @@
 """``margent tag``"""
 
+import functools
+import json
+from typing import Any
+
 import click
 
-from margent._cli.shared import announce_compiling, reading_options, write
+from margent._cli.shared import announce_compiling, constraints_option, reading_options, write
 
 
 @click.command()
 @click.argument("model")
 @click.argument("file", default="-")
+@constraints_option
+@click.option("--allowed", is_flag=True, help="Keep to the input's labels: A, A|B, or ? for any.")
+@click.option("--json", "as_json", is_flag=True, help="Write a line of JSON for each sequence.")
+@click.option("--confidence", is_flag=True, help="Add token and sequence probabilities.")
+@click.option("--spans", is_flag=True, help="Add the entities, with their probabilities.")
+@click.option("--nbest", type=click.IntRange(1), metavar="N", help="Add the N best labellings.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Add N random labellings.")
+@click.option("--explain", is_flag=True, help="Add each feature's share of the score.")
+@click.option("--seed", type=click.IntRange(0), help="For --sample.")
 @reading_options
-def tag(model: str, file: str, encoding: str | None, format: str) -> None:
+def tag(
+    model: str,
+    file: str,
+    constraints: str | None,
+    allowed: bool,
+    as_json: bool,
+    seed: int | None,
+    encoding: str | None,
+    format: str,
+    **wanted: Any,
+) -> None:
     """Label FILE, or standard input, with MODEL.
 
     The input may have its true labels or not. It is written back in UTF-8 with the prediction as
-    a new last column; in CoNLL-U the prediction takes the label's field.
+    a new last column; in CoNLL-U the prediction takes the label's field. The options that add
+    something imply --json.
     """
+    import numpy as np
+
     from margent._formats.file_tagger import FileTagger
     from margent._formats.table import Table
 
+    if seed is not None and not wanted["sample"]:
+        raise click.UsageError("--seed has no effect without --sample")
     announce_compiling()
-    for text in FileTagger.open(model).tagged(Table(file, encoding, format)):
-        write(text)
+    tagger, table = FileTagger.open(model).constrained(constraints), Table(file, encoding, format)
+    if not as_json and not any(wanted.values()):
+        for text in tagger.tagged(table, allowed):
+            write(text)
+        return
+    details = functools.partial(_details, wanted, np.random.default_rng(seed))
+    for record in tagger.records(table, allowed, details):
+        write(json.dumps(record, ensure_ascii=False, default=lambda value: value.item()) + "\n")
+
+
+def _details(
+    wanted: dict[str, Any], rng: Any, model: Any, X: Any, labels: Any, allowed: Any
+) -> dict[str, Any]:
+    """For each key of the output, an entry per sequence."""
+    import numpy as np
+
+    from margent._model import chain_details
+
+    out: dict[str, Any] = {}
+    if wanted["confidence"]:
+        index = {label: k for k, label in enumerate(model.scorer.classes)}
+        pairs = zip(model.predict_proba(X, allowed), labels, strict=True)
+        out["token_confidence"] = [[p[t, index[k]] for t, k in enumerate(y)] for p, y in pairs]
+        out["confidence"] = np.exp(model.log_probability(X, labels, allowed))
+    if wanted["spans"]:
+        found = chain_details.spans(model, X, allowed)
+        out["spans"] = [[span._asdict() for span in own] for own in found]
+    if wanted["nbest"]:
+        best = chain_details.nbest(model, X, wanted["nbest"], allowed)
+        out["nbest"] = [[{"labels": y, "score": score} for y, score in own] for own in best]
+    if wanted["sample"]:
+        out["samples"] = chain_details.draws(model, X, wanted["sample"], allowed, rng)
+    if wanted["explain"]:
+        out["explanation"] = chain_details.explanations(model, X, allowed)
+    return out

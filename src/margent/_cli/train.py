@@ -21,7 +21,8 @@ def _cost(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--beta", default=1.0, show_default=True, help="The inverse temperature, up to inf.")
 @click.option("--cost", callback=_cost, help="Of a wrong label: none (default), hamming, a number.")
 @click.option("--l2", default=1.0, show_default=True, help="The squared penalty.")
-def train(**options: Any) -> None:
+@click.option("--warm-start", metavar="MODEL", help="Start from the weights of this model.")
+def train(warm_start: str | None, **options: Any) -> None:
     """Train a tagger on the labelled FILE.
 
     By default it is a CRF with built-in features for text, which take the first column as the
@@ -29,5 +30,9 @@ def train(**options: Any) -> None:
     """
     job = Job(options)
     from margent._estimators.chain import ChainTagger
+    from margent._formats.file_tagger import FileTagger
 
-    job.finish(ChainTagger(**options).fit(job.X, job.y))
+    tagger = ChainTagger(warm_start=bool(warm_start), **options)
+    if warm_start:
+        tagger._model = FileTagger.open(warm_start).model
+    job.finish(tagger.fit(job.X, job.y))

@@ -35,8 +35,8 @@ def tune(**options: Any) -> None:
     if options["dev"] and options["cv"] is not None:
         raise click.UsageError("give --dev or --folds, not both")
     job = Job(options)
+    from margent._data.entity_tags import are_entity_tags
     from margent._estimators.tuning import ChainTaggerCV
-    from margent._formats.report import are_entity_tags
 
     X_val, y_val = job.dev or (None, None)
     entities = are_entity_tags(set(itertools.chain(*(y_val or job.y))))

@@ -78,7 +78,8 @@ def _decoded(source: Source, encoding: str | None) -> Iterator[str]:
             return
         if not hasattr(stream, "peek"):
             stream = io.BufferedReader(stream)
-            stack.callback(stream.detach)
+            # The file is the caller's: leave it open, and do not mind if they have closed it.
+            stack.callback(lambda wrapper: wrapper.closed or wrapper.detach(), stream)
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.open(stream))
         head = stream.peek(4)[:4]

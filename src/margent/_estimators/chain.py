@@ -5,8 +5,6 @@ from typing import Any, Self
 from margent._estimators.chain_base import ChainBase
 from margent._estimators.chain_data import ChainData
 from margent._estimators.options import check_options
-from margent._model.chain import ChainModel
-from margent._model.scorer import Scorer
 
 
 class ChainTagger(ChainBase):
@@ -44,6 +42,10 @@ class ChainTagger(ChainBase):
         transitions if there is any matrix or partial label.
     min_count : int, default=1
         Drop the named attributes that occur fewer times than this.
+    constraints : None, "bio", "bioes" or list of pairs, default=None
+        Rule out labellings, in training and prediction: those that the tagging scheme forbids, or
+        those with any of these ``(from, to)`` neighbours, where None is the start or the end.
+        With "bio", an ``I-`` tag in ``y`` that continues nothing becomes ``B-``, with a warning.
     hidden_states : int, default=1
         The number of states for each label. More than one lets the chain remember more than the
         last label, and makes the objective non-convex.
@@ -113,6 +115,7 @@ class ChainTagger(ChainBase):
         features: Any = None,
         support: str = "auto",
         min_count: int = 1,
+        constraints: Any = None,
         hidden_states: int = 1,
         class_prior: Any = None,
         fit_intercept: bool = True,
@@ -149,6 +152,5 @@ class ChainTagger(ChainBase):
             if old.states_per_label == training.states_per_label:
                 previous = old.weights_for(data.encoder, data.classes)
         monitor = self._solve(training.problem(options), options, training.start(options, previous))
-        scorer = Scorer(data.encoder, data.classes, training.design.unpack(monitor.weights))
-        self._adopt(ChainModel(scorer, options.beta, options.beta), monitor)
+        self._adopt(data.model(training, monitor.weights, options.beta), monitor)
         return self

@@ -8,6 +8,8 @@ from margent._data.checks import check_sample_weight
 from margent._data.labels import Label, pack_labels
 from margent._estimators.base import Linear, read_only
 from margent._estimators.calibration import best_beta
+from margent._estimators.options import check_generator
+from margent._model import chain_details
 from margent._model.chain import ChainModel, log_shares
 from margent._model.stored_encoder import attach_functions
 from margent._native.types import Floats
@@ -72,6 +74,80 @@ class ChainBase(Linear):
         """
         return self._chain().log_probability(X, y, allowed)
 
+    def predict_nbest(
+        self, X: Any, n: int, *, allowed: Any = None
+    ) -> list[list[tuple[list[Label], float]]]:
+        """Find the ``n`` best labellings of each sequence, exactly.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        n : int
+        allowed : iterable of n_samples lists, optional
+            As in `predict`.
+
+        Returns
+        -------
+        list of n_samples lists of (labels, score)
+            The best first, and fewer than ``n`` if there are no more. With hidden states these are
+            paths of states, so labels may repeat.
+        """
+        return chain_details.nbest(self._chain(), X, n, allowed)
+
+    def predict_spans(self, X: Any, *, allowed: Any = None) -> list[list[chain_details.Span]]:
+        """Give the entities of the best labelling; or if labels are not tags, its runs of labels.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            As in `predict`.
+
+        Returns
+        -------
+        list of n_samples lists of named tuples (label, start, stop, confidence)
+            The span is ``x[start:stop]``. Its confidence is the probability that a labelling has
+            exactly this span, or None if the model has no probabilities.
+        """
+        return chain_details.spans(self._chain(), X, allowed)
+
+    def sample(
+        self, X: Any, n: int = 1, *, allowed: Any = None, random_state: Any = None
+    ) -> list[list[list[Label]]]:
+        """Draw labellings of each sequence with their probabilities.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        n : int, default=1
+        allowed : iterable of n_samples lists, optional
+            As in `predict`.
+        random_state : int, RandomState or Generator, optional
+
+        Returns
+        -------
+        list of n_samples lists of n label lists
+        """
+        return chain_details.draws(self._chain(), X, n, allowed, check_generator(random_state))
+
+    def explain(self, X: Any, *, allowed: Any = None) -> list[list[dict[str, Any]]]:
+        """Split the score of each sequence's best path into its parts.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        allowed : iterable of n_samples lists, optional
+            As in `predict`. Give whole labellings to explain those.
+
+        Returns
+        -------
+        list of n_samples lists with a dict for each item
+            ``label``; ``features``, from each name to its value times its weight, the largest in
+            size first; ``intercept``; and ``transition``, from the label before. All the numbers
+            sum to the score that `predict_nbest` gives.
+        """
+        return chain_details.explanations(self._chain(), X, allowed)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, allowed: Any = None) -> float:
         """Give the share of items that `predict` labels rightly.
 
@@ -118,7 +194,7 @@ class ChainBase(Linear):
         telling = (counts > 0) & (counts < len(model.scorer.classes))
         if not weights.repeat(np.diff(labels.offsets))[telling].any():
             raise ValueError("there is nothing to calibrate on: no item has one of the labels")
-        rows = np.concatenate([np.ptp(p.nodes[:, : len(p.table)], axis=1) for p, _ in pairs])
+        rows = np.concatenate([np.ma.masked_invalid(p.nodes).ptp(axis=1).data for p, _ in pairs])
         beta = best_beta(
             lambda beta: -float(weights @ log_shares(pairs, beta)) / weights.mean(),
             float(rows.mean() + np.ptp(self.transitions_)),

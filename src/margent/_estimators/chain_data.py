@@ -1,6 +1,5 @@
 """Turning a user's sequences and labels into a chain's training set."""
 
-import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,18 +8,20 @@ import numpy as np
 
 from margent._data.batch import Batch
 from margent._data.checks import check_choice, check_flag, check_integer, check_sample_weight
+from margent._data.constraints import forbidden_pairs, repair_stray_tags
+from margent._data.entity_tags import are_entity_tags
 from margent._data.labels import Targets, check_classes, pack_labels, sort_labels
 from margent._data.sparse import offsets_of
 from margent._estimators.training import TrainingSet
 from margent._features.encoder import Encoder
 from margent._features.sources import sources_of, wants_transitions
+from margent._model.chain import ChainModel, legal_paths
+from margent._model.scorer import Scorer
 from margent._native.memory import require_memory
 from margent._native.types import Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.prior import Prior, check_prior
-from margent._structures.chain import Chain
-
-_ENTITY_TAG = re.compile(r"[BIESLU]-.+")
+from margent._structures.chain import Chain, barrier_of
 
 
 class ChainData:
@@ -34,7 +35,9 @@ class ChainData:
         min_count = check_integer("min_count", params["min_count"])
         classes = None if params["classes"] is None else check_classes(params["classes"])
         self.encoder = Encoder(sources_of(params["features"]))
-        self.labels = pack_labels(y)
+        self.labels, constraints = pack_labels(y), params["constraints"]
+        if isinstance(constraints, str) and constraints == "bio":
+            self.labels = repair_stray_tags(self.labels)
         self.batch = self.encoder.fit(X, min_count)
         self.labels.check_lengths(self.batch.offsets)
         self.sample_weight = check_sample_weight(sample_weight, self.batch.n_examples)
@@ -45,6 +48,9 @@ class ChainData:
         n_states = len(self.classes) * self._block
         require_memory(80 * n_states**2, f"{n_states:,} states", "Use fewer labels or states.")
         self._targets = self.labels.targets(self.classes)
+        self._forbidden = forbidden_pairs(constraints, self.classes)
+        if self._forbidden.any():
+            self._check_labels_are_legal()
         if seen and not self._prior and (self._targets.ids == len(self.classes)).any():
             _warn_if_one_sided(seen, self.classes)
 
@@ -63,6 +69,19 @@ class ChainData:
             batch, nodes = batch.take(useful)
             targets = targets._replace(ids=targets.ids[nodes])
         return self._build(batch, targets, weights[useful], final=True)
+
+    def model(self, training: TrainingSet, weights: Floats, beta: float) -> ChainModel:
+        scorer = Scorer(self.encoder, self.classes, training.design.unpack(weights))
+        return ChainModel(scorer, beta, beta, self._forbidden)
+
+    def _check_labels_are_legal(self) -> None:
+        scores = np.where(self._targets.allowed, 0.0, -np.inf)[self._targets.ids]
+        if place := legal_paths(self.batch.offsets, scores, self._forbidden).dead_end():
+            label = self.labels.entries[self.batch.offsets[place[0]] + place[1]]
+            raise ValueError(
+                f"y, sample {place[0]}, item {place[1]}: the constraints do not allow "
+                f"{'any label' if label is None else repr(label)} here"
+            )
 
     def _build(
         self, batch: Batch, targets: Targets, weights: Floats, *, final: bool
@@ -85,7 +104,9 @@ class ChainData:
             observed[len(self.classes), label] = True
             prior = Prior((np.arange(len(self.classes)) == label).repeat(block), self._prior[1])
         return TrainingSet(
-            Chain(batch.offsets, len(self.classes) * block),
+            Chain(
+                batch.offsets, len(self.classes) * block, barrier_of(self._forbidden & final, block)
+            ),
             Design(batch, targets.ids, observed.repeat(block, axis=1), support),
             Targets(targets.ids, targets.allowed.repeat(block, axis=1)),
             weights,
@@ -122,7 +143,7 @@ class ChainData:
 
 
 def _warn_if_one_sided(seen: list[Any], classes: list[Any]) -> None:
-    entities = all(isinstance(label, str) and _ENTITY_TAG.fullmatch(label) for label in seen)
+    entities = are_entity_tags(seen) and "O" not in seen
     missing = "O" if entities else next((label for label in classes if label not in seen), None)
     if missing is not None:
         warnings.warn(

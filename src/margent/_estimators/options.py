@@ -44,7 +44,7 @@ def check_options(params: Mapping[str, Any]) -> Options:
         solver,
         check_number("tol", params["tol"]),
         None if max_iter is None else check_integer("max_iter", max_iter),
-        _generator(params["random_state"]),
+        check_generator(params["random_state"]),
     )
     options = Options(
         beta,
@@ -65,7 +65,7 @@ def check_options(params: Mapping[str, Any]) -> Options:
     return options
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def check_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     if random_state is None or isinstance(random_state, np.random.Generator):

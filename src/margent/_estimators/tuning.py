@@ -19,9 +19,6 @@ from margent._estimators.chain_base import ChainBase
 from margent._estimators.chain_data import ChainData
 from margent._estimators.options import Options, check_options
 from margent._estimators.training import TrainingSet
-from margent._model.chain import ChainModel
-from margent._model.scorer import Scorer
-from margent._native.types import Floats
 from margent._objective.costs import check_cost, scaled_cost
 from margent._solvers.minimise import minimise
 
@@ -73,8 +70,8 @@ class ChainTaggerCV(ChainBase):
     scoring : {"accuracy", "entity_f1"} or callable, optional
         The default is accuracy. A function takes the true and the predicted label lists, and
         higher is better. A model file keeps neither a function nor a splitter.
-    l1, features, support, min_count, hidden_states, class_prior, fit_intercept, classes, solver, \
-tol, max_iter, n_jobs, random_state, verbose
+    l1, features, support, min_count, constraints, hidden_states, class_prior, fit_intercept, \
+classes, solver, tol, max_iter, n_jobs, random_state, verbose
         As in `ChainTagger`.
 
     Attributes
@@ -105,6 +102,7 @@ tol, max_iter, n_jobs, random_state, verbose
         features: Any = None,
         support: str = "auto",
         min_count: int = 1,
+        constraints: Any = None,
         hidden_states: int = 1,
         class_prior: Any = None,
         fit_intercept: bool = True,
@@ -161,7 +159,7 @@ tol, max_iter, n_jobs, random_state, verbose
         chosen, training = options[best], whole()
         monitor = self._solve(training.problem(chosen), chosen, training.start(chosen))
         self._adopt(
-            _model(data, training, monitor.weights, chosen.beta),
+            data.model(training, monitor.weights, chosen.beta),
             monitor,
             best_params_={"beta": chosen.beta, "cost": chosen.cost, "l2": chosen.penalty.l2},
             best_score_=float(scores[:, best].mean()),
@@ -230,7 +228,7 @@ tol, max_iter, n_jobs, random_state, verbose
                 monitor = minimise(training.problem(options), options.penalty, loose, start)
                 if not place and setting.scale:
                     head = monitor
-                model = _model(data, training, monitor.weights, options.beta)
+                model = data.model(training, monitor.weights, options.beta)
                 score = float(metric(held_out.labels, model.predict_encoded(held_out.batches)))
                 if math.isnan(score):
                     raise ValueError("the scoring function gave NaN")
@@ -239,12 +237,6 @@ tol, max_iter, n_jobs, random_state, verbose
                     name = "beta {:g}, cost scale {:g}, l2 {:g}".format(*setting)
                     print(f"{name}: held-out score {score:.4f}", file=sys.stderr)
         return trials
-
-
-def _model(data: ChainData, training: TrainingSet, weights: Floats, beta: float) -> ChainModel:
-    return ChainModel(
-        Scorer(data.encoder, data.classes, training.design.unpack(weights)), beta, beta
-    )
 
 
 def _rounded(number: float) -> float:

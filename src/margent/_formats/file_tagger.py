@@ -1,17 +1,20 @@
 """Running a saved model on column files, without importing scikit-learn."""
 
+import contextlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from margent._data.constraints import forbidden_pairs
 from margent._formats.conll import read_labelled
 from margent._formats.layout import Layout, Token
-from margent._formats.table import Table
+from margent._formats.table import Block, Table
 from margent._model import container
 from margent._model.chain import ChainModel
 from margent._model.container import FilePath, interpreting, require
 
+_PLACE = re.compile(r"(?:allowed, )?sample (\d+), item (\d+): ")
 _WRITABLE = re.compile(r"[^\t\r\n ]([^\t\r\n]*[^\t\r\n ])?")
 
 
@@ -19,7 +22,7 @@ class FileTagger:
     """A chain model, with the layout of the file that it was trained on."""
 
     def __init__(self, model: ChainModel, layout: Layout) -> None:
-        self._model, self._layout = model, layout
+        self.model, self._layout = model, layout
 
     @classmethod
     def open(cls, path: FilePath) -> "FileTagger":
@@ -40,21 +43,66 @@ class FileTagger:
             )
         return cls(model, layout)
 
-    def predict(self, X: list[list[Token]]) -> list[list[str]]:
-        return [list(map(str, labels)) for labels in self._model.predict(X)]
+    def constrained(self, constraints: str | None) -> "FileTagger":
+        """The same tagger, with these constraints as well as its own."""
+        forbidden = self.model.forbidden | forbidden_pairs(constraints, self.model.scorer.classes)
+        return FileTagger(self.model._replace(forbidden=forbidden), self._layout)
+
+    def predict(self, X: list[list[Token]], allowed: Any = None) -> list[list[str]]:
+        return [list(map(str, labels)) for labels in self.model.predict(X, allowed)]
 
     def read(self, table: Table, partial: bool) -> tuple[list[list[Token]], list[list[Any]]]:
         """The tokens and true labels of a file."""
         return read_labelled(table, lambda: self._layout.adapt(table), partial)[:2]
 
-    def tagged(self, table: Table) -> Iterator[str]:
+    def tagged(self, table: Table, restrict: bool) -> Iterator[str]:
         """Yield the file's text with predicted labels, as fast as the file arrives."""
-        names = list(map(str, self._model.scorer.classes))
+        names = list(map(str, self.model.scorer.classes))
         for name in itertools.filterfalse(_WRITABLE.fullmatch, names):
             raise ValueError(f"the model's label {name!r} cannot be written in a column file")
         tabs = any(" " in name for name in names)
-        for block in table.blocks():
-            layout = self._layout.adapt(table) if block.sentences else self._layout
-            labels = itertools.chain.from_iterable(self.predict(layout.tokens(block.sentences)))
+        for block, layout, X, allowed in self._arrivals(table, restrict):
+            with _located(table, block):
+                labels = itertools.chain.from_iterable(self.predict(X, allowed))
             field = layout.label if table.format == "conllu" else None
             yield table.rewrite(block, labels, field, tabs=tabs)
+
+    def records(
+        self, table: Table, restrict: bool, details: Callable[..., dict[str, Any]]
+    ) -> Iterator[dict[str, Any]]:
+        """Yield each sequence's tokens and labels, with its entry in each of the ``details``."""
+        for block, _, X, allowed in self._arrivals(table, restrict):
+            with _located(table, block):
+                labels = self.model.predict(X, allowed)
+                columns = {"tokens": X, "labels": labels, **details(self.model, X, labels, allowed)}
+            for row in zip(*columns.values(), strict=True):
+                yield dict(zip(columns, row, strict=True))
+
+    def _arrivals(self, table: Table, restrict: bool) -> Iterator[tuple[Block, Layout, Any, Any]]:
+        """Each block, its layout, its tokens, and with ``restrict`` the labels that it allows."""
+        known = {str(label): label for label in self.model.scorer.classes}
+        for block in table.blocks():
+            layout = self._layout.adapt(table) if block.sentences else self._layout
+            allowed = None
+            if restrict:
+                if layout.label is None:
+                    raise ValueError(f"{table.name}: expected a last column of allowed labels")
+                allowed = [
+                    [e and {known.get(x, x) for x in ([e] if isinstance(e, str) else e)} for e in s]
+                    for s in layout.labels(block.sentences, partial=True)
+                ]
+            yield block, layout, layout.tokens(block.sentences), allowed
+
+
+@contextlib.contextmanager
+def _located(table: Table, block: Block) -> Iterator[None]:
+    """Name the file's line in an error about one of the block's items."""
+    try:
+        yield
+    except ValueError as error:
+        match = _PLACE.match(str(error))
+        if match is None:
+            raise
+        token = sum(map(len, block.sentences[: int(match[1])])) + int(match[2])
+        line = block.first_line + block.places[token]
+        raise ValueError(f"{table.name}, line {line}: {str(error)[match.end() :]}") from None

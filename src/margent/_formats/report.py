@@ -2,19 +2,10 @@
 
 import collections
 import itertools
-import re
 from typing import Any
 
+from margent._data.entity_tags import are_entity_tags
 from margent.metrics import _scores, entity_report, token_accuracy
-
-_ENTITY_TAG = re.compile(r"O|[BIESLU](-.*)?", re.DOTALL)
-_PREFIXED = re.compile(r"[BIESLU]-.+", re.DOTALL)
-
-
-def are_entity_tags(labels: set[Any]) -> bool:
-    if not all(isinstance(label, str) and _ENTITY_TAG.fullmatch(label) for label in labels):
-        return False
-    return any(map(_PREFIXED.fullmatch, labels)) or labels <= set("BIO")
 
 
 def score(gold: list[list[Any]], predicted: list[list[str]]) -> dict[str, Any]:

@@ -9,36 +9,13 @@ import numpy as np
 from margent._data.batch import Batch
 from margent._data.labels import Label, PackedLabels, Targets, pack_labels
 from margent._data.sparse import cut
-from margent._model.container import Contents, merged
+from margent._model.container import Contents, merged, require
+from margent._model.lattice import Lattice
 from margent._model.scorer import Scorer
 from margent._model.temperatures import finite_beta, restore_betas, store_betas
-from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
-from margent._native.types import Floats, Ints
-from margent._structures.chain import Chain, best_paths, node_marginals
-
-
-class Lattice(NamedTuple):
-    """The potentials of some consecutive samples."""
-
-    offsets: Ints
-    nodes: Floats  # (n_nodes, width)
-    table: Floats  # (n_states, width)
-
-    def best(self) -> Ints:
-        """Each node's state on its sample's best path."""
-        paths, values = np.empty(len(self.nodes)), np.empty(len(self.offsets) - 1)
-        best_paths(*self, paths, values, self._work())
-        return paths.astype(np.int64)
-
-    def marginals(self, beta: float) -> tuple[Floats, Floats]:
-        """Each node's marginals, and each sample's log-partition over beta."""
-        out, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
-        node_marginals(*self, beta, out, values, self._work())
-        return out[:, : len(self.table)], values
-
-    def _work(self) -> Floats:
-        return aligned_zeros(Chain(self.offsets, len(self.table)).work_size() + self.table.size)
+from margent._native.types import Bools, Floats, Ints
+from margent._structures.chain import barrier_of
 
 
 class ChainModel(NamedTuple):
@@ -47,6 +24,7 @@ class ChainModel(NamedTuple):
     scorer: Scorer
     beta: float
     prediction_beta: float
+    forbidden: Bools  # As `forbidden_pairs` gives it.
 
     def predict(self, X: Any, allowed: Any = None) -> list[list[Label]]:
         return self.predict_encoded(self.scorer.encoder.batches(X), allowed)
@@ -62,9 +40,13 @@ class ChainModel(NamedTuple):
         """The number of each node's predicted label."""
         block = self.scorer.states_per_label
         if block == 1 or self.beta == math.inf:
-            return np.asarray(lattice.best() // block)
+            return np.asarray(lattice.best()[0] // block)
         # The likeliest label sequence is NP-hard to find here, so each node has its likeliest.
-        return np.asarray(self._by_label(lattice, self.beta).argmax(axis=1))
+        chances = self._by_label(lattice, self.beta)
+        possible = lattice.nodes[:, : self.scorer.n_states : block] > -np.inf
+        return legal_paths(
+            lattice.offsets, np.where(possible, chances, -np.inf), self.forbidden
+        ).best()[0]
 
     def predict_proba(self, X: Any, allowed: Any = None) -> list[Floats]:
         beta = finite_beta(self.prediction_beta)
@@ -95,20 +77,30 @@ class ChainModel(NamedTuple):
                 gold = y.targets(scorer.classes, strict=False)
         table = np.zeros((scorer.n_states, padded(scorer.n_states)))
         table[:, : scorer.n_states] = scorer.weights.transitions
-        sample = node = 0
+        barrier, sample, node = barrier_of(self.forbidden, scorer.states_per_label), 0, 0
         for batch in batches:
-            free = self._restrict(
-                Lattice(batch.offsets, scorer.scores(batch, sample), table), limits, node
-            )
+            free = Lattice(batch.offsets, scorer.scores(batch, sample), table)
+            free = self._restrict(free, limits, node).with_barrier(barrier)
+            if len(barrier) and (place := free.dead_end()):
+                raise ValueError(
+                    f"sample {sample + place[0]}, item {place[1]}: no labelling meets the "
+                    f"constraints{'' if limits is None else ' and the allowed labels'}"
+                )
             yield free, self._restrict(free, gold, node)
             sample, node = sample + batch.n_examples, node + len(free.nodes)
 
     def store(self) -> Contents:
-        return merged(self.scorer.store(), store_betas(self))
+        pairs = Contents({}, {"forbidden": np.argwhere(self.forbidden).astype(np.int32)})
+        return merged(self.scorer.store(), store_betas(self), pairs)
 
     @classmethod
     def restore(cls, contents: Contents) -> "ChainModel":
-        return cls(Scorer.restore(contents, transitions=True), *restore_betas(contents))
+        scorer = Scorer.restore(contents, transitions=True)
+        pairs, side = contents.array("forbidden", np.int32, None, 2), len(scorer.classes) + 1
+        require(((pairs >= 0) & (pairs < side)).all(), "a forbidden label is out of range")
+        forbidden = np.zeros((side, side), bool)
+        forbidden[pairs[:, 0], pairs[:, 1]] = True
+        return cls(scorer, *restore_betas(contents), forbidden)
 
     def _restrict(self, lattice: Lattice, targets: Targets | None, first_node: int) -> Lattice:
         if targets is None:
@@ -121,6 +113,14 @@ class ChainModel(NamedTuple):
     def _by_label(self, lattice: Lattice, beta: float) -> Floats:
         shape = (len(lattice.nodes), len(self.scorer.classes), self.scorer.states_per_label)
         return np.asarray(np.minimum(lattice.marginals(beta)[0].reshape(shape).sum(axis=2), 1.0))
+
+
+def legal_paths(offsets: Ints, scores: Floats, forbidden: Bools) -> Lattice:
+    """The lattice of ``(n_nodes, n_classes)`` scores, with no transitions but the constraints."""
+    n_classes, width = scores.shape[1], padded(scores.shape[1])
+    nodes = np.pad(scores, [(0, 0), (0, width - n_classes)], constant_values=-np.inf)
+    lattice = Lattice(offsets, nodes, np.zeros((n_classes, width)))
+    return lattice.with_barrier(barrier_of(forbidden, 1))
 
 
 def log_shares(pairs: Iterable[tuple[Lattice, Lattice]], beta: float) -> Floats:

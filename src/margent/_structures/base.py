@@ -56,7 +56,10 @@ def infer(
     marginals: Pointer,
     work: Pointer,
 ) -> float:
-    """Return A(potentials) and write the marginals; -inf means that no labelling is allowed."""
+    """Return A(potentials) and write the marginals; -inf means that no labelling is allowed.
+
+    The potentials may be overwritten.
+    """
     raise TypeError("infer can be called from compiled code only")
 
 

@@ -7,19 +7,23 @@ import numpy as np
 
 from margent._native.jit import inlined, kernel
 from margent._native.pointers import at
-from margent._native.rows import fill
+from margent._native.rows import add_scaled, fill
 from margent._native.simd import LANES, padded
-from margent._native.types import Floats, Ints, Pointer
+from margent._native.types import Bools, Floats, Ints, Pointer
 from margent._structures.base import implements
-from margent._structures.chain_log import log_marginals, viterbi
+from margent._structures.chain_log import best_before, forward_scores, log_marginals, viterbi
 from margent._structures.chain_scaled import scaled_marginals
 
 
 class Chain(NamedTuple):
-    """Potentials are the node rows, then the ``(from, to)`` table with padded rows."""
+    """Potentials are the node rows, then the ``(from, to)`` table with padded rows.
+
+    A ``barrier`` of 0 and -inf has the table's rows, then one for first and one for last nodes.
+    """
 
     offsets: Ints
     n_states: int
+    barrier: Floats = np.empty((0, 0))
 
     def sizes(self) -> Ints:
         return np.asarray((np.diff(self.offsets) + self.n_states) * padded(self.n_states))
@@ -34,6 +38,17 @@ class Chain(NamedTuple):
 
     def effort(self) -> Floats:
         return (3.0 * np.diff(self.offsets) + 20.0) * (self.n_states + 16) * padded(self.n_states)
+
+
+def barrier_of(forbidden: Bools, states_per_label: int) -> Floats:
+    """The barrier for a mask of label pairs whose last row and column are the start and the end."""
+    if not forbidden.any():
+        return np.empty((0, 0))
+    pairs = forbidden[:-1, :-1].repeat(states_per_label, axis=0)
+    rows = np.vstack([pairs, forbidden[-1, :-1], forbidden[:-1, -1]]).repeat(states_per_label, 1)
+    barrier = np.zeros((len(rows), padded(len(pairs))))
+    barrier[:, : len(pairs)][rows] = -np.inf
+    return barrier
 
 
 @inlined
@@ -61,6 +76,10 @@ def _infer(
     n_states = chain.n_states
     width = -(-n_states // LANES) * LANES
     table, pairs = at(potentials, length * width), at(marginals, length * width)
+    if len(chain.barrier):
+        add_scaled(table, at(chain.barrier, 0), n_states * width, 1.0)
+        add_scaled(potentials, at(chain.barrier, n_states * width), width, 1.0)
+        add_scaled(at(table, -width), at(chain.barrier, (n_states + 1) * width), width, 1.0)
     if beta < math.inf:
         return _marginals(potentials, table, length, n_states, width, beta, marginals, pairs, work)
     path = at(work, length * width)
@@ -109,3 +128,31 @@ def node_marginals(
             values[n] = _marginals(
                 rows, at(table, 0), length, n_states, width, beta, marginals, pairs, rest
             )
+
+
+@kernel
+def forward_rows(
+    offsets: Ints,
+    nodes: Floats,
+    table: Floats,
+    beta: float,
+    out: Floats,
+    shifts: Floats,
+    work: Floats,
+) -> None:
+    """Run `forward_scores` on many chains that share ``table``."""
+    n_states, width = table.shape
+    for n in range(len(offsets) - 1):
+        first, length = offsets[n] * width, offsets[n + 1] - offsets[n]
+        rows, forward = at(nodes, first), at(out, first)
+        shifts[n] = forward_scores(
+            rows, at(table, 0), length, n_states, width, beta, forward, at(work, 0)
+        )
+
+
+@kernel
+def backtrack(forward: Floats, table: Floats, path: Ints, last: int) -> None:
+    """Fill ``path[:last]`` with the best way to reach ``path[last]``."""
+    n_states, width = table.shape
+    for t in range(last - 1, -1, -1):
+        path[t] = best_before(at(forward, t * width), at(table, path[t + 1]), n_states, width)

@@ -1,0 +1,69 @@
+"""The ``constraints`` option: pairs of labels that may not be neighbours."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from margent._data.checks import check_choice, describe, is_sequence
+from margent._data.entity_tags import OUTSIDE, Tag, parse_tag
+from margent._data.labels import Label, PackedLabels, is_label
+from margent._native.types import Bools
+
+
+def forbidden_pairs(constraints: Any, classes: Sequence[Label]) -> Bools:
+    """A ``(from, to)`` mask, whose extra last row and column are the sequence's start and end."""
+    mask = np.zeros((len(classes) + 1,) * 2, bool)
+    if isinstance(constraints, str):
+        closed = check_choice("constraints", constraints, ("bio", "bioes")) == "bioes"
+        tags = [*(_tag(label, constraints) for label in classes), OUTSIDE]
+        for i, j in np.ndindex(mask.shape):
+            bound = tags[j].prefix in "IE" or (closed and tags[i].prefix in "BI")
+            mask[i, j] = bound and not tags[j].continues(tags[i])
+    elif constraints is not None:
+        if not is_sequence(constraints) and not isinstance(constraints, set | frozenset):
+            raise TypeError(
+                "constraints must be None, 'bio', 'bioes' or a list of forbidden label pairs; "
+                f"got {describe(constraints)}"
+            )
+        index = {label: k for k, label in enumerate([*classes, None])}
+        for pair in constraints:
+            members = list(pair) if is_sequence(pair) else []
+            if len(members) != 2 or not all(
+                x is None or (is_label(x) and x in index) for x in members
+            ):
+                raise ValueError(
+                    f"constraints: expected a pair of the labels, with None for the sequence's "
+                    f"start or end; got {describe(pair)}"
+                )
+            mask[index[members[0]], index[members[1]]] = True
+    return mask
+
+
+def repair_stray_tags(labels: PackedLabels) -> PackedLabels:
+    """Turn each I- tag that surely continues nothing into a B- tag, as conlleval reads it."""
+    tags = {entry: parse_tag(entry) for entry in set(labels.entries)}
+    entries, firsts, repaired = list(labels.entries), set(labels.offsets.tolist()), []
+    for t, entry in enumerate(labels.entries):
+        tag, before = tags[entry], OUTSIDE if t in firsts else tags[labels.entries[t - 1]]
+        if tag and before and tag.prefix == "I" and not tag.continues(before):
+            entries[t] = f"B{entry[1:]}"
+            repaired.append(t)
+    if repaired:
+        warnings.warn(
+            f"{len(repaired)} I- tag(s) continue no entity, and were taken as B- tags; the first "
+            f"is at {labels.locate(repaired[0])}",
+            UserWarning,
+            stacklevel=4,
+        )
+    return labels._replace(entries=entries)
+
+
+def _tag(label: Label, scheme: str) -> Tag:
+    tag = parse_tag(label)
+    if tag is None or tag.prefix not in scheme.upper():
+        raise ValueError(
+            f"constraints={scheme!r} needs labels such as O, B-X and I-X; got {label!r}"
+        )
+    return tag

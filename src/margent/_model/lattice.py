@@ -1,0 +1,144 @@
+"""The potentials of chains, and what can be inferred from them."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._native.memory import aligned_zeros
+from margent._native.types import Bools, Floats, Ints
+from margent._structures.chain import (
+    Chain,
+    backtrack,
+    best_paths,
+    forward_rows,
+    node_marginals,
+)
+
+
+class Lattice(NamedTuple):
+    """The potentials of some consecutive samples."""
+
+    offsets: Ints
+    nodes: Floats  # (n_nodes, width)
+    table: Floats  # (n_states, width)
+
+    def best(self) -> tuple[Ints, Floats]:
+        """Each node's state on its sample's best path, and each sample's best score."""
+        paths, values = np.zeros(len(self.nodes)), np.empty(len(self.offsets) - 1)
+        best_paths(*self, paths, values, self._work())
+        return paths.astype(np.int64), values
+
+    def marginals(self, beta: float) -> tuple[Floats, Floats]:
+        """Each node's marginals, and each sample's log-partition over beta."""
+        out, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
+        node_marginals(*self, beta, out, values, self._work())
+        return out[:, : len(self.table)], values
+
+    def with_barrier(self, barrier: Floats) -> "Lattice":
+        """Add a `Chain`'s barrier."""
+        if not len(barrier):
+            return self
+        nodes, filled = self.nodes.copy(), np.flatnonzero(np.diff(self.offsets))
+        nodes[self.offsets[filled]] += barrier[-2]
+        nodes[self.offsets[filled + 1] - 1] += barrier[-1]
+        return Lattice(self.offsets, nodes, self.table + barrier[:-2])
+
+    def dead_end(self) -> tuple[int, int] | None:
+        """The first sample with no labelling, and the first of its items that none can reach."""
+        for sample in np.flatnonzero(self.best()[1] == -math.inf).tolist():
+            open_rows = self.nodes[self.offsets[sample] : self.offsets[sample + 1]] > -math.inf
+            reached = open_rows[0]
+            for item, row in enumerate([*open_rows[1:], False]):
+                if not reached.any():
+                    return sample, item
+                reached = row & (self.table[reached[: len(self.table)]] > -math.inf).any(axis=0)
+        return None
+
+    def sweeps(self, beta: float) -> Iterator["Sweep"]:
+        """Each sample's forward scores."""
+        forward, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
+        forward_rows(*self, beta, forward, values, self._work())
+        for n, (start, stop) in enumerate(itertools.pairwise(self.offsets.tolist())):
+            yield Sweep(forward[start:stop], self.table, beta, float(values[n]))
+
+    def _work(self) -> Floats:
+        return aligned_zeros(Chain(self.offsets, len(self.table)).work_size() + self.table.size)
+
+
+class Sweep(NamedTuple):
+    """One sample's forward scores. Read backwards they are a Markov chain:
+
+    p(state i at t | state j at t + 1) is proportional to exp(beta (forward[t, i] + table[i, j])).
+    """
+
+    forward: Floats  # (length, width), each row shifted to a maximum of 0.
+    table: Floats
+    beta: float
+    shift: float  # The sum of the shifts. At beta = inf it is the best score.
+
+    def best_paths(self, count: int) -> list[tuple[Ints, float]]:
+        """The best paths in order, at beta = inf.
+
+        Going backwards, any path is a series of departures from the best predecessor, each at a
+        known loss (Eppstein, 1998). A path's successors have one more departure, further back.
+        """
+        length, n_states = len(self.forward), len(self.table)
+        if not length:
+            return [(np.empty(0, np.int64), 0.0)]
+        found: list[tuple[Ints, float]] = []
+        last = self.forward[-1, :n_states].tolist()
+        # An entry is (loss, the path that it departs from or -1, position, state).
+        heap = [(-score, -1, length - 1, k) for k, score in enumerate(last) if score > -math.inf]
+        heapq.heapify(heap)
+        while heap and len(found) < count:
+            loss, parent, t, state = heapq.heappop(heap)
+            path = found[parent][0].copy() if parent >= 0 else np.empty(length, np.int64)
+            path[t] = state
+            backtrack(self.forward, self.table, path, t)
+            scores = self.forward[:t, :n_states] + self.table[:, path[1 : t + 1]].T
+            losses = scores[np.arange(t), path[:t], None] - scores
+            losses[np.arange(t), path[:t]] = math.inf
+            flat, room = losses.ravel(), min(count - len(found) - 1, losses.size)
+            for j in np.argpartition(flat, room - 1)[:room].tolist() if room else []:
+                if flat[j] < math.inf:
+                    entry = (loss + float(flat[j]), len(found), j // n_states, j % n_states)
+                    heapq.heappush(heap, entry)
+            found.append((path, float(self.shift - loss)))
+        return found
+
+    def draw(self, count: int, rng: np.random.Generator) -> Ints:
+        """Paths from the distribution, as ``(count, length)``."""
+        length, n_states = len(self.forward), len(self.table)
+        paths, onward = np.empty((count, length), np.int64), np.zeros((count, n_states))
+        for t in reversed(range(length)):
+            scores = self.forward[t, :n_states] + onward
+            scores = self.beta * (scores - scores.max(axis=1, keepdims=True))
+            paths[:, t] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+            onward = self.table[:, paths[:, t]].T
+        return paths
+
+    def span_probability(
+        self, marginals: Floats, start: int, stop: int, members: Bools, joins: Bools
+    ) -> float:
+        """The chance that the items ``start:stop`` have ``members`` and form one whole span.
+
+        ``joins[i, j]`` says that state j continues the span of state i.
+        """
+        last = min(stop, len(marginals) - 1)
+        shares = marginals[last] * (members if last < stop else 1)
+        for t in range(last - 1, max(start - 2, -1), -1):
+            inside = start <= t < stop - 1
+            shares = (self._predecessors(t) * (joins == inside)) @ shares
+            shares = shares * members if t >= start else shares
+        return min(float(shares.sum()), 1.0)
+
+    def _predecessors(self, t: int) -> Floats:
+        n_states = len(self.table)
+        scores = self.forward[t, :n_states, None] + self.table[:, :n_states]
+        tops = scores.max(axis=0)
+        weights = np.exp(self.beta * (scores - np.where(tops > -math.inf, tops, 0.0)))
+        return np.asarray(weights / np.maximum(weights.sum(axis=0), 1.0))
