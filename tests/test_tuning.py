@@ -4,6 +4,7 @@ import brute
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, cross_val_score
 
 from margent import BagClassifier, ChainTagger, ChainTaggerCV, MulticlassClassifier
@@ -85,6 +86,22 @@ def test_features_are_encoded_once_and_a_validation_set_decides(sentences):
 def test_bad_options(options, message, sentences):
     with pytest.raises((ValueError, TypeError), match=message):
         ChainTaggerCV(features="text", **options).fit(*sentences)
+
+
+def test_a_path_that_does_not_converge_says_so(rng):
+    with pytest.warns(ConvergenceWarning) as caught:
+        tuned = ChainTaggerCV(max_iter=1).fit(*brute.random_chains(rng))
+    assert "settings did not converge" in str(caught[0].message)
+    assert not all(tuned.cv_results_["converged"])
+
+
+def test_calibration_leaves_out_impossible_labellings(rng):
+    X, y = brute.random_chains(rng, 100)
+    legal = [n for n, labels in enumerate(y) if labels[0]]
+    kept = [X[n] for n in legal], [y[n] for n in legal]
+    tagger = ChainTagger(constraints=[(None, 0)], **SVM).fit(*kept)
+    expected = tagger.calibrate(*kept).prediction_beta_
+    assert tagger.calibrate(X, y).prediction_beta_ == pytest.approx(expected, rel=1e-3)
 
 
 def data_for(kind, rng):

@@ -176,7 +176,8 @@ class ChainBase(Linear):
         ----------
         X : iterable of n_samples sequences that were not used in training
         y : iterable of n_samples label lists
-            A label outside ``classes_`` counts as unknown.
+            A label outside ``classes_`` counts as unknown, and a sequence that breaks the
+            constraints is left out.
         sample_weight : array-like of shape (n_samples,), optional
 
         Returns
@@ -191,12 +192,15 @@ class ChainBase(Linear):
         )
         pairs = list(model.lattices(model.scorer.encoder.batches(X), None, labels))
         weights = check_sample_weight(sample_weight, len(labels.offsets) - 1)
+        # Labels that break the constraints are impossible at every temperature.
+        weights = weights * np.isfinite(log_shares(pairs, 1.0))
         telling = (counts > 0) & (counts < len(model.scorer.classes))
         if not weights.repeat(np.diff(labels.offsets))[telling].any():
             raise ValueError("there is nothing to calibrate on: no item has one of the labels")
+        weights /= weights.mean()
         rows = np.concatenate([np.ma.masked_invalid(p.nodes).ptp(axis=1).data for p, _ in pairs])
         beta = best_beta(
-            lambda beta: -float(weights @ log_shares(pairs, beta)) / weights.mean(),
+            lambda beta: -float(weights @ np.where(weights, log_shares(pairs, beta), 0.0)),
             float(rows.mean() + np.ptp(self.transitions_)),
         )
         self._model = model._replace(prediction_beta=beta)

@@ -4,10 +4,12 @@ import functools
 import itertools
 import math
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, check_cv
 
 from margent import metrics
@@ -17,7 +19,7 @@ from margent._data.labels import pack_labels
 from margent._estimators.base import RESULTS
 from margent._estimators.chain_base import ChainBase
 from margent._estimators.chain_data import ChainData
-from margent._estimators.options import Options, check_options
+from margent._estimators.options import Options, check_generator, check_options
 from margent._estimators.training import TrainingSet
 from margent._objective.costs import check_cost, scaled_cost
 from margent._solvers.minimise import minimise
@@ -145,7 +147,7 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         options = [self._options(setting, data) for setting in settings]
         whole = functools.cache(data.training_set)
         if X_val is None:
-            splits = self._folds(data, options[0].settings.rng)
+            splits = self._folds(data, check_generator(self.random_state))
         else:
             batches, labels = list(data.encoder.batches(X_val)), pack_labels(y_val, "y_val")
             labels.check_lengths(Batch.joined_offsets(batches), "y_val", "X_val")
@@ -153,7 +155,14 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         trials = np.array([self._path(data, fit, held, settings, metric) for fit, held in splits])
         if not len(trials):
             raise ValueError("cv gave no splits")
-        scores = trials[:, :, 0]
+        scores, converged = trials[:, :, 0], trials[:, :, 2].all(axis=0)
+        if not converged.all():
+            warnings.warn(
+                f"{np.count_nonzero(~converged)} of {len(settings)} settings did not converge, so "
+                "their scores may be too low: see cv_results_. Raise max_iter, or scale features.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         best = int(scores.mean(axis=0).argmax())
 
         chosen, training = options[best], whole()
@@ -170,7 +179,7 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
                 "mean_test_score": scores.mean(axis=0).tolist(),
                 "std_test_score": scores.std(axis=0).tolist(),
                 "n_iter": trials[:, :, 1].sum(axis=0).astype(int).tolist(),
-                "converged": trials[:, :, 2].all(axis=0).tolist(),
+                "converged": converged.tolist(),
             },
         )
         return self
