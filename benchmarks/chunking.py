@@ -1,6 +1,6 @@
 """Train and tag CoNLL-2000 chunking from feature dicts, beside sklearn-crfsuite.
 
-Both minimise the same objective over the same weights. Takes about three minutes.
+Both minimise the same objective over the same weights. Takes about five minutes.
 """
 
 import os

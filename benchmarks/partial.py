@@ -1,7 +1,7 @@
 """Train with labels hidden at random, beside two ways to do without partial labels.
 
 One makes "unknown" a label and rules it out at prediction. The other spends the same number of
-labels on whole sentences. All options are the defaults. Takes about fifteen minutes.
+labels on whole sentences. All options are the defaults. Takes about half an hour.
 """
 
 import time
