@@ -49,7 +49,8 @@ def test_objective_and_predictions_are_those_of_enumeration(options, positive, r
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 def test_the_deciding_instance_is_found_in_bags_of_any_size(options, rng):
     sizes = [1, 1, 3, 3, 30, 30, 3000, 3000] * 5
-    model = BagClassifier(l2=0.1, **options).fit(*needles(rng, sizes, shift=9))
+    # With so few and so large bags, beta=inf takes thousands of passes to reach the default tol.
+    model = BagClassifier(l2=0.1, tol=0.03, **options).fit(*needles(rng, sizes, shift=9))
     bags, y = needles(rng, sizes, shift=9)
     assert model.score(bags, y) >= 0.95
     assert [s.argmax() + 1 for s in model.instance_scores(bags[1::2])] == sizes[1::2]
