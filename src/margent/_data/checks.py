@@ -93,3 +93,9 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> Floats:
     if n_samples and not weights.any():
         raise ValueError("every sample weight is zero; at least one must be positive")
     return weights
+
+
+def require_training_data(labelled_weights: Floats) -> None:
+    """Raise unless one of these weights, of the samples that have labels, is positive."""
+    if not labelled_weights.any():
+        raise ValueError("there is no training data: no sample of positive weight has a label")

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 
 from margent._data.batch import Batch
-from margent._data.checks import check_flag, check_sample_weight
+from margent._data.checks import check_flag, check_sample_weight, require_training_data
 from margent._data.labels import Label, Targets, check_classes, is_label
 from margent._data.sparse import cut, gather_ranges, stack
 from margent._estimators.classifier import Classifier, read_labels
@@ -114,8 +114,7 @@ class BagClassifier(Classifier):
             raise ValueError(f"sample {n}: a bag with no instances cannot be positive")
         weights = check_sample_weight(sample_weight, len(sizes))
         kept = np.flatnonzero((weights * sizes > 0) & (targets.ids < 2))
-        if not len(kept):
-            raise ValueError("there is no training data: no sample of positive weight has a label")
+        require_training_data(weights[kept])
 
         offsets, instances = gather_ranges(bags.offsets, kept)
         rows, shift, scale = _matrix([bags], columns)[instances], np.empty(0), np.empty(0)

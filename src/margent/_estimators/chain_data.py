@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.checks import check_choice, check_flag, check_integer, check_sample_weight
+from margent._data.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_sample_weight,
+    require_training_data,
+)
 from margent._data.constraints import forbidden_pairs, repair_stray_tags
 from margent._data.entity_tags import are_entity_tags
 from margent._data.labels import Targets, check_classes, pack_labels, sort_labels
@@ -61,8 +67,7 @@ class ChainData:
         weights = self.sample_weight
         if samples is not None:
             weights = weights * np.bincount(samples, minlength=batch.n_examples)
-        if not weights[known].any():
-            raise ValueError("there is no training data: no sample of positive weight has a label")
+        require_training_data(weights[known])
         # A prior makes use of unlabelled samples too.
         useful = np.flatnonzero((np.diff(batch.offsets) if self._prior else known) * weights > 0)
         if len(useful) < batch.n_examples:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from margent._data.checks import check_flag, check_sample_weight
+from margent._data.checks import check_flag, check_sample_weight, require_training_data
 from margent._data.labels import Targets, check_classes
 from margent._estimators.classifier import Classifier, read_labels
 from margent._estimators.kernels import check_kernel
@@ -111,8 +111,7 @@ class MulticlassClassifier(Classifier):
         classes = labels.classes() if self.classes is None else check_classes(self.classes)
         targets, weights = labels.targets(classes), check_sample_weight(sample_weight, X.shape[0])
         weights[targets.ids == len(classes)] = 0.0
-        if not weights.any():
-            raise ValueError("there is no training data: no sample of positive weight has a label")
+        require_training_data(weights)
 
         kept, copy_of = _distinct(X, targets.ids, weights)
         rows, precomputed = X[kept], self.kernel == "precomputed"

@@ -1,5 +1,6 @@
 """The interface through which a user defines a structured problem in plain Python."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
@@ -103,7 +104,7 @@ class Structure(ABC):
             The mean joint features, with ``p(y)`` proportional to ``exp(beta t(y))``.
         """
         _, features, scores = self._enumerate(x, weights, y_true)
-        return float(logsumexp(beta * scores)) / beta, softmax(beta * scores) @ features
+        return soft_best(features, scores, beta)
 
     def completions(self, x: Any, y_true: Any) -> Iterable[Any]:
         """List the outputs that a training label allows. Define this to train on partial labels.
@@ -124,6 +125,13 @@ class Structure(ABC):
         features = np.array([as_vector(self.joint_features(x, y)) for y in outputs])
         costs = [0.0 if y_true is None else self.cost(y_true, y) for y in outputs]
         return outputs, features, features @ weights + np.array(costs)
+
+
+def soft_best(features: Floats, scores: Floats, beta: float) -> tuple[float, Floats]:
+    """The tempered maximum of some outputs' scores, and their mean features under it."""
+    if len(scores) == 1 or beta == math.inf:
+        return float(scores.max()), features[scores.argmax()]
+    return float(logsumexp(beta * scores)) / beta, softmax(beta * scores) @ features
 
 
 def as_vector(features: Any) -> Floats:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margent._data.checks import check_sample_weight, describe, is_sequence
+from margent._data.checks import check_sample_weight, describe, is_sequence, require_training_data
 from margent._estimators.base import Supervised, read_only
 from margent._estimators.calibration import best_beta
 from margent._estimators.options import Options, check_options
-from margent._estimators.structure import Structure
-from margent._estimators.user_examples import UserExamples, soft_best
+from margent._estimators.structure import Structure, soft_best
+from margent._estimators.user_examples import UserExamples
 from margent._model.container import Contents, merged
 from margent._model.temperatures import finite_beta, restore_betas, store_betas
 from margent._native.memory import aligned_zeros
@@ -93,8 +93,7 @@ class StructuredPredictor(Supervised):
         X, y = _samples(X, y)
         weights = check_sample_weight(sample_weight, len(X)) * [label is not None for label in y]
         kept = np.flatnonzero(weights)
-        if not len(kept):
-            raise ValueError("there is no training data: no sample of positive weight has a label")
+        require_training_data(weights)
         examples = UserExamples(structure, X, y, kept)
         with examples.problem(weights[kept], options) as problem:
             monitor = self._solve(problem, options, self._start(examples, options))
@@ -209,7 +208,7 @@ class StructuredPredictor(Supervised):
         examples = UserExamples(structure, X, y, kept) if len(kept) else None
         for n, features in zip(kept, examples.right if examples else [], strict=True):
             total = structure.expectation(X[n], weights.copy(), beta)[0]
-            out[n] = beta * min(soft_best(features, weights, beta)[0] - total, 0.0)
+            out[n] = beta * min(soft_best(features, features @ weights, beta)[0] - total, 0.0)
         return out
 
     def _attach(self, path: Any, *, structure: Any = None) -> None:

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from margent._data.labels import Targets
 from margent._data.sparse import offsets_of
 from margent._estimators.options import Options
-from margent._estimators.structure import Structure, as_vector
+from margent._estimators.structure import Structure, as_vector, soft_best
 from margent._native.simd import LANES, padded
 from margent._native.types import Floats, Ints
 from margent._objective.layout import lay_out, table_group
@@ -57,7 +56,7 @@ class UserExamples:
     def _infer(self, example: int, potentials: Floats, beta: float, marginals: Floats) -> float:
         n, table = self._kept[example], slice(LANES, LANES + self.n_features)
         weights = potentials[table].copy()
-        right, features = soft_best(self.right[example], weights, beta)
+        right, features = soft_best(self.right[example], self.right[example] @ weights, beta)
         value = right
         if potentials[1] > -math.inf:
             value, features = self._cost_augmented(n, weights.copy(), beta)
@@ -98,11 +97,3 @@ class UserExamples:
         if not 0 <= cost < math.inf:
             raise ValueError(f"sample {n}: a cost must be finite and >= 0; got {cost}")
         return cost
-
-
-def soft_best(features: Floats, weights: Floats, beta: float) -> tuple[float, Floats]:
-    """The tempered maximum of the rows' scores, and their mean under it."""
-    scores = features @ weights
-    if len(scores) == 1 or beta == math.inf:
-        return float(scores.max()), features[scores.argmax()]
-    return float(logsumexp(beta * scores)) / beta, softmax(beta * scores) @ features

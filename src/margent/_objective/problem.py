@@ -27,9 +27,8 @@ _NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 0))
 
 
 class Tangent(NamedTuple):
-    """The clamped term's tangent at ``weights``: ``counts . w + weighted sum of entropies``."""
+    """The clamped term's tangent at some weights: ``counts . w + weighted sum of entropies``."""
 
-    weights: Floats
     counts: Floats
     entropies: Floats  # Each example's, over beta.
     offset: float = 0.0  # What is left of a prior's term, since its search is not exact.
@@ -103,7 +102,7 @@ class Problem:
             return self._tangent_with(self._prior, weights, stored)
         counts, entropies = aligned_zeros(self.n_weights), np.empty(self.n_examples)
         self.sweep(self.clamps, weights, counts, stored, entropies)
-        return Tangent(weights, counts, entropies)
+        return Tangent(counts, entropies)
 
     def _tangent_with(self, prior: Prior, weights: Floats, stored: Floats) -> Tangent:
         marginals = stored if len(stored) else aligned_zeros(int(self.examples.starts[-1]))
@@ -118,7 +117,7 @@ class Problem:
             return float((self.sample_weight * totals).sum()) / self.total_weight - prior.share
 
         shift, error = self._search.run(excess, 1e-5 * min(prior.share, 1 - prior.share))
-        return Tangent(weights, counts, extras - shift * totals, shift * error * self.total_weight)
+        return Tangent(counts, extras - shift * totals, shift * error * self.total_weight)
 
     def expected_costs(self, marginals: Floats) -> Floats:
         out = np.empty(self.n_examples)
