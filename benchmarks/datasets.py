@@ -4,6 +4,7 @@ Set MARGENT_DATA to the folder that holds them; docs/performance.md lists the fi
 """
 
 import gzip
+import itertools
 import os
 import re
 from pathlib import Path
@@ -64,3 +65,27 @@ def bags(name):
     table = np.loadtxt(DATA / f"mil/{name}.csv.gz", delimiter=",", skiprows=1)
     groups = [table[table[:, 0] == bag] for bag in np.unique(table[:, 0])]
     return [group[:, 2:] for group in groups], np.array([int(group[0, 1]) for group in groups])
+
+
+def occupancy(name="datatraining"):
+    """One sequence of five sensors, and whether the office was occupied."""
+    table = np.array(
+        [line.split(",")[2:] for line in _lines(f"occupancy/{name}.txt.gz")[1:]], float
+    )
+    return [table[:, :-1]], [table[:, -1].astype(int).tolist()]
+
+
+def mocap():
+    """Six recordings of twelve joint angles, and the exercise in each frame."""
+    rows = (line.split(",") for line in _lines("mocap6/mocap6.csv.gz")[1:])
+    groups = [list(group) for _, group in itertools.groupby(rows, lambda row: row[0])]
+    X = [np.array([row[2:-1] for row in group], float) for group in groups]
+    return X, [[row[-1] for row in group] for group in groups]
+
+
+def proteins():
+    """The training proteins' residues, and their secondary structure."""
+    rows = (line.split() for line in _lines("protein/protein-secondary-structure.train.gz"))
+    runs = itertools.groupby(rows, lambda row: len(row) == 2 and len(row[0]) == 1)
+    groups = [list(group) for inside, group in runs if inside]
+    return [[row[0] for row in g] for g in groups], [[row[1] for row in g] for g in groups]

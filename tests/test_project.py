@@ -18,7 +18,9 @@ LAYERS = [
     "_objective",
     "_solvers",
     "_model",
+    "_unsupervised",
     "metrics",
+    "plots",
     "_formats",
     "_estimators",
     "_cli",
@@ -43,7 +45,7 @@ def test_imports_point_one_way():
             if module.startswith("margent."):
                 assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (path, module)
             if module.startswith("sklearn"):
-                assert layer == "_estimators", (path, module)
+                assert layer in ("_unsupervised", "_estimators") or path.stem == "kernel", path
 
 
 def test_docstring_examples():

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from margent import metrics
+    from margent import plots as plots
     from margent._estimators.bag import BagClassifier
     from margent._estimators.chain import ChainTagger
+    from margent._estimators.chain_clustering import ChainClustering
     from margent._estimators.loading import load
+    from margent._estimators.max_margin_clustering import MaxMarginClustering
     from margent._estimators.multiclass import MulticlassClassifier
     from margent._estimators.structure import Structure
     from margent._estimators.structured import StructuredPredictor
@@ -18,8 +21,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BagClassifier",
+    "ChainClustering",
     "ChainTagger",
     "ChainTaggerCV",
+    "MaxMarginClustering",
     "MulticlassClassifier",
     "Structure",
     "StructuredPredictor",
@@ -32,8 +37,10 @@ __all__ = [
 # Names load on first use, because importing scikit-learn takes longer than tagging a file.
 _HOMES = {
     "BagClassifier": "_estimators.bag",
+    "ChainClustering": "_estimators.chain_clustering",
     "ChainTagger": "_estimators.chain",
     "ChainTaggerCV": "_estimators.tuning",
+    "MaxMarginClustering": "_estimators.max_margin_clustering",
     "MulticlassClassifier": "_estimators.multiclass",
     "Structure": "_estimators.structure",
     "StructuredPredictor": "_estimators.structured",
@@ -44,8 +51,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return importlib.import_module("margent.metrics")
+    if name in ("metrics", "plots"):
+        return importlib.import_module(f"margent.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"margent.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'margent' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Scores for labelled sequences. Each takes lists of label lists, the true ones first."""
+"""Scores for labelled sequences. Each takes the true labels first."""
 
 import collections
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from margent._data.checks import check_sample_weight
+from margent._data.checks import check_sample_weight, is_sequence
 from margent._data.entity_tags import OUTSIDE, parse_tag
 from margent._data.labels import PackedLabels, pack_labels
 
-__all__ = ["entity_f1", "entity_report", "token_accuracy"]
+__all__ = ["entity_f1", "entity_report", "many_to_one_error", "one_to_one_error", "token_accuracy"]
 
 
 def token_accuracy(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -78,6 +78,61 @@ def entity_f1(y_true: Any, y_pred: Any) -> float:
     float
     """
     return float(entity_report(y_true, y_pred)["f1"])
+
+
+def one_to_one_error(y_true: Any, y_pred: Any) -> float:
+    """Give the share of wrong items when each state stands for a different label, at best.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of n_samples label lists, or of n_samples labels
+        An item whose true label is None is left out.
+
+    Returns
+    -------
+    float
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    counts = _confusion(y_true, y_pred)
+    return float(1 - counts[linear_sum_assignment(counts, maximize=True)].sum() / counts.sum())
+
+
+def many_to_one_error(y_true: Any, y_pred: Any) -> float:
+    """Give the share of wrong items when each state stands for its commonest label.
+
+    More states make this smaller, so compare only models with equally many.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of n_samples label lists, or of n_samples labels
+        An item whose true label is None is left out.
+
+    Returns
+    -------
+    float
+    """
+    counts = _confusion(y_true, y_pred)
+    return float(1 - counts.max(axis=0).sum() / counts.sum())
+
+
+def _confusion(y_true: Any, y_pred: Any) -> Any:
+    """The count of each (true, predicted) pair."""
+    sides = [list(y) if is_sequence(y) else y for y in (y_true, y_pred)]
+    true, predicted = _pair(
+        *([y] if isinstance(y, list) and y and not is_sequence(y[0]) else y for y in sides)
+    )
+    pairs = collections.Counter(zip(true.entries, predicted.entries, strict=True))
+    pairs = collections.Counter({pair: n for pair, n in pairs.items() if pair[0] is not None})
+    if not pairs:
+        raise ValueError("there are no labelled items to score")
+    if any(x is None or isinstance(x, frozenset) for pair in pairs for x in pair):
+        raise ValueError("states are matched to single labels, not to sets or a predicted None")
+    rows, columns = ({x: i for i, x in enumerate({pair[s] for pair in pairs})} for s in (0, 1))
+    counts = np.zeros((len(rows), len(columns)))
+    for (label, state), count in pairs.items():
+        counts[rows[label], columns[state]] = count
+    return counts
 
 
 def _pair(y_true: Any, y_pred: Any) -> tuple[PackedLabels, PackedLabels]:

@@ -44,7 +44,7 @@ def _make_up(count: int, foods: str, seed: int) -> tuple[list[list[str]], list[l
 
 @click.command()
 def demo() -> None:
-    """Train, score and tag on a small made-up example."""
+    """Train, score, tag and segment on small made-up examples."""
     from margent._estimators.chain import ChainTagger
     from margent._formats.report import report_text, score
 
@@ -67,4 +67,23 @@ def demo() -> None:
     [labels], [rows] = tagger.predict([line]), tagger.predict_proba([line])
     for word, label, row in zip(line, labels, rows, strict=True):
         write(f"  {word:10}{label:10}{row[list(tagger.classes_).index(label)]:.2f}\n")
-    write("\nFor your own data: margent train FILE -o MODEL\n")
+    _segment()
+    write("\nFor your own data: margent train FILE -o MODEL, or margent segment FILE --states 3\n")
+
+
+def _segment() -> None:
+    import numpy as np
+
+    from margent._estimators.chain_clustering import ChainClustering
+    from margent.metrics import one_to_one_error
+
+    rng = np.random.default_rng(0)
+    true = (rng.random(3000) < 0.06).cumsum() % 3
+    series = np.array([[0.0, 0.0], [1.0, 2.0], [2.0, 0.0]])[true] + rng.normal(size=(3000, 2))
+    [found] = ChainClustering(3).fit_predict([series])
+    write(
+        f"\nWith no labels: three states found in {len(true):,} noisy readings of two made-up "
+        f"sensors.\n{1 - one_to_one_error(true, found):.1%} are labelled rightly. The start:\n"
+    )
+    for name, states in (("true", true), ("found", found)):
+        write(f"  {name:7}{''.join('.o#'[state] for state in states[:70])}\n")

@@ -15,7 +15,10 @@ from margent._cli.shared import announce_compiling, write
 )
 @click.option("--json", "as_json", is_flag=True, help="Write the same facts as JSON.")
 def inspect(model: str, top: int, as_json: bool) -> None:
-    """Show how MODEL was trained, and its largest weights for each label."""
+    """Show how MODEL was trained, and its largest weights for each label.
+
+    For a model from segment these are each state's largest means, and the likeliest transitions.
+    """
     from margent._model.summary import summarise
 
     announce_compiling()

@@ -1,7 +1,6 @@
 """What the commands that train a tagger share: their options, input files and output."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,8 @@ import click
 from margent._cli.shared import (
     F,
     announce_compiling,
+    check_outputs,
+    column_of,
     constraints_option,
     partial_option,
     reading_options,
@@ -27,10 +28,6 @@ def _prior(_context: click.Context, _option: click.Parameter, text: str | None) 
         if label:
             return {label: float(share)}
     raise click.BadParameter(f"expected a label and its share, as in O=0.85; got {text!r}")
-
-
-def _column(text: str) -> int | str:
-    return int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()
 
 
 def training_options(command: F) -> F:
@@ -73,24 +70,20 @@ class Job:
         from margent._formats.conll import read_labelled
         from margent._formats.layout import Layout
         from margent._formats.table import Table
-        from margent._model.container import check_destination
 
         self._started = time.perf_counter()
         self._output, self._quiet = options.pop("output"), options.pop("quiet")
         file, template, dev = (options.pop(name) for name in ("file", "template", "dev"))
         encoding, format = options.pop("encoding"), options.pop("format")
         columns, label, partial = (options.pop(name) for name in ("columns", "label", "partial"))
-        target = check_destination(self._output)
-        for path in filter(None, (file, template, dev)):
-            if target.exists() and os.path.exists(path) and target.samefile(path):
-                raise ValueError(f"{self._output}: the model would overwrite an input file")
+        check_outputs([self._output], [file, template, dev])
         if not self._quiet:
             announce_compiling()
         features = Template.from_file(template, encoding=encoding) if template else "text"
         options.update(features=features, verbose=not self._quiet)
 
         table = Table(file, encoding, format)
-        chosen = (columns and [*map(_column, columns.split(","))], label and _column(label))
+        chosen = (columns and [*map(column_of, columns.split(","))], label and column_of(label))
         self.X, self.y, self._layout = read_labelled(
             table, lambda: Layout.choose(table, *chosen), partial
         )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from margent import __version__
-from margent._cli import demo, evaluate, inspect, tag, train, tune
+from margent._cli import demo, evaluate, inspect, segment, tag, train, tune
 
 
 class _Commands(click.Group):
@@ -37,12 +37,20 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="margent")
 def main() -> None:
-    """Train and run sequence taggers, from the CRF to the structured SVM.
+    """Train and run sequence taggers, from the CRF to the structured SVM, or find hidden states.
 
     A data file has one token per line with its label in the last column, and a blank line after
     each sequence; or it is CoNLL-U. It may be gzipped, and - is standard input.
     """
 
 
-for _command in (train.train, tune.tune, tag.tag, evaluate.evaluate, inspect.inspect, demo.demo):
+for _command in (
+    train.train,
+    tune.tune,
+    tag.tag,
+    evaluate.evaluate,
+    segment.segment,
+    inspect.inspect,
+    demo.demo,
+):
     main.add_command(_command)

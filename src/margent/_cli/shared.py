@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -27,6 +28,22 @@ def reading_options(command: F) -> F:
         help="The files' format, if it is not detected.",
     )
     return encoding(form(command))
+
+
+def column_of(text: str) -> int | str:
+    """A column's number, or its name."""
+    return int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Raise before any work is done, unless every output can be written."""
+    from margent._model.container import check_destination
+
+    for output in filter(None, outputs):
+        target = check_destination(output)
+        for path in filter(None, inputs):
+            if target.exists() and os.path.exists(path) and target.samefile(path):
+                raise ValueError(f"{output}: that would overwrite an input file")
 
 
 def say(message: str) -> None:

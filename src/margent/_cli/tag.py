@@ -47,7 +47,10 @@ def tag(
     if seed is not None and not wanted["sample"]:
         raise click.UsageError("--seed has no effect without --sample")
     announce_compiling()
-    tagger, table = FileTagger.open(model).constrained(constraints), Table(file, encoding, format)
+    tagger, table = (
+        FileTagger.open(model, unlabelled=not wanted["explain"]).constrained(constraints),
+        Table(file, encoding, format),
+    )
     if not as_json and not any(wanted.values()):
         for text in tagger.tagged(table, allowed):
             write(text)

@@ -12,12 +12,13 @@ from margent._data.sparse import cut, gather_ranges, stack
 from margent._estimators.classifier import Classifier, read_labels
 from margent._estimators.kernels import check_kernel
 from margent._estimators.options import check_options
-from margent._estimators.row_model import RowModel, batch_of, csr_of, encoder_of, standardised
 from margent._estimators.training import TrainingSet, row_design, row_training_set
 from margent._features.encoder import Encoder
 from margent._features.matrices import Columns
 from margent._features.sources import sources_of
 from margent._model.container import Contents, require
+from margent._model.expansion import csr_of
+from margent._model.row_model import RowModel, batch_of, encoder_of, standardised
 from margent._native.types import Floats, Ints
 from margent._structures.bag import Bag, bag_margins
 

@@ -1,4 +1,4 @@
-"""What all supervised estimators share: solving, reporting the result, and saving."""
+"""What all estimators share, which is saving; and how the supervised ones solve and report."""
 
 import warnings
 from typing import Any, Self
@@ -20,11 +20,13 @@ from margent._solvers.monitor import Monitor
 RESULTS = ("objective_", "lower_bound_", "duality_gap_", "n_iter_", "converged_", "history_")
 
 
-class Supervised(BaseEstimator):  # type: ignore[misc]
+class Estimator(BaseEstimator):  # type: ignore[misc]
     """An estimator whose trained state is one immutable model, swapped in when `fit` succeeds."""
 
+    _model: Any
     _model_type: Any
-    _saved_results: tuple[str, ...] = RESULTS
+    _layout: Any  # What the command line keeps about the training file.
+    _saved_results: tuple[str, ...]
     _code_options: tuple[str, ...] = ()  # Those that `_attach` takes.
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -42,10 +44,6 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
         """
         container.write(path, self._store())
 
-    @property
-    def prediction_beta_(self) -> float:
-        return float(self._fitted().prediction_beta)
-
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, which scikit-learn requires."""
         self.__dict__.update({name: v for name, v in arguments.items() if name != "self"})
@@ -57,6 +55,39 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._model
+
+    def _store(self) -> Contents:
+        model = self._fitted().store()
+        # A user's subclass is saved as the class of ours that it extends.
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("margent"))
+        names = own().get_params(deep=False)
+        header = {
+            "estimator": own.__name__,
+            "params": {name: to_json(getattr(self, name)) for name in names},
+            "results": {name: to_json(getattr(self, name)) for name in self._saved_results},
+            "layout": self._layout,
+        }
+        return merged(header, model)
+
+    @classmethod
+    def _restore(cls, contents: Contents) -> Self:
+        header = contents.header
+        self = cls(**{name: from_json(value) for name, value in header["params"].items()})
+        self.__dict__.update(
+            {name: from_json(header["results"][name]) for name in cls._saved_results}
+        )
+        self._model, self._layout = cls._model_type.restore(contents), header["layout"]
+        return self
+
+
+class Supervised(Estimator):
+    """An estimator that minimises the objective over weights."""
+
+    _saved_results: tuple[str, ...] = RESULTS
+
+    @property
+    def prediction_beta_(self) -> float:
+        return float(self._fitted().prediction_beta)
 
     def _solve(self, problem: Problem, options: Options, start: Floats | None) -> Monitor:
         with progress(options.settings.tol, verbose=options.verbose) as report:
@@ -86,29 +117,6 @@ class Supervised(BaseEstimator):  # type: ignore[misc]
             converged_=bool(monitor.converged),
             history_=monitor.history,
         )
-
-    def _store(self) -> Contents:
-        model = self._fitted().store()
-        # A user's subclass is saved as the class of ours that it extends.
-        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("margent"))
-        names = own().get_params(deep=False)
-        header = {
-            "estimator": own.__name__,
-            "params": {name: to_json(getattr(self, name)) for name in names},
-            "results": {name: to_json(getattr(self, name)) for name in self._saved_results},
-            "layout": self._layout,
-        }
-        return merged(header, model)
-
-    @classmethod
-    def _restore(cls, contents: Contents) -> Self:
-        header = contents.header
-        self = cls(**{name: from_json(value) for name, value in header["params"].items()})
-        self.__dict__.update(
-            {name: from_json(header["results"][name]) for name in cls._saved_results}
-        )
-        self._model, self._layout = cls._model_type.restore(contents), header["layout"]
-        return self
 
 
 class Linear(Supervised):

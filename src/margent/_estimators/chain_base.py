@@ -6,7 +6,7 @@ import numpy as np
 
 from margent._data.checks import check_sample_weight
 from margent._data.labels import Label, pack_labels
-from margent._estimators.base import Linear, read_only
+from margent._estimators.base import Estimator, Linear, read_only
 from margent._estimators.calibration import best_beta
 from margent._estimators.options import check_generator
 from margent._model import chain_details
@@ -16,16 +16,17 @@ from margent._native.types import Floats
 from margent.metrics import token_accuracy
 
 
-class ChainBase(Linear):
-    """A subclass gives ``fit``."""
+class ChainPredictor(Estimator):
+    """What any chain model can infer."""
 
-    _model_type = ChainModel
-    _code_options = ("features",)
+    _model_type: Any = ChainModel
+    _code_options: tuple[str, ...] = ("features",)
 
     def predict(self, X: Any, *, allowed: Any = None) -> list[list[Label]]:
         """Find the best labelling of each sequence.
 
-        With hidden states and a finite ``beta``, each item gets its likeliest label.
+        With hidden states and a finite ``beta``, or states from the method "ratio", each item gets
+        its likeliest label.
 
         Parameters
         ----------
@@ -42,7 +43,7 @@ class ChainBase(Linear):
     def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
         """Give each item's label probabilities, with ``p(y)`` proportional to ``exp(beta s(y))``.
 
-        Here ``beta`` is ``prediction_beta_``.
+        For a tagger, ``beta`` here is ``prediction_beta_``.
 
         Parameters
         ----------
@@ -53,7 +54,7 @@ class ChainBase(Linear):
         Returns
         -------
         list of n_samples arrays of shape (length, n_classes)
-            The columns follow ``classes_``.
+            The columns follow ``classes_``, or the states' numbers.
         """
         return self._chain().predict_proba(X, allowed)
 
@@ -129,6 +130,31 @@ class ChainBase(Linear):
         list of n_samples lists of n label lists
         """
         return chain_details.draws(self._chain(), X, n, allowed, check_generator(random_state))
+
+    @property
+    def feature_names_(self) -> Any:
+        return read_only(self._chain().scorer.feature_names)
+
+    def _chain(self) -> ChainModel:
+        model: ChainModel = self._fitted()
+        return model
+
+    def _attach(self, path: Any, *, features: Any = None) -> None:
+        encoder = self._chain().scorer.encoder
+        attach_functions(encoder, features, path)
+        if features is not None:
+            options = [source.option for source in encoder.sources]
+            listed = isinstance(vars(self)["features"], list | tuple)
+            self.features = options if listed else options[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
+
+class ChainBase(ChainPredictor, Linear):
+    """A chain that was trained on labels. A subclass gives ``fit``."""
 
     def explain(self, X: Any, *, allowed: Any = None) -> list[list[dict[str, Any]]]:
         """Split the score of each sequence's best path into its parts.
@@ -207,10 +233,6 @@ class ChainBase(Linear):
         return self
 
     @property
-    def feature_names_(self) -> Any:
-        return read_only(self._chain().scorer.feature_names)
-
-    @property
     def intercept_(self) -> Any:
         return read_only(self._chain().scorer.weights.intercepts)
 
@@ -218,20 +240,7 @@ class ChainBase(Linear):
     def transitions_(self) -> Any:
         return read_only(self._chain().scorer.weights.transitions)
 
-    def _chain(self) -> ChainModel:
-        model: ChainModel = self._fitted()
-        return model
-
-    def _attach(self, path: Any, *, features: Any = None) -> None:
-        encoder = self._chain().scorer.encoder
-        attach_functions(encoder, features, path)
-        if features is not None:
-            options = [source.option for source in encoder.sources]
-            listed = isinstance(vars(self)["features"], list | tuple)
-            self.features = options if listed else options[0]
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.two_d_array = False
         return tags

@@ -14,11 +14,13 @@ from margent._data.checks import check_sample_weight, describe, is_sequence
 from margent._data.labels import PackedLabels, label_array, pack_single_labels
 from margent._estimators.base import Linear, read_only
 from margent._estimators.calibration import best_beta
-from margent._estimators.kernels import Factor, Kernel, factorise
+from margent._estimators.kernels import Factor, factorise
 from margent._estimators.options import Options
-from margent._estimators.row_model import RowModel, encoder_of
+from margent._estimators.rows import RowEstimator
 from margent._estimators.training import TrainingSet
 from margent._features.matrices import Columns
+from margent._model.kernel import Kernel
+from margent._model.row_model import encoder_of
 from margent._model.scorer import Scorer
 from margent._model.temperatures import finite_beta
 from margent._native.types import Bools, Floats
@@ -39,11 +41,8 @@ class _needs_probabilities:
         return self._method.__get__(owner, kind)  # type: ignore[no-any-return]
 
 
-class Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
+class Classifier(ClassifierMixin, Linear, RowEstimator):  # type: ignore[misc]
     """A subclass gives `_label_scores`."""
-
-    _model_type = RowModel
-    _code_options = ("kernel",)
 
     def predict(self, X: Any, *, allowed: Any = None) -> Any:
         """Give each sample's best label.
@@ -175,24 +174,6 @@ class Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
     @property
     def intercept_(self) -> Any:
         return read_only(self._fitted().scorer.weights.intercepts[0])
-
-    @property
-    def feature_names_(self) -> Any:
-        return np.array(encoder_of(self._fitted().columns).feature_names(), dtype=object)
-
-    @property
-    def n_features_in_(self) -> int:
-        return int(self._fitted().columns.width)
-
-    def _attach(self, path: Any, *, kernel: Any = None) -> None:
-        own = self._model.kernel
-        if (own is not None and own.function is None) != callable(kernel):
-            raise ValueError(
-                f"{path}: kernel must be given if, and only if, the model was trained with a "
-                "kernel function, as in margent.load(path, kernel=my_function)"
-            )
-        if kernel is not None:
-            self.kernel, self._model = kernel, self._model._replace(kernel=Kernel(kernel, {}))
 
     def _label_scores(self, X: Any) -> Floats:
         raise NotImplementedError

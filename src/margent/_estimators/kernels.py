@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
-from sklearn.metrics.pairwise import kernel_metrics, pairwise_kernels
+from sklearn.metrics.pairwise import kernel_metrics
 
 from margent._data.checks import check_choice, check_integer, check_number, check_real
-from margent._features.matrices import is_sparse
+from margent._model.kernel import Kernel
 from margent._native.memory import require_memory
 from margent._native.types import Floats, Ints
 
@@ -24,28 +24,6 @@ _USES = {
     "degree": ("poly", "polynomial"),
     "coef0": ("poly", "polynomial", "sigmoid"),
 }
-
-
-class Kernel(NamedTuple):
-    """A scikit-learn kernel's name and options, or a function of two matrices."""
-
-    function: Any
-    options: dict[str, float]
-
-    def __call__(self, rows: Any, others: Any) -> Floats:
-        if callable(self.function):
-            values = self.function(rows, others)
-        else:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = pairwise_kernels(rows, others, metric=self.function, **self.options)
-        values = np.asarray(values.toarray() if is_sparse(values) else values, np.float64)
-        shape = (rows.shape[0], others.shape[0])
-        if values.shape != shape or not np.isfinite(values).all():
-            raise ValueError(
-                f"the kernel must give a finite matrix of shape {shape}; got one of shape "
-                f"{values.shape}, with {np.count_nonzero(~np.isfinite(values))} not finite"
-            )
-        return values
 
 
 class Factor(NamedTuple):
@@ -76,7 +54,7 @@ def check_kernel(params: Mapping[str, Any], *, precomputed: bool) -> Kernel | No
         if params["n_landmarks"] is not None:
             raise ValueError("n_landmarks has no effect without a kernel")
         return None
-    if params["l1"] or params["warm_start"] or not params["l2"]:
+    if params.get("l1") or params.get("warm_start") or params["l2"] == 0:
         raise ValueError("a kernel needs l2 > 0, and works with neither l1 nor warm_start")
     return Kernel(function, options)
 

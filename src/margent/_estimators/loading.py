@@ -4,13 +4,23 @@ from typing import Any
 
 from margent._estimators.bag import BagClassifier
 from margent._estimators.chain import ChainTagger
+from margent._estimators.chain_clustering import ChainClustering
+from margent._estimators.max_margin_clustering import MaxMarginClustering
 from margent._estimators.multiclass import MulticlassClassifier
 from margent._estimators.structured import StructuredPredictor
 from margent._estimators.tuning import ChainTaggerCV
 from margent._model import container
 from margent._model.container import FilePath, interpreting
 
-_KINDS = (BagClassifier, ChainTagger, ChainTaggerCV, MulticlassClassifier, StructuredPredictor)
+_KINDS = (
+    BagClassifier,
+    ChainClustering,
+    ChainTagger,
+    ChainTaggerCV,
+    MaxMarginClustering,
+    MulticlassClassifier,
+    StructuredPredictor,
+)
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 

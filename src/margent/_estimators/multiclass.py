@@ -5,26 +5,24 @@ import math
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from scipy.special import softmax
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from margent._data.checks import check_flag, check_sample_weight, require_training_data
 from margent._data.labels import Targets, check_classes
 from margent._estimators.classifier import Classifier, read_labels
 from margent._estimators.kernels import check_kernel
 from margent._estimators.options import check_options
-from margent._estimators.row_model import RowModel, batch_of
+from margent._estimators.rows import RowInput, first_rows
 from margent._estimators.training import row_training_set
-from margent._features.matrices import Columns, is_sparse
+from margent._features.matrices import is_sparse
 from margent._model.container import Contents, merged
+from margent._model.row_model import RowModel, batch_of
 from margent._native.types import Floats, Ids, Ints
 from margent._objective.costs import cost_matrix, cost_rows
 from margent._solvers.monitor import Monitor
 
 
-class MulticlassClassifier(Classifier):
+class MulticlassClassifier(Classifier, RowInput):
     """Logistic regression, the Crammer-Singer SVM, or anything between, with or without a kernel.
 
     The objective is that of `ChainTagger`, for samples of one item. In ``y``, a set means one of
@@ -103,10 +101,7 @@ class MulticlassClassifier(Classifier):
         """
         options, kernel = check_options(vars(self)), check_kernel(vars(self), precomputed=True)
         intercepts = check_flag("fit_intercept", self.fit_intercept)
-        scratch = BaseEstimator()
-        X = _read(scratch, X, reset=True)
-        names = getattr(scratch, "feature_names_in_", None)
-        columns = Columns(X.shape[1], is_sparse(X), None if names is None else tuple(names))
+        X, columns = first_rows(X, self.kernel)
         labels = read_labels(y, X.shape[0])
         classes = labels.classes() if self.classes is None else check_classes(self.classes)
         targets, weights = labels.targets(classes), check_sample_weight(sample_weight, X.shape[0])
@@ -116,8 +111,6 @@ class MulticlassClassifier(Classifier):
         kept, copy_of = _distinct(X, targets.ids, weights)
         rows, precomputed = X[kept], self.kernel == "precomputed"
         if precomputed:
-            if X.shape[0] != X.shape[1] or is_sparse(X):
-                raise ValueError(f"a precomputed kernel is a square array; got shape {X.shape}")
             rows = rows[:, kept]
         features, own, factor = self._features(rows, columns, kernel, options)
         totals = np.bincount(copy_of[weights > 0], weights[weights > 0]).astype(np.float64)
@@ -132,15 +125,8 @@ class MulticlassClassifier(Classifier):
         self._adopt(model, monitor, dual_distribution_=dual)
         return self
 
-    @property
-    def feature_names_in_(self) -> Any:
-        if self._fitted().columns.names is None:
-            raise AttributeError("the training data had no feature names")
-        return self.feature_names_
-
     def _label_scores(self, X: Any) -> Floats:
-        model: RowModel = self._fitted()
-        return model.scores(_read(self, X, reset=False))[:, : model.scorer.n_states]
+        return self._row_scores(X)
 
     def _dual_distribution(
         self, model: RowModel, X: Any, targets: Targets, copy_of: Ints, monitor: Monitor
@@ -164,30 +150,6 @@ class MulticlassClassifier(Classifier):
         shape = (None, self._model.scorer.n_states)
         self.dual_distribution_ = contents.array("dual", np.float64, *shape)
         return self
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
-
-def _read(estimator: Any, X: Any, *, reset: bool) -> Any:
-    X = validate_data(
-        estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False
-    )
-    if is_sparse(X):
-        X = scipy.sparse.csr_matrix(X, copy=True)
-        X.check_format()
-        X.sum_duplicates()
-    if not np.isfinite(X.data if is_sparse(X) else X).all():
-        cells = scipy.sparse.coo_matrix(X)
-        j = np.argmin(np.isfinite(cells.data))
-        raise ValueError(
-            f"sample {cells.row[j]}, column {cells.col[j]}: a feature value must be finite, "
-            f"not NaN, None or infinity; got {cells.data[j]}"
-        )
-    return X
 
 
 def _distinct(X: Any, ids: Ids, weights: Floats) -> tuple[Ints, Ints]:

@@ -21,7 +21,6 @@ from margent._features.matrices import (
 )
 from margent._features.patterns import Patterns
 from margent._features.sources import Source
-from margent._features.text import text_patterns
 from margent._features.vocabulary import Attributes, Vocabulary
 from margent._native.types import Floats, Ints
 
@@ -45,8 +44,9 @@ class Encoder:
         The number of columns of a token, if any source reads tokens.
     """
 
-    def __init__(self, sources: list[Source]) -> None:
-        self.sources = sources
+    def __init__(self, sources: list[Source], *, gaps: bool = False) -> None:
+        """``gaps`` lets a dense matrix have NaN for a missing value."""
+        self.sources, self.gaps = sources, gaps
         self.vocabulary = Vocabulary()
         self.matrices: dict[int, Columns] = {}
         self.vectors: dict[str, int] = {}
@@ -136,7 +136,7 @@ class Encoder:
             if define and is_matrix(leader):
                 self.matrices[number] = columns_of(leader)
             if number in self.matrices:
-                block = read_matrices(given, first, self.matrices[number])
+                block = read_matrices(given, first, self.matrices[number], gaps=self.gaps)
                 if isinstance(block, SparseRows):
                     sparse.append(block._replace(indices=block.indices + first_column))
                     first_column += self.matrices[number].width
@@ -190,7 +190,7 @@ class Encoder:
         self.n_columns = n_columns
         for source in self.sources:
             if source.kind == "text":
-                source.patterns = Patterns(text_patterns(n_columns))
+                source.patterns = Patterns(source.text_patterns(n_columns))
             if source.patterns is not None and source.patterns.n_columns > n_columns:
                 raise ValueError(
                     f"{where(0)}: the features read column {source.patterns.n_columns - 1} "

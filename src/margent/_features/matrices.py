@@ -45,7 +45,9 @@ def columns_of(sample: Any) -> Columns:
     return Columns(int(shape[-1]), is_sparse(sample), names)
 
 
-def read_matrices(samples: Sequence[Any], first: int, columns: Columns) -> Floats | SparseRows:
+def read_matrices(
+    samples: Sequence[Any], first: int, columns: Columns, *, gaps: bool = False
+) -> Floats | SparseRows:
     """Validate the samples, which are numbered from ``first``, and stack their rows."""
     blocks = [_checked(sample, first + n, columns) for n, sample in enumerate(samples)]
     if columns.sparse:
@@ -56,14 +58,16 @@ def read_matrices(samples: Sequence[Any], first: int, columns: Columns) -> Float
     else:
         arrays = [block.toarray() if is_sparse(block) else block for block in blocks]
         result = dense = np.ascontiguousarray(np.concatenate(arrays, dtype=np.float64))
-        bad = np.flatnonzero(~np.isfinite(dense))[:1]
+        bad = np.flatnonzero(np.isinf(dense) if gaps else ~np.isfinite(dense))[:1]
         faults = [(*divmod(j, columns.width), dense.flat[j]) for j in bad]
     for node, column, value in faults:
         where = locate(offsets_of([block.shape[0] for block in blocks]), node, first)
         key = repr(columns.names[column]) if columns.names else column
+        rule = (
+            ", or NaN if missing" if gaps and not columns.sparse else ", not NaN, None or infinity"
+        )
         raise ValueError(
-            f"{where}, column {key}: a feature value must be finite, not NaN, None or infinity; "
-            f"got {value}"
+            f"{where}, column {key}: a feature value must be finite{rule}; got {value}"
         )
     return result
 

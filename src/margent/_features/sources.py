@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from margent._data.checks import describe
-from margent._features.patterns import Patterns
+from margent._features.patterns import Pattern, Patterns
 from margent._features.template import Template
+from margent._features.text import context_patterns
 
 
 @dataclasses.dataclass
@@ -21,6 +22,7 @@ class Source:
     function: Callable[[Any], Any] | None = None
     template: Template | None = None
     patterns: Patterns | None = None
+    text_patterns: Callable[[int], list[Pattern]] = context_patterns
 
     @property
     def reads_tokens(self) -> bool:

@@ -6,7 +6,7 @@ A model keeps the patterns that it was trained with, so these may be improved fr
 from margent._features.patterns import Macro, Pattern
 
 
-def text_patterns(n_columns: int) -> list[Pattern]:
+def context_patterns(n_columns: int) -> list[Pattern]:
     """Patterns for tokens whose first column is the word."""
     window, pairs = range(-2, 3), [(-1, 0), (0, 1)]
     groups = [[Macro(0, 0)]]
@@ -18,6 +18,12 @@ def text_patterns(n_columns: int) -> list[Pattern]:
         groups += [[Macro(row, column, view)] for row in window]
         groups += [[Macro(row, column, view) for row in pair] for pair in pairs]
     return [_pattern(group) for group in groups]
+
+
+def own_patterns(n_columns: int) -> list[Pattern]:
+    """Patterns that read one token alone, for learning without labels."""
+    macros = [Macro(0, 0, view) for view in ("lower", "suffix1", "suffix2", "suffix3", "shape")]
+    return [_pattern([macro]) for macro in macros + [Macro(0, c) for c in range(1, n_columns)]]
 
 
 def _pattern(macros: list[Macro]) -> Pattern:

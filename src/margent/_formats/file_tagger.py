@@ -25,22 +25,29 @@ class FileTagger:
         self.model, self._layout = model, layout
 
     @classmethod
-    def open(cls, path: FilePath) -> "FileTagger":
+    def open(cls, path: FilePath, *, unlabelled: bool = False) -> "FileTagger":
+        """``unlabelled`` admits a model that found its own states."""
         contents = container.read(path)
-        if not str(contents.header.get("estimator")).startswith("ChainTagger"):
-            raise ValueError(f"{path}: the model is not a sequence tagger; use it from Python")
+        kind, estimator = ChainModel, str(contents.header.get("estimator"))
+        if estimator == "ChainClustering" and unlabelled:
+            from margent._model.segments import SegmentModel  # It imports SciPy, which is slow.
+
+            kind = SegmentModel
+        elif not estimator.startswith("ChainTagger"):
+            remedy = "margent segment" if estimator == "ChainClustering" else "Python"
+            raise ValueError(f"{path}: the model is not a sequence tagger; use it from {remedy}")
         with interpreting(path):
-            model, stored = ChainModel.restore(contents), contents.header["layout"]
-            n = model.scorer.encoder.n_columns or 0
-            layout = Layout(**stored) if stored else Layout("columns", n + 1, list(range(n)), n)
-            places = [*layout.columns, layout.label]
-            inside = all(type(c) is int and 0 <= c < layout.width for c in places)
-            require(inside and len(layout.columns) == n, "the file layout is out of range")
+            model, stored = kind.restore(contents), contents.header["layout"]
+        if kind is not ChainModel and model.scorer.encoder.matrices:
+            raise ValueError(f"{path}: the model reads numbers; use margent segment --model")
         if not all(source.reads_tokens for source in model.scorer.encoder.sources):
             raise ValueError(
                 f"{path}: the model's features were made by Python code, which a model file does "
                 "not hold. Use it from Python, or train with the text features or a template."
             )
+        with interpreting(path):
+            layout = Layout.restore(stored, model.scorer.encoder.n_columns or 0)
+            require(layout.label is not None or kind is not ChainModel, "the layout has no label")
         return cls(model, layout)
 
     def constrained(self, constraints: str | None) -> "FileTagger":
@@ -64,8 +71,11 @@ class FileTagger:
         for block, layout, X, allowed in self._arrivals(table, restrict):
             with _located(table, block):
                 labels = itertools.chain.from_iterable(self.predict(X, allowed))
-            field = layout.label if table.format == "conllu" else None
-            yield table.rewrite(block, labels, field, tabs=tabs)
+            if type(self.model) is ChainModel:
+                field = layout.label if table.format == "conllu" else None
+                yield table.rewrite(block, labels, field, tabs=tabs)
+            else:
+                yield table.with_states(block, labels)
 
     def records(
         self, table: Table, restrict: bool, details: Callable[..., dict[str, Any]]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from margent._data.checks import check_integer, describe, is_sequence
 from margent._formats.table import CONLLU_FIELDS, Table
+from margent._model.container import require
 
 Token = tuple[str, ...]
 _FORM, _UPOS = CONLLU_FIELDS.index("FORM"), CONLLU_FIELDS.index("UPOS")
@@ -38,6 +39,28 @@ class Layout(NamedTuple):
         if place in inputs:
             raise ValueError(f"{table.name}: column {place} is both an input and the label")
         return cls(table.format, table.width, inputs, place)
+
+    @classmethod
+    def unlabelled(cls, table: Table, columns: Any, ignored: Any) -> "Layout":
+        """By default the word alone, since other columns may hold the answer."""
+        word = [_FORM if table.format == "conllu" else 0]
+        every = range(table.width) if ignored and table.format != "conllu" else word
+        unwanted = [_number(table, "--ignore", column) for column in ignored or []]
+        inputs = [_number(table, "--columns", column) for column in columns or every]
+        inputs = [column for column in inputs if column not in unwanted]
+        if not inputs:
+            raise ValueError(f"{table.name}: every column is ignored")
+        return cls(table.format, table.width, inputs, None)
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any] | None, n_inputs: int) -> "Layout":
+        """That of a model file, which has none if the model was trained in Python."""
+        n = n_inputs
+        layout = cls(**stored) if stored else cls("columns", n + 1, list(range(n)), n)
+        places = [*layout.columns, layout.label or 0]
+        inside = all(type(c) is int and 0 <= c < layout.width for c in places)
+        require(inside and len(layout.columns) == n, "the file layout is out of range")
+        return layout
 
     def adapt(self, table: Table) -> "Layout":
         """The layout of another file for the same model, which may lack the label."""

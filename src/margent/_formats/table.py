@@ -63,6 +63,18 @@ class Table:
             lines[place] = separator.join(cells)
         return "\n".join([*lines, ""])
 
+    def with_states(self, block: Block, states: Iterable[str]) -> str:
+        """The block's text with a state in a new column, or in CoNLL-U as an entry of MISC."""
+        if self.format != "conllu":
+            return self.rewrite(block, states, None, tabs=False)
+        rows = itertools.chain.from_iterable(block.sentences)
+        kept = (
+            [e for e in row[9].split("|") if e != "_" and not e.startswith("State=")]
+            for row in rows
+        )
+        cells = ("|".join([*old, f"State={k}"]) for old, k in zip(kept, states, strict=True))
+        return self.rewrite(block, cells, 9, tabs=True)
+
     def _detected(self) -> Iterator[list[str]]:
         head: list[str] = []
         while self.format == "auto":

@@ -95,12 +95,16 @@ class ChainModel(NamedTuple):
 
     @classmethod
     def restore(cls, contents: Contents) -> "ChainModel":
-        scorer = Scorer.restore(contents, transitions=True)
+        scorer = cls._restore_scorer(contents)
         pairs, side = contents.array("forbidden", np.int32, None, 2), len(scorer.classes) + 1
         require(((pairs >= 0) & (pairs < side)).all(), "a forbidden label is out of range")
         forbidden = np.zeros((side, side), bool)
         forbidden[pairs[:, 0], pairs[:, 1]] = True
         return cls(scorer, *restore_betas(contents), forbidden)
+
+    @classmethod
+    def _restore_scorer(cls, contents: Contents) -> Scorer:
+        return Scorer.restore(contents, transitions=True)
 
     def _restrict(self, lattice: Lattice, targets: Targets | None, first_node: int) -> Lattice:
         if targets is None:
@@ -117,9 +121,7 @@ class ChainModel(NamedTuple):
 
 def legal_paths(offsets: Ints, scores: Floats, forbidden: Bools) -> Lattice:
     """The lattice of ``(n_nodes, n_classes)`` scores, with no transitions but the constraints."""
-    n_classes, width = scores.shape[1], padded(scores.shape[1])
-    nodes = np.pad(scores, [(0, 0), (0, width - n_classes)], constant_values=-np.inf)
-    lattice = Lattice(offsets, nodes, np.zeros((n_classes, width)))
+    lattice = Lattice.of(offsets, scores, np.zeros((scores.shape[1],) * 2))
     return lattice.with_barrier(barrier_of(forbidden, 1))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._native.memory import aligned_zeros
+from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import (
     Chain,
@@ -26,6 +27,15 @@ class Lattice(NamedTuple):
     nodes: Floats  # (n_nodes, width)
     table: Floats  # (n_states, width)
 
+    @classmethod
+    def of(cls, offsets: Ints, scores: Floats, transitions: Floats) -> "Lattice":
+        """Pad ``(n_nodes, n_states)`` scores and a square table."""
+        n_states = len(transitions)
+        nodes = np.full((len(scores), padded(n_states)), -np.inf)
+        table = np.zeros((n_states, padded(n_states)))
+        nodes[:, :n_states], table[:, :n_states] = scores, transitions
+        return cls(offsets, nodes, table)
+
     def best(self) -> tuple[Ints, Floats]:
         """Each node's state on its sample's best path, and each sample's best score."""
         paths, values = np.zeros(len(self.nodes)), np.empty(len(self.offsets) - 1)
@@ -34,9 +44,14 @@ class Lattice(NamedTuple):
 
     def marginals(self, beta: float) -> tuple[Floats, Floats]:
         """Each node's marginals, and each sample's log-partition over beta."""
+        return self.expectations(beta)[:2]
+
+    def expectations(self, beta: float) -> tuple[Floats, Floats, Floats]:
+        """The `marginals`, and the expected count of each ``(from, to)`` pair in all samples."""
         out, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
-        node_marginals(*self, beta, out, values, self._work())
-        return out[:, : len(self.table)], values
+        pairs, n_states = np.zeros_like(self.table), len(self.table)
+        node_marginals(*self, beta, out, pairs, values, self._work())
+        return out[:, :n_states], values, pairs[:, :n_states]
 
     def with_barrier(self, barrier: Floats) -> "Lattice":
         """Add a `Chain`'s barrier."""

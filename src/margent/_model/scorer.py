@@ -59,9 +59,7 @@ class Scorer:
         bias, start, end = self.weights.intercepts
         scores[:] = bias
         with np.errstate(over="ignore", invalid="ignore"):
-            if batch.dense.shape[1]:
-                scores += batch.dense @ self.weights.dense
-            _add_sparse(batch.sparse, self.weights.sparse, rows)
+            self._add_features(batch, rows)
             filled = np.flatnonzero(np.diff(batch.offsets))
             scores[batch.offsets[filled]] += start
             scores[batch.offsets[filled + 1] - 1] += end
@@ -72,6 +70,11 @@ class Scorer:
                 "that the scores overflow"
             )
         return rows
+
+    def _add_features(self, batch: Batch, rows: Floats) -> None:
+        if batch.dense.shape[1]:
+            rows[:, : self.n_states] += batch.dense @ self.weights.dense
+        _add_sparse(batch.sparse, self.weights.sparse, rows)
 
     def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
         """These weights for other features and labels, matched by name. New ones get zero."""
@@ -109,13 +112,21 @@ class Scorer:
 
     @classmethod
     def restore(cls, contents: Contents, *, transitions: bool) -> "Scorer":
-        encoder, classes = restore_encoder(contents), from_json(contents.header["classes"])
+        encoder = restore_encoder(contents)
+        sizes = (encoder.n_dense, encoder.n_sparse)
+        return cls(encoder, *cls._restore_weights(contents, *sizes, transitions=transitions))
+
+    @staticmethod
+    def _restore_weights(
+        contents: Contents, n_dense: int, n_sparse: int, *, transitions: bool
+    ) -> tuple[list[Label], Weights]:
+        classes = from_json(contents.header["classes"])
         valid = classes and all(map(is_label, classes)) and classes == sort_labels(classes)
         require(valid, "the labels are not distinct and sorted")
         intercepts = contents.array("intercepts", np.float64, 3, None)
         n_states = intercepts.shape[1]
         require(n_states and n_states % len(classes) == 0, "the states do not match the labels")
-        counts = contents.array("sparse_counts", np.int32, encoder.n_sparse)
+        counts = contents.array("sparse_counts", np.int32, n_sparse)
         states = contents.array("sparse_states", np.int32, int(counts.sum(dtype=np.int64)))
         in_range = (counts >= 0).all() and ((states >= 0) & (states < n_states)).all()
         require(in_range, "a weight's state is out of range")
@@ -123,9 +134,9 @@ class Scorer:
         side = n_states if transitions else 0
         table = contents.array("transitions", np.float64, side, side)
         require((np.abs(table) < _LARGEST_SCORE).all(), "a transition weight is out of range")
-        dense = contents.array("dense", np.float64, encoder.n_dense, n_states)
+        dense = contents.array("dense", np.float64, n_dense, n_states)
         sparse = SparseRows(offsets_of(counts), states, values)
-        return cls(encoder, classes, Weights(dense, sparse, intercepts, table))
+        return classes, Weights(dense, sparse, intercepts, table)
 
 
 @kernel

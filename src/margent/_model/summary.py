@@ -17,7 +17,7 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
     """The options and results of training, and the ``top`` largest weights of each state."""
     contents = container.read(path)
     with interpreting(path):
-        scorer = Scorer.restore(contents, transitions=contents.arrays["transitions"].size > 0)
+        scorer = _scorer(contents)
         params = {name: from_json(value) for name, value in contents.header["params"].items()}
         results = {name: from_json(value) for name, value in contents.header["results"].items()}
         estimator = str(contents.header["estimator"])
@@ -50,6 +50,20 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
         ],
         "weights": weights,
     }
+
+
+def _scorer(contents: container.Contents) -> Scorer:
+    """For states found without labels, their means and chances stand in for the weights."""
+    if contents.header["estimator"] != "ChainClustering":
+        return Scorer.restore(contents, transitions=contents.arrays["transitions"].size > 0)
+    from margent._model.segments import StateScorer, chain_weights
+
+    own = StateScorer.restore(contents, transitions=True)
+    width, none = own.encoder.n_dense + own.encoder.n_sparse, np.zeros(own.n_states)
+    means = contents.array("means", np.float64, own.n_states, width)
+    return Scorer(
+        own.encoder, own.classes, chain_weights(means.T, none, none, own.dynamics.transitions)
+    )
 
 
 def _largest(values: Floats, top: int) -> list[int]:

@@ -114,6 +114,7 @@ def node_marginals(
     table: Floats,
     beta: float,
     out: Floats,
+    pair_totals: Floats,
     values: Floats,
     work: Floats,
 ) -> None:
@@ -128,6 +129,7 @@ def node_marginals(
             values[n] = _marginals(
                 rows, at(table, 0), length, n_states, width, beta, marginals, pairs, rest
             )
+            add_scaled(at(pair_totals, 0), pairs, table.size, 1.0)
 
 
 @kernel

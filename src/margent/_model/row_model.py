@@ -7,11 +7,12 @@ import scipy.sparse
 
 from margent._data.batch import Batch
 from margent._data.sparse import SparseRows
-from margent._estimators.kernels import Kernel
 from margent._features.encoder import Encoder
 from margent._features.matrices import Columns, is_sparse, read_matrices
 from margent._features.sources import sources_of
 from margent._model.container import Contents, merged, require
+from margent._model.expansion import csr_of
+from margent._model.kernel import Kernel, restore_kernel, store_kernel
 from margent._model.scorer import Scorer
 from margent._model.stored_encoder import restore_columns
 from margent._model.temperatures import restore_betas, store_betas
@@ -58,15 +59,13 @@ class RowModel(NamedTuple):
 
     def store(self) -> Contents:
         arrays: dict[str, Any] = {"shift": self.shift, "scale": self.scale}
-        kernel = None
         if self.kernel is not None:
-            name = None if callable(self.kernel.function) else self.kernel.function
-            kernel = {"name": name, "options": self.kernel.options}
             arrays["landmarks"] = self.landmarks
             if is_sparse(self.landmarks):
                 arrays["landmarks"] = self.landmarks.data
                 arrays["landmark_columns"] = self.landmarks.indices.astype(np.int32)
                 arrays["landmark_offsets"] = self.landmarks.indptr.astype(np.int64)
+        kernel = store_kernel(self.kernel)
         header = {"columns": self.columns, "kernel": kernel, "positive": self.positive}
         return merged(self.scorer.store(), store_betas(self), Contents(header, arrays))
 
@@ -79,14 +78,11 @@ class RowModel(NamedTuple):
         length = columns.width if contents.arrays["shift"].size else 0
         shift, scale = (contents.array(name, np.float64, length) for name in ("shift", "scale"))
         require((scale > 0).all(), "a scale is not positive")
-        kernel, landmarks = None, None
-        if header["kernel"] is None:
+        kernel, landmarks = restore_kernel(header["kernel"]), None
+        if kernel is None:
             require(own == columns, "the weights do not match the columns")
         else:
             require(own.width and not own.sparse, "the kernel has no landmarks")
-            options = {name: float(v) for name, v in header["kernel"]["options"].items()}
-            require(set(options) <= {"gamma", "degree", "coef0"}, "unknown kernel options")
-            kernel = Kernel(header["kernel"]["name"], options)
             landmarks = _landmarks(contents, kernel, own.width, columns.width)
         betas, positive = restore_betas(contents), int(header["positive"])
         return cls(scorer, *betas, columns, shift, scale, kernel, landmarks, positive)
@@ -127,8 +123,3 @@ def batch_of(rows: Any, columns: Columns) -> Batch:
     if isinstance(block, SparseRows):
         return Batch(np.arange(count + 1), np.empty((count, 0)), block, columns.width)
     return Batch(np.arange(count + 1), block, SparseRows.empty(count), 0)
-
-
-def csr_of(rows: SparseRows, width: int) -> Any:
-    parts = (rows.all_values(), rows.indices, rows.indptr)
-    return scipy.sparse.csr_matrix(parts, shape=(rows.n_rows, width))

@@ -1,0 +1,122 @@
+"""``margent segment``"""
+
+import os
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from margent._cli.shared import announce_compiling, check_outputs, say, write
+
+_FITTING = ("states", "method", "window", "l2", "seed", "save")
+
+
+def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+@click.command()
+@click.argument("file")
+@click.option("-k", "--states", type=click.IntRange(1), help="How many states to find.")
+@click.option("--columns", callback=_names, metavar="LIST", help="The columns to use.")
+@click.option("--ignore", callback=_names, metavar="LIST", help="Columns not to use.")
+@click.option(
+    "--sequence", callback=_names, metavar="LIST", help="The columns that name a row's sequence."
+)
+@click.option("--save", metavar="MODEL", help="Keep the model in this file.")
+@click.option("--model", metavar="MODEL", help="Use a saved model, and fit none.")
+@click.option("--plot", metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "ratio", "sdp", "alternating", "relabel"]),
+    default="auto",
+    show_default=True,
+)
+@click.option("--window", default=1, help="For the margin methods, the positions that each sees.")
+@click.option("--l2", type=float, help="The squared penalty.")
+@click.option("--seed", default=0, show_default=True)
+@click.option("--encoding", help="The file's encoding, if it is not UTF-8.")
+@click.option(
+    "--format",
+    type=click.Choice(["auto", "csv", "columns", "conllu"]),
+    default="auto",
+    help="The file's format, if it is not detected.",
+)
+@click.pass_context
+def segment(context: click.Context, /, file: str, **options: Any) -> None:
+    """Find hidden states in FILE without labels, and write it back with a state column.
+
+    FILE is a CSV time series, or has one token on each line. Of a series every numeric column is
+    used, except dates, ids and counters; of a token file, the word. Columns go by name, or by
+    number from 0.
+    """
+    given = [n for n in _FITTING if context.get_parameter_source(n) != ParameterSource.DEFAULT]
+    if options["model"] and given:
+        raise click.UsageError(f"--{given[0]} has no effect with --model")
+    if not options["model"] and not options["states"]:
+        raise click.UsageError("give the number of states with --states, or a saved --model")
+    check_outputs([options["save"], options["plot"]], [file, options["model"]])
+    figure = _figure(options["plot"]) if options["plot"] else None
+    announce_compiling()
+
+    from margent._cli.segment_input import open_input
+    from margent._estimators.chain_clustering import ChainClustering
+    from margent._estimators.loading import load
+
+    model = load(options["model"]) if options["model"] else None
+    if model is not None and not isinstance(model, ChainClustering):
+        raise ValueError(f"{options['model']}: the model was trained with labels; use margent tag")
+    data = open_input(file, options, model)
+    say(data.report)
+    if model is None:
+        chosen = {name: options[name] for name in ("method", "window", "l2")}
+        model = ChainClustering(
+            options["states"], features=data.features, random_state=options["seed"], **chosen
+        )
+        states = model.fit_predict(data.X)
+        model._layout = data.layout
+    else:
+        states = model.predict(data.X)
+    if options["save"]:
+        model.save(options["save"])
+    if figure is not None:
+        _draw(figure, data, states)
+        figure.savefig(options["plot"], dpi=120)
+    say(_summary(states, len(model.transition_matrix_)))
+    write(data.text(states))
+
+
+def _figure(path: str) -> Any:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise ValueError(
+            "--plot needs Matplotlib; install it with: pip install matplotlib"
+        ) from None
+    if os.path.splitext(path)[1].lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"{path}: the picture's name must end in .png, .svg or .pdf")
+    return Figure(layout="constrained")
+
+
+def _draw(figure: Any, data: Any, states: list[list[int]]) -> None:
+    """The sequences end to end, with a line between them if they are few."""
+    import numpy as np
+
+    from margent.plots import segmentation
+
+    figure.set_size_inches(12, 3.2 + 0.45 * min(len(data.names), 12))
+    ax = segmentation(data.values, np.concatenate(states), names=data.names, ax=figure.subplots())
+    for end in np.cumsum([len(own) for own in states[:-1]]) if len(states) <= 30 else []:
+        ax.axvline(end - 0.5, color="white", linewidth=2)
+
+
+def _summary(states: list[list[int]], n_states: int) -> str:
+    import numpy as np
+
+    sizes = np.bincount(np.concatenate(states), minlength=n_states)
+    firsts = [np.array(own)[np.diff(own, prepend=-1) != 0] for own in states]
+    runs = np.bincount(np.concatenate(firsts), minlength=n_states)
+    return "\n".join(
+        f"  state {k}: {size / sizes.sum():6.1%} of positions, in {count:,} run(s)"
+        for k, (size, count) in enumerate(zip(sizes, runs, strict=True))
+    )

@@ -1,0 +1,238 @@
+"""Segmenting sequences without labels."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from margent._data.checks import check_integer
+from margent._data.labels import Label
+from margent._data.sparse import cut
+from margent._estimators.base import read_only
+from margent._estimators.chain_base import ChainPredictor
+from margent._estimators.clustering_base import Clusterer, one_thread
+from margent._estimators.kernels import check_kernel, factorise
+from margent._estimators.options import check_generator
+from margent._features.encoder import Encoder
+from margent._features.patterns import Macro
+from margent._features.sources import Source, sources_of
+from margent._features.text import own_patterns
+from margent._model.container import Contents, merged
+from margent._model.kernel import attached_kernel
+from margent._model.segments import SegmentModel, is_observed
+from margent._unsupervised.plan import make_plan
+from margent._unsupervised.segmentation import Segmenter
+
+_TEXT_MIN_COUNT = 3
+
+
+class ChainClustering(ChainPredictor, Clusterer):
+    """Find the hidden states of sequences without any labels, where one would use an HMM.
+
+    A sample of ``X`` is a whole sequence, as for `ChainTagger`. In an array or a data frame, NaN
+    is a missing value. The result is a chain model, which labels new sequences too.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+    method : {"auto", "ratio", "sdp", "alternating", "relabel"}, default="auto"
+        "ratio" is EM for states that can be read off one position and that neighbours predict. It
+        assumes no distribution, and takes data of any size. "auto" is "ratio" with guards against
+        slow drift and against data with no order; or, if an option below is set that only a margin
+        method has, that method. Those look for balanced labels with a large margin: "sdp" by a
+        convex relaxation of up to 200 positions, "alternating" by solving the same in turns, for up
+        to 120, and "relabel" by training and relabelling, at any size.
+    l2 : float, optional
+        The squared penalty. For "ratio" it is chosen from the data, and for the margin methods it
+        is 100.
+    features : None, "text", Template, callable or list, default=None
+        As for `ChainTagger`, but "text" reads only the token itself. For "ratio" no feature may
+        read another position, since that makes neighbours agree whatever the states are.
+    min_count : int, optional
+        Drop the named attributes that occur fewer times. The default is 3 for "text", else 1.
+    balance : float, optional
+        For the margin methods, as in `MaxMarginClustering`.
+    window : int, default=1
+        For the margin methods, the odd number of positions whose features each one gets.
+    transition_weight : float, default=1.0
+        For the margin methods, how freely transitions are used: they cost ``l2`` over this.
+    center : bool, default=True
+        For the margin methods, standardise the numeric columns and centre the kernel.
+    kernel, gamma, degree, coef0, n_landmarks : optional
+        For the margin methods, as in `MaxMarginClustering`, on each position's window.
+    relaxation : {"equivalence", "indicator"}, default="equivalence"
+        The programme of "sdp". "indicator" ignores ``l2``, and its bound is much weaker.
+    update : {"cut", "block"}, default="cut"
+        The rule of "alternating". "block" may stall short of the optimum.
+    n_init : int, optional
+        For "ratio", how often each kind of start is tried, once by default. For "relabel", as in
+        `MaxMarginClustering`.
+    tol, max_iter : optional
+        For "ratio", the least relative gain of a round, 1e-3, and the most rounds, 500. For the
+        margin methods, as in `MaxMarginClustering`.
+    random_state : int, RandomState, Generator or None, default=0
+
+    Attributes
+    ----------
+    labels_ : list of n_samples lists of int
+        What `predict` gives for the training sequences. States are numbered by their mean of the
+        first numeric column, or if there is none from the commonest.
+    transition_matrix_ : ndarray of shape (n_states, n_states)
+        The chance of each ``(from, to)`` step. Rows sum to 1.
+    means_ : ndarray of shape (n_states, n_features)
+        Each state's mean of each feature, in the units of ``X``.
+    feature_names_ : ndarray of shape (n_features,)
+    method_ : str
+        The method that ran.
+    objective_ : float
+        Lower is better. For "ratio" minus the penalised gain per position; for the margin methods
+        the objective of the structured SVM on ``labels_``.
+    lower_bound_ : float or None
+        From "sdp" and "alternating", as in `MaxMarginClustering`.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> levels = np.repeat([0.0, 3.0, 0.0, 3.0], 50)
+    >>> series = (levels + np.random.default_rng(0).normal(size=200))[:, None]
+    >>> model = ChainClustering(2).fit([series])
+    >>> model.means_.round().ravel().tolist(), model.labels_[0][47:53]
+    ([0.0, 3.0], [0, 0, 0, 1, 1, 1])
+    """
+
+    _model_type = SegmentModel
+    _code_options = ("features", "kernel")
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        *,
+        method: str = "auto",
+        l2: float | None = None,
+        features: Any = None,
+        min_count: int | None = None,
+        balance: float | None = None,
+        window: int = 1,
+        transition_weight: float = 1.0,
+        center: bool = True,
+        kernel: Any = None,
+        gamma: float | None = None,
+        degree: int | None = None,
+        coef0: float | None = None,
+        n_landmarks: int | None = None,
+        relaxation: str = "equivalence",
+        update: str = "cut",
+        n_init: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Find the states. If this fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        if y is not None and len(y) and isinstance(next(iter(y)), int | np.integer):
+            raise TypeError("fit takes no lengths: X is a list with one matrix for each sequence")
+        sources, rng = sources_of(self.features), check_generator(self.random_state)
+        kernel = check_kernel(vars(self), precomputed=False)
+        for source in sources:
+            source.text_patterns = own_patterns
+        min_count = _TEXT_MIN_COUNT if any(source.kind == "text" for source in sources) else 1
+        if self.min_count is not None:
+            min_count = check_integer("min_count", self.min_count)
+        encoder = Encoder(sources, gaps=True)
+        batch = encoder.fit(X, min_count)
+        plan = make_plan(vars(self), int(is_observed(batch).sum()), rng)
+        if plan.method == "ratio":
+            _refuse_context(sources)
+        with one_thread():
+            segmenter = Segmenter(encoder, batch, plan)
+            if plan.method == "ratio":
+                found = segmenter.by_ratio(automatic=self.method == "auto")
+            elif kernel is None:
+                found = segmenter.by_margin(None, None)
+            else:
+                factor = functools.partial(factorise, kernel, n_landmarks=self.n_landmarks, rng=rng)
+                found = segmenter.by_margin(kernel, factor)
+            model = segmenter.model(found)
+            labels, means = segmenter.label(model)
+        results = {"labels_": cut(labels.tolist(), batch.offsets), "means_": means, **found.results}
+        self._adopt(model, segmenter.plan, labels, segmenter.notices, **results)
+        return self
+
+    def fit_predict(self, X: Any, y: None = None) -> list[list[Label]]:
+        """Find the states, and give ``labels_``.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : ignored
+
+        Returns
+        -------
+        list of n_samples lists of int
+        """
+        labels: list[list[Label]] = self.fit(X, y).labels_
+        return labels
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Give the log-likelihood per position that the states gain over independent positions.
+
+        On held-out sequences it rises with ``n_states`` and then levels off: take the smallest
+        number on that plateau. A ``window`` inflates it, so compare equal windows only.
+
+        Parameters
+        ----------
+        X : iterable of n_samples sequences
+        y : ignored
+
+        Returns
+        -------
+        float
+            Higher is better, and 0 or less means that the states explain nothing.
+        """
+        return float(self._fitted().score(X))
+
+    @property
+    def transition_matrix_(self) -> Any:
+        return read_only(self._fitted().scorer.dynamics.transitions)
+
+    def _attach(self, path: Any, *, features: Any = None, kernel: Any = None) -> None:
+        super()._attach(path, features=features)
+        scorer = self._model.scorer
+        own = attached_kernel(scorer.expansion.kernel, kernel, path)
+        scorer.expansion = scorer.expansion._replace(kernel=own)
+        self.kernel = kernel or vars(self)["kernel"]
+
+    def _store(self) -> Contents:
+        """The training labels are left out, since there may be millions."""
+        return merged(super()._store(), Contents({}, {"means": self.means_}))
+
+    @classmethod
+    def _restore(cls, contents: Contents) -> Self:
+        self = super()._restore(contents)
+        scorer = self._model.scorer
+        width = scorer.encoder.n_dense + scorer.encoder.n_sparse
+        self.means_ = contents.array("means", np.float64, scorer.n_states, width)
+        return self
+
+
+def _refuse_context(sources: list[Source]) -> None:
+    patterns = [p for source in sources if source.patterns for p in source.patterns.patterns]
+    if any(isinstance(piece, Macro) and piece.row for pattern in patterns for piece in pattern):
+        raise ValueError(
+            "the template reads neighbouring tokens, which would make them agree whatever the "
+            "states are. Use rows of 0 only, as in %x[0,0], or method='relabel'."
+        )

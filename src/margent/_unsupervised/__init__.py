@@ -1,0 +1,1 @@
+"""Finding states without labels: convex relaxations, relabelling and likelihood-ratio EM."""

@@ -1,0 +1,213 @@
+"""Labels with a large margin: from a relaxation, or by training and relabelling in turn."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.extmath import randomized_svd
+
+from margent._data.labels import Targets
+from margent._features.matrices import Columns, is_sparse
+from margent._model.expansion import dense
+from margent._model.row_model import batch_of
+from margent._native.types import Floats, Ints
+from margent._objective.design import Design, Support
+from margent._objective.penalty import Penalty
+from margent._objective.problem import Problem
+from margent._solvers.minimise import Settings, minimise
+from margent._structures.centred_chain import CentredChain
+from margent._structures.chain import Chain
+from margent._structures.independent import Independent
+from margent._unsupervised.balance import Balance, balanced_viterbi
+from margent._unsupervised.k_means import k_means, unit_rows
+from margent._unsupervised.plan import Plan
+from margent._unsupervised.positions import followers
+
+_ROUGH_TOL, _FINAL_TOL, _MOST_PASSES = 1e-2, 1e-3, 500
+# The solver is inexact, so on large data a few labels at the boundary may never settle.
+_SETTLED = 5e-4
+
+
+class Separation(NamedTuple):
+    """A max-margin model, and the labels that it gives."""
+
+    coefficients: Floats  # (n_features, n_states)
+    bias: Floats
+    transitions: Floats
+    labels: Ints
+    objective: float = math.inf
+    lower_bound: float | None = None
+    n_iter: int = 0
+    converged: bool = True
+
+    def results(self) -> dict[str, Any]:
+        """What an estimator reports."""
+        return {f"{name}_": getattr(self, name) for name in self._fields[4:]}
+
+
+class Machine:
+    """The structured SVM of fixed features, for any labels. Without ``offsets`` it has no edges."""
+
+    def __init__(self, features: Any, offsets: Ints | None, plan: Plan, *, intercept: bool) -> None:
+        count, k = features.shape[0], plan.n_states
+        self._plan, self._intercept = plan, intercept
+        self.balance = Balance(count, k, plan.balance)
+        if intercept:
+            stack = scipy.sparse.hstack if is_sparse(features) else np.hstack
+            features = stack([features, np.ones((count, 1))])
+        self._features = features.tocsr() if is_sparse(features) else features
+        batch = batch_of(self._features, Columns(features.shape[1], is_sparse(features)))
+        self._offsets = batch.offsets if offsets is None else offsets
+        self._structure: Any = Independent(self._offsets, k)
+        if offsets is not None:
+            self._structure = CentredChain(Chain(offsets, k), math.sqrt(plan.transition_weight))
+        self._allowed = np.eye(k, dtype=bool)
+        self._design = Design(
+            batch._replace(offsets=self._offsets),
+            np.zeros(count, np.int32),
+            self._allowed,
+            Support(False, batch.n_sparse, False, offsets is not None, False),
+            np.empty(0, np.int64) if offsets is None else None,
+        )
+
+    def train(self, labels: Ints, tol: float, start: Floats | None = None) -> tuple[Floats, float]:
+        """The weights, and their objective."""
+        plan, targets = self._plan, Targets(labels.astype(np.int32), self._allowed)
+        inputs = (self._structure, self._design.layout, targets, 1.0 - self._allowed)
+        problem = Problem(*inputs, np.ones(len(self._offsets) - 1), math.inf)
+        settings = Settings("dual", tol, _MOST_PASSES, plan.rng)
+        monitor = minimise(problem, Penalty(0.0, plan.penalty), settings, start)
+        return monitor.weights, monitor.objective
+
+    def label(self, flat: Floats) -> Separation:
+        """Balanced labels, and the model whose plain best labels they are."""
+        weights, k = self._design.unpack(flat), self._plan.n_states
+        coefficients = np.vstack([weights.dense, np.zeros((weights.sparse.n_rows, k))])
+        coefficients[weights.sparse.row_of_entries(), weights.sparse.indices] = (
+            weights.sparse.values
+        )
+        table = (
+            self._structure.acting(weights.transitions)
+            if len(weights.transitions)
+            else np.zeros((k, k))
+        )
+        labels, bias = balanced_viterbi(
+            self._offsets, self._features @ coefficients, table, self.balance
+        )
+        if self._intercept:
+            coefficients, bias = coefficients[:-1], bias + coefficients[-1]
+        return Separation(coefficients, bias, table, labels)
+
+
+def separate_widely(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
+    """Run a margin method on the features, centred and scaled to a mean square length of 1."""
+    count, width = features.shape
+    if plan.n_states == 1:
+        return Separation(
+            np.zeros((width, 1)),
+            np.zeros(1),
+            np.zeros((1, 1)),
+            np.zeros(count, np.int64),
+            0.0,
+            n_iter=1,
+        )
+    relabelling = plan.method == "relabel"
+    features, mean = features if relabelling else dense(features), np.zeros(width)
+    size = float(abs(features).max()) or 1.0
+    features = features / size
+    # Centring would fill a sparse matrix, and the intercept does nearly the same.
+    if plan.center and not is_sparse(features):
+        mean = features.mean(axis=0)
+        features -= mean
+    squares = (features.power(2) if is_sparse(features) else features**2).sum()
+    length = math.sqrt(squares / count) or 1.0
+    features = features / length
+    machine = Machine(features, offsets, plan, intercept=relabelling)
+    if relabelling:
+        runs = (_relabel(machine, labels, plan) for labels in _starts(features, plan))
+        # A run that lost its balance has a low objective for the wrong reason.
+        found = min(runs, key=lambda run: (machine.balance.excess(run.labels).any(), run.objective))
+    else:
+        found = _relax(machine, features, offsets, plan)
+    coefficients = found.coefficients / length
+    return found._replace(coefficients=coefficients / size, bias=found.bias - mean @ coefficients)
+
+
+def rounded(places: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Labels from each position's place along the top k - 1 eigenvectors of a matrix."""
+    return (
+        (places[:, 0] > 0).astype(np.int64) if k == 2 else k_means(unit_rows(places), k, rng, 10)[0]
+    )
+
+
+def confidence(scores: Floats, labels: Ints) -> float:
+    """The factor that makes scores log odds, if each label's lead over the next best is normal."""
+    if scores.shape[1] == 1:
+        return 1.0
+    own = np.eye(scores.shape[1], dtype=bool)[labels]
+    leads = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    mean = float(leads.mean())
+    # Equal leads would mean certainty, which no finite sample shows.
+    return (
+        2 * mean / float(leads.var() + mean**2 / math.log(len(leads) + 2) / 2)
+        if mean > 1e-100
+        else 1.0
+    )
+
+
+def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
+    k, rng = plan.n_states, plan.rng
+    yield k_means(features, k, rng, 10)[0]
+    if plan.n_init > 1:
+        places = randomized_svd(features, k - 1, random_state=rng.integers(2**31))
+        yield rounded(places[0] * places[1], k, rng)
+    for _ in range(plan.n_init - 2):
+        yield rng.permutation(features.shape[0]) % k
+
+
+def _relabel(machine: Machine, labels: Ints, plan: Plan) -> Separation:
+    weights, seen = None, {hash(labels.tobytes())}
+    for _ in range(plan.max_iter):
+        weights = machine.train(labels, _ROUGH_TOL, weights)[0]
+        found = machine.label(weights)
+        settled = (found.labels != labels).mean() <= _SETTLED or hash(
+            found.labels.tobytes()
+        ) in seen
+        labels, rounds = found.labels, len(seen)
+        seen.add(hash(labels.tobytes()))
+        if settled:
+            break
+    objective = machine.train(labels, _FINAL_TOL, weights)[1]
+    return found._replace(objective=objective, n_iter=rounds, converged=bool(settled))
+
+
+def _relax(machine: Machine, features: Floats, offsets: Ints | None, plan: Plan) -> Separation:
+    # CVXPY takes seconds to import.
+    from margent._unsupervised import alternating, programme
+
+    k = plan.n_states
+    linked = offsets is not None and plan.transition_weight > 0
+    after = followers(offsets) if offsets is not None and linked else np.empty(0, np.int64)
+    problem = programme.Programme(
+        features @ features.T, after, k, plan.penalty, plan.transition_weight, plan.balance
+    )
+    if plan.method == "alternating":
+        relaxed = alternating.alternate(problem, plan.variant, plan.tol, plan.max_iter)
+    elif plan.variant == "indicator":
+        relaxed = programme.solve_with_indicators(problem, plan.tol, plan.max_iter)
+    else:
+        relaxed = programme.solve_directly(problem, plan.tol, plan.max_iter)
+    values, vectors = np.linalg.eigh(relaxed.nodes)
+    labels = rounded((vectors * np.sqrt(values.clip(0)))[:, ::-1][:, : k - 1], k, plan.rng)
+    weights, objective = machine.train(labels, _FINAL_TOL)
+    found = machine.label(weights)
+    if (found.labels != labels).any():
+        objective = machine.train(found.labels, _FINAL_TOL, weights)[1]
+    bound = None if relaxed.lower_bound is None else max(relaxed.lower_bound, 0.0)
+    if bound is not None and not machine.balance.excess(found.labels).any():
+        bound = min(bound, objective)  # Where the relaxation is tight, tolerances could cross them.
+    return found._replace(
+        objective=objective, lower_bound=bound, n_iter=relaxed.n_iter, converged=relaxed.converged
+    )

@@ -1,0 +1,144 @@
+"""The options of clustering, validated, with the method chosen and its defaults filled in."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margent._data.checks import check_choice, check_flag, check_integer, check_number
+from margent._model.expansion import MAX_WINDOW
+from margent._unsupervised.balance import Balance
+
+MARGIN_METHODS = ("sdp", "alternating", "relabel")
+# The most positions, with edges and without. Each takes some minutes; time grows as the cube.
+_LIMITS = {"sdp": (200, 600), "alternating": (120, 300)}
+# "auto" takes the programme while that is a matter of seconds.
+_QUICK = (100, 200)
+_VARIANTS = {"relaxation": ("equivalence", "indicator"), "update": ("cut", "block")}
+_TOLS = {"sdp": 1e-3, "alternating": 1e-2, "relabel": 0.0, "ratio": 1e-3}
+_ITERATIONS = {"sdp": 10_000, "alternating": 50, "relabel": 100, "ratio": 500}
+# The methods on which each option has an effect, and the value that says nothing.
+_SCOPES: dict[str, tuple[tuple[str, ...], Any]] = {
+    "balance": (MARGIN_METHODS, None),
+    "kernel": (MARGIN_METHODS, None),
+    "center": (MARGIN_METHODS, True),
+    "window": (MARGIN_METHODS, 1),
+    "transition_weight": (MARGIN_METHODS, 1.0),
+    "relaxation": (("sdp",), "equivalence"),
+    "update": (("alternating",), "cut"),
+    "n_init": (("relabel", "ratio"), None),
+    "tol": (("sdp", "alternating", "ratio"), None),
+}
+
+
+class Plan(NamedTuple):
+    """How to find the states."""
+
+    method: str
+    n_states: int
+    l2: float | None
+    n_init: int
+    max_iter: int
+    tol: float
+    rng: np.random.Generator
+    balance: float = 1.0
+    center: bool = True
+    window: int = 1
+    transition_weight: float = 1.0
+    variant: str = ""
+
+    @property
+    def penalty(self) -> float:
+        """The l2 of a margin method, which always has one."""
+        assert self.l2 is not None
+        return self.l2
+
+    def without_order(self) -> "Plan":
+        """For positions that are independent: widen the margins of k-means, at any balance."""
+        rounds = _ITERATIONS["relabel"]
+        return Plan("relabel", self.n_states, 1.0, 1, rounds, 0.0, self.rng, transition_weight=0.0)
+
+
+def make_plan(params: Mapping[str, Any], count: int, rng: np.random.Generator) -> Plan:
+    """For ``count`` positions of chains, or rows if there is no ``n_states`` among the options."""
+    chains = "n_states" in params
+    name, things = ("n_states", "positions") if chains else ("n_clusters", "rows")
+    k = check_integer(name, params[name])
+    if k > count:
+        raise ValueError(
+            f"{name}={k} is more than the number of {things}: n_samples={count}"
+            if not chains
+            else f"n_states={k} is more than the {count} observed position(s)"
+        )
+    window = check_integer("window", params.get("window", 1))
+    if window % 2 == 0 or window > MAX_WINDOW:
+        raise ValueError(f"window must be an odd number up to {MAX_WINDOW}; got {window}")
+    weight = check_number("transition_weight", params.get("transition_weight", 0.0))
+    center = check_flag("center", params["center"])
+    variants = {
+        key: check_choice(key, params.get(key, own[0]), own) for key, own in _VARIANTS.items()
+    }
+    method = _method(params, count, chains=chains, edges=weight > 0)
+    if method in _LIMITS and count > (limit := _LIMITS[method][weight == 0]):
+        raise ValueError(
+            f"method={method!r} takes at most {limit} {things}, and there are {count:,}: its time "
+            f"grows as their cube. Use method={'auto' if chains else 'relabel'!r}"
+            + (" or 'relabel'." if chains else ".")
+        )
+
+    def option(key: str, check: Any, default: Any, **rules: bool) -> Any:
+        return default if params[key] is None else check(key, params[key], **rules)
+
+    return Plan(
+        method,
+        k,
+        option(
+            "l2", check_number, None if method == "ratio" else 100.0 if chains else 10.0, zero=False
+        ),
+        option("n_init", check_integer, 1 if method == "ratio" else 2),
+        option("max_iter", check_integer, _ITERATIONS[method]),
+        option("tol", check_number, _TOLS[method], zero=False),
+        rng,
+        _slack(params["balance"], method, count, k),
+        center,
+        window,
+        weight,
+        variants["update" if method == "alternating" else "relaxation"],
+    )
+
+
+def _method(params: Mapping[str, Any], count: int, *, chains: bool, edges: bool) -> str:
+    methods = (*MARGIN_METHODS, "ratio") if chains else MARGIN_METHODS
+    method = check_choice("method", params["method"], ("auto", *methods))
+    given = {
+        key: scope for key, (scope, unset) in _SCOPES.items() if params.get(key, unset) != unset
+    }
+    if method == "auto":
+        order = ["sdp", "relabel"] if count <= _QUICK[not edges] else ["relabel", "sdp"]
+        order = ["ratio"] * chains + order + ["alternating"]
+        method = next((m for m in order if all(m in scope for scope in given.values())), order[0])
+    for key, scope in given.items():
+        if method not in scope:
+            users = " or ".join(repr(m) for m in scope if m in methods)
+            raise ValueError(f"{key} has no effect with method={method!r}; it is for {users}")
+    return method
+
+
+def _slack(balance: Any, method: str, count: int, k: int) -> float:
+    least = Balance(count, k, 0.0).least_slack
+    # An empty state has no row in the relaxation, so with this much slack one could vanish.
+    most = 1 / (k * (k - 1)) if method in _LIMITS and k > 1 else np.inf
+    if balance is None:
+        return float(max(min(0.6 / k, 0.9 * most), least))
+    slack = check_number("balance", balance)
+    if slack < least - 1e-12:
+        raise ValueError(
+            f"balance={slack:g} is impossible: however {count} items are split {k} ways, a share "
+            f"is {least:.3g} or more away from 1/{k}"
+        )
+    if slack >= most:
+        raise ValueError(
+            f"with {k} states method={method!r} needs balance < {most:.3g}, or a state could "
+            f"vanish; got {slack:g}"
+        )
+    return slack

@@ -1,0 +1,145 @@
+"""Likelihood-ratio EM: states that can be read off one position, and that neighbours predict.
+
+With q(y | x) = softmax(W' f(x) + b), qbar its mean over the n positions and (pi, P) a Markov chain,
+
+    J = [ sum over sequences of log sum_y pi(y_1) prod P(y_t-1, y_t) prod q(y_t | x_t) / qbar(y_t)
+          - (l2 / 2) |W|^2 ] / n
+
+is the log-likelihood gain, over independent positions, of an HMM whose emissions reweight the data.
+So x is never modelled, and one state for all gains nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+from scipy.special import log_softmax
+
+from margent._data.sparse import gather_ranges
+from margent._model.segments import Dynamics
+from margent._native.types import Bools, Floats, Ints
+from margent._unsupervised.positions import followers
+
+_STEPS = 5  # Of L-BFGS in each M step.
+_SMOOTHING = 0.5  # Made-up steps from each state, so that none is ruled out.
+_NEGLIGIBLE = 0.01
+
+
+class Series(NamedTuple):
+    """Features by position. Positions that are alike, such as one word's, may share a row."""
+
+    rows: Any  # An array or a sparse matrix.
+    ids: Ints  # Each position's row, or -1 if it is missing.
+    offsets: Ints
+    penalty: Floats  # Each feature's share of l2.
+
+    @property
+    def seen(self) -> Bools:
+        return self.ids >= 0
+
+    @property
+    def counts(self) -> Floats:
+        return np.bincount(self.ids[self.seen], minlength=self.rows.shape[0]).astype(np.float64)
+
+    def take(self, bounds: Ints, chosen: Ints) -> "Series":
+        """The chosen ranges of ``bounds``, each as a sequence."""
+        offsets, positions = gather_ranges(bounds, chosen)
+        used, ids = np.unique(np.append(self.ids[positions], -1), return_inverse=True)
+        return Series(self.rows[used[1:]], ids[:-1] - 1, offsets, self.penalty)
+
+
+class Fit(NamedTuple):
+    """A model, and what it says of the positions that it was fitted to."""
+
+    weights: Floats  # (n_features + 1, n_states), the bias last.
+    dynamics: Dynamics
+    gain: float  # J.
+    posterior: Floats  # (n_positions, n_states)
+    pairs: Floats  # Expected transition counts.
+    history: tuple[float, ...] = ()
+    converged: bool = False
+
+    @property
+    def labels(self) -> Ints:
+        return np.asarray(self.posterior.argmax(axis=1))
+
+    def held_out_gain(self, series: Series) -> float:
+        scores = series.rows @ self.weights[:-1] + self.weights[-1] - np.log(self.dynamics.shares)
+        return self.dynamics.gain(series.offsets, scores[series.ids], series.seen)
+
+
+def estimate_dynamics(offsets: Ints, posterior: Floats, pairs: Floats) -> Dynamics:
+    shares = _normalised(posterior.sum(axis=0))
+    # One sequence says little about how others start, so the shares count as one more.
+    start = _normalised(posterior[offsets[:-1]].sum(axis=0) + shares)
+    return Dynamics(shares, start, _normalised(pairs))
+
+
+def from_labels(series: Series, labels: Ints, n_states: int) -> Fit:
+    """A start with zero weights, whose posterior leans to these labels."""
+    posterior = 0.9 * np.eye(n_states)[labels] + 0.1 / n_states
+    after = followers(series.offsets)
+    pairs = posterior[after - 1].T @ posterior[after]
+    weights = np.zeros((series.rows.shape[1] + 1, n_states))
+    return Fit(
+        weights, estimate_dynamics(series.offsets, posterior, pairs), -np.inf, posterior, pairs
+    )
+
+
+def evaluate(series: Series, weights: Floats, dynamics: Dynamics, l2: float) -> Fit:
+    """The E step."""
+    counts = series.counts
+    chances = log_softmax(weights[:-1].T @ series.rows.T + weights[-1:].T, axis=0)
+    shares = np.maximum(np.exp(chances) @ counts / counts.sum(), 1e-300)
+    ratios = np.vstack([chances.T - np.log(shares), np.zeros(len(shares))])[series.ids]
+    posterior, values, pairs = dynamics.lattice(series.offsets, ratios).expectations(1.0)
+    gain = (values.sum() - l2 / 2 * (series.penalty @ weights[:-1] ** 2).sum()) / counts.sum()
+    return Fit(weights, dynamics._replace(shares=shares), float(gain), posterior.copy(), pairs)
+
+
+def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit:
+    """Run EM until a round raises J by less than ``tol`` of it. One that lowers it is dropped."""
+    seen = np.flatnonzero(series.seen)
+    shape = (series.rows.shape[0], len(series.ids))
+    members = scipy.sparse.csr_matrix((np.ones(len(seen)), (series.ids[seen], seen)), shape=shape)
+    for _ in range(0 if fit.converged else rounds):
+        weights = _regress(series, (members @ fit.posterior).T.copy(), fit.weights, l2)
+        dynamics = estimate_dynamics(series.offsets, fit.posterior, fit.pairs)
+        new = evaluate(series, weights, dynamics, l2)
+        done = new.gain - fit.gain < tol * max(new.gain, _NEGLIGIBLE)
+        if new.gain >= fit.gain:
+            fit = new._replace(history=(*fit.history, new.gain))
+        if done:
+            return fit._replace(converged=True)
+    return fit
+
+
+def _regress(series: Series, targets: Floats, weights: Floats, l2: float) -> Floats:
+    """Some steps of logistic regression on ``(n_states, n_rows)`` expected counts."""
+    rows, counts = series.rows, targets.sum(axis=0)
+    total, penalty = counts.sum(), l2 * np.append(series.penalty, 0.0)
+    wanted = np.column_stack([targets @ rows, targets.sum(axis=1)])
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        w = flat.reshape(wanted.shape)
+        scores = np.ascontiguousarray(w[:, :-1] @ rows.T)
+        scores += w[:, -1:]
+        tops = scores.max(axis=0)
+        scores -= tops
+        sums = np.exp(scores, out=scores).sum(axis=0)
+        scores *= counts / sums
+        gradient = np.column_stack([scores @ rows, scores.sum(axis=1)]) - wanted + penalty * w
+        value = counts @ (tops + np.log(sums)) + (w * (penalty / 2 * w - wanted)).sum()
+        return value / total, gradient.ravel() / total
+
+    options = {"maxiter": _STEPS, "gtol": 1e-10, "ftol": 1e-14}
+    result = scipy.optimize.minimize(
+        objective, weights.T.ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    return np.asarray(result.x.reshape(wanted.shape).T)
+
+
+def _normalised(counts: Floats) -> Floats:
+    counts = counts + _SMOOTHING / counts.shape[-1]
+    return np.asarray(counts / counts.sum(axis=-1, keepdims=True))

@@ -1,0 +1,167 @@
+"""Likelihood-ratio EM from several starts, and the choice among the results."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._model.expansion import Numbers
+from margent._native.types import Floats, Ints
+from margent._unsupervised import drift, starts
+from margent._unsupervised.plan import Plan
+from margent._unsupervised.positions import Positions, followers, stretches
+from margent._unsupervised.ratio import Fit, Series, evaluate, from_labels, improve
+from margent._unsupervised.views import View, standardising, with_basis
+
+_L2 = 3.0
+_TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
+# Starts are compared on this many positions, and the weights fitted to this many feature values.
+_SEARCH_POSITIONS, _FIT_VALUES = 30_000, 12_000_000
+# With fewer positions than this for each weight, held-out data chooses the features and l2.
+_AMPLE, _FOLDS = 120, 3
+_DISTINCT, _SHARPENING, _RELEASE = 0.95, 5.0, 1e-3
+
+
+class Candidate(NamedTuple):
+    """A fit, with its features."""
+
+    view: View
+    series: Series
+    l2: float
+    fit: Fit
+
+
+class Search:
+    """The candidates for one data set."""
+
+    def __init__(self, positions: Positions, plan: Plan) -> None:
+        self._all, self._plan = positions, plan
+        measured = positions.values.shape[1] > 0
+        self._some = some = positions.spread(_SEARCH_POSITIONS) if measured else positions
+        self._numbers = standardising(some.values[some.seen], clip=True)
+        self._z = self._numbers.linear(some.values)
+        self._after = followers(some.offsets, some.seen)
+
+    def by_likelihood(self) -> list[Candidate]:
+        """The candidates of the usual starts, the best first."""
+        return sorted(self._candidates(self._settings()), key=lambda c: -c.fit.gain)
+
+    def leaves_drift(self, candidate: Candidate) -> bool:
+        return drift.leaves_drift(self._z, candidate.fit.posterior, self._after)
+
+    def is_chance(self, candidate: Candidate) -> bool:
+        """Whether the candidate's gain is no more than fitting independent positions gives."""
+        count, k = int(candidate.series.seen.sum()), self._plan.n_states
+        if not len(self._after):
+            return True
+        # Chance gives about a half for each weight; but most attributes are too rare for that.
+        width = candidate.series.rows.shape[1]
+        if candidate.fit.gain * count > k * (min(2 * width, 1000 + width / 4) + 2 * k):
+            return False
+        return self._cross_validate(candidate) * count < 1
+
+    def despite_drift(self, candidates: list[Candidate]) -> Candidate:
+        """Add candidates that drift is less likely to attract, and judge all by what they add."""
+        offsets, found = self._some.offsets, list(candidates)
+        base, ample = self._rich(self._numbers), len(candidates[0].view.numbers.centres) > 0
+        spaces = [starts.by_step_size(self._z, offsets)]
+        spaces += [starts.activity(self._z, offsets, reach) for reach in (3, 5, 8, 12, 20)]
+        found += [self._from_clusters(base, rows) for rows in spaces * self._plan.n_init]
+        for numbers in drift.without_drift(self._numbers, self._z, self._after):
+            base = self._rich(numbers) if ample else self._blank(numbers, candidates[0].l2)
+            found.append(max(self._candidates(base), key=lambda c: c.fit.gain))
+        return max(found, key=self._switching_gain)
+
+    def _switching_gain(self, candidate: Candidate) -> float:
+        return drift.switching_gain(self._z, candidate.fit.labels, self._plan.n_states, self._after)
+
+    def finish(self, candidate: Candidate) -> tuple[Positions, Candidate]:
+        """Run EM to the end, on as much of the data as is of any use."""
+        view, series, l2, fit = candidate
+        positions = self._all
+        if self._some is not positions:
+            positions = positions.spread(max(_FIT_VALUES // len(view.mean), _SEARCH_POSITIONS))
+            series = view.series(positions)
+            fit = evaluate(series, fit.weights, fit.dynamics, l2)._replace(history=fit.history)
+        alone = (series.rows @ fit.weights[:-1] + fit.weights[-1]).argmax(axis=1)[series.ids]
+        if self._plan.l2 is None and (alone == fit.labels)[series.seen].mean() > _DISTINCT:
+            # Single positions tell these states apart, so a penalty would only blur short visits.
+            l2 *= _RELEASE
+            fit = evaluate(series, _SHARPENING * fit.weights, fit.dynamics, l2)._replace(
+                history=fit.history
+            )
+        rounds, fit = self._plan.max_iter - len(fit.history), fit._replace(converged=False)
+        fit = improve(series, fit, l2, rounds, self._plan.tol)
+        return positions, Candidate(view, series, l2, fit)
+
+    def _candidates(self, base: Candidate) -> Iterator[Candidate]:
+        offsets = self._some.offsets
+        spaces = starts.spectral_spaces(base.series, self._plan.n_states, self._plan.rng)
+        if self._z.shape[1]:
+            z = base.view.numbers.linear(self._some.values)
+            spaces += [
+                z,
+                starts.local_means(spaces[0], offsets, 3),
+                starts.local_means(z, offsets, 3),
+            ]
+        for rows in spaces * self._plan.n_init:
+            yield self._from_clusters(base, rows)
+
+    def _from_clusters(self, base: Candidate, rows: Floats) -> Candidate:
+        return self._trial(
+            base, starts.clusters(rows, base.series, self._plan.n_states, self._plan.rng)
+        )
+
+    def _trial(self, base: Candidate, labels: Ints) -> Candidate:
+        start = from_labels(base.series, labels, self._plan.n_states)
+        rounds = min(_TRIAL_ROUNDS, self._plan.max_iter)
+        return base._replace(fit=improve(base.series, start, base.l2, rounds, _TRIAL_TOL))
+
+    def _settings(self) -> Candidate:
+        """The features and l2 to use, with an empty fit."""
+        plan, numbers, values = self._plan, self._numbers, self._some.values[self._some.seen]
+        rich = self._rich(numbers)
+        if not values.shape[1] or len(values) >= _AMPLE * len(rich.view.mean) * (plan.n_states - 1):
+            return rich
+        linear = self._blank(numbers, rich.l2)
+        grid = [
+            l2
+            for l2 in (30.0, 100.0, 300.0)
+            if plan.l2 is None and l2 <= 2 * len(linear.view.mean) * plan.n_states
+        ]
+        gains = {l2: self._cross_validate(linear._replace(l2=l2)) for l2 in (rich.l2, *grid)}
+        l2 = max(gains, key=gains.__getitem__)
+        choices = [
+            linear._replace(l2=l2),
+            self._blank(with_basis(numbers, values, 0, plan.rng), l2),
+            rich._replace(l2=l2),
+        ]
+        return choices[int(np.argmax([gains[l2], *map(self._cross_validate, choices[1:])]))]
+
+    def _rich(self, numbers: Numbers) -> Candidate:
+        plan, values = self._plan, self._some.values[self._some.seen]
+        basis = with_basis(numbers, values, max(30, 5 * plan.n_states), plan.rng)
+        return self._blank(basis, _L2 if plan.l2 is None else plan.l2)
+
+    def _blank(self, numbers: Numbers, l2: float) -> Candidate:
+        view = View.of(self._some, numbers)
+        series = view.series(self._some)
+        return Candidate(
+            view, series, l2, from_labels(series, np.zeros_like(series.ids), self._plan.n_states)
+        )
+
+    def _cross_validate(self, choice: Candidate) -> float:
+        plan, series = self._plan, choice.series
+        bounds = stretches(series.offsets, int(np.clip(len(series.ids) // 30, 5, 100)))
+        folds, total = np.arange(len(bounds) - 1) % _FOLDS, 0.0
+        for fold in range(min(_FOLDS, len(folds))):
+            train, test = (
+                series.take(bounds, np.flatnonzero((folds == fold) == side))
+                for side in (False, True)
+            )
+            if train.seen.any() and test.seen.any():
+                rows = starts.spectral_spaces(train, plan.n_states, plan.rng)[0]
+                total += self._from_clusters(choice._replace(series=train), rows).fit.held_out_gain(
+                    test
+                )
+        return total / _FOLDS

@@ -1,0 +1,88 @@
+"""Labellings from which likelihood-ratio EM starts. Random ones lead nowhere."""
+
+import numpy as np
+import scipy.sparse
+
+from margent._model.expansion import dense
+from margent._native.types import Floats, Ints
+from margent._unsupervised.k_means import k_means, unit_rows
+from margent._unsupervised.positions import followers
+from margent._unsupervised.ratio import Series
+
+_POWER_STEPS, _SPARE_DIRECTIONS, _EXACT_WIDTH = 6, 10, 500
+
+
+def predictable(series: Series, count: int, rng: np.random.Generator) -> Floats:
+    """Each position along the ``count`` directions in which neighbours agree most, the best first.
+
+    With R the covariance of neighbours' features, they are the top eigenvectors of R R' + R' R.
+    """
+    rows, after = series.rows, followers(series.offsets, series.seen)
+    entries = (
+        np.full(len(after), 1 / max(len(after), 1)),
+        (series.ids[after - 1], series.ids[after]),
+    )
+    pairs = scipy.sparse.csr_matrix(entries, shape=(rows.shape[0],) * 2)
+    mean = series.counts @ rows / series.counts.sum()
+
+    def across(links: Floats, directions: Floats) -> Floats:
+        linked = links @ (rows @ directions - mean @ directions)
+        return np.asarray(rows.T @ linked - np.outer(mean, linked.sum(axis=0)))
+
+    width = rows.shape[1]
+    if width <= _EXACT_WIDTH:
+        basis, steps = np.eye(width), 1
+    else:
+        basis, steps = rng.normal(size=(width, count + _SPARE_DIRECTIONS)), _POWER_STEPS
+    for _ in range(steps):
+        basis = np.linalg.qr(basis)[0]
+        backward, forward = across(pairs, basis), across(pairs.T, basis)
+        vectors = np.linalg.eigh(backward.T @ backward + forward.T @ forward)[1]
+        best = basis @ vectors[:, ::-1][:, :count]
+        if steps > 1:
+            basis = across(pairs.T, backward) + across(pairs, forward)
+    return np.asarray((dense(rows @ best) - mean @ best)[series.ids] * series.seen[:, None])
+
+
+def spectral_spaces(series: Series, k: int, rng: np.random.Generator) -> list[Floats]:
+    """Spaces to cluster. In a large vocabulary rare words have long rows, so length is dropped."""
+    places = predictable(series, 2 * k, rng)
+    if not scipy.sparse.issparse(series.rows):
+        return [places[:, : k - 1]]
+    return [places[:, : k - 1]] * (series.rows.shape[1] <= _EXACT_WIDTH) + [unit_rows(places)]
+
+
+def clusters(rows: Floats, series: Series, k: int, rng: np.random.Generator) -> Ints:
+    """k-means on the observed positions. Unused states get a few, or they could never differ."""
+    labels = rng.integers(k, size=len(rows))
+    labels[series.seen] = k_means(rows[series.seen], k, rng)[0]
+    for state in np.setdiff1d(np.arange(k), labels[series.seen]):
+        labels[rng.random(len(rows)) < 0.5 / k] = state
+    return labels
+
+
+def local_means(rows: Floats, offsets: Ints, reach: int) -> Floats:
+    """The mean of the rows up to ``reach`` away in the same sequence."""
+    lengths, places = np.diff(offsets), np.arange(len(rows))
+    starts = np.maximum(places - reach, offsets[:-1].repeat(lengths))
+    stops = np.minimum(places + reach + 1, offsets[1:].repeat(lengths))
+    totals = np.vstack([np.zeros(rows.shape[1]), rows.cumsum(axis=0)])
+    return np.asarray((totals[stops] - totals[starts]) / (stops - starts)[:, None])
+
+
+def steps_of(z: Floats, offsets: Ints) -> Floats:
+    """Each position's change from the one before, and none at the start of a sequence."""
+    steps = z - np.roll(z, 1, axis=0)
+    steps[offsets[:-1]] = 0.0
+    return steps
+
+
+def by_step_size(z: Floats, offsets: Ints) -> Floats:
+    """The columns, weighed by how far they move in one step. One that only creeps counts little."""
+    return np.asarray(z * steps_of(z, offsets).std(axis=0))
+
+
+def activity(z: Floats, offsets: Ints, reach: int) -> Floats:
+    """The local level of each column, and how much it moves there."""
+    sizes = np.abs(steps_of(z, offsets))
+    return local_means(np.hstack([z, sizes / np.maximum(sizes.std(axis=0), 1e-12)]), offsets, reach)
