@@ -68,6 +68,8 @@ FORMS = {
     "trailing commas in rows": "a,b\n" + CLEAN[4:].replace("\n", ",\n"),
     "doubled line endings": CLEAN.replace("\n", "\r\r\n"),
     "notes": FRAME.assign(note='a "b",\nc').to_csv(index=False),
+    "minus signs": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "total": FRAME.assign(x="a")[["x", "a", "b"]].to_csv(index=False) + "Total,9,9\n",
     "no header": CLEAN[4:],
     "numbered header": "0,1\n" + CLEAN[4:],
     "savetxt": "# a b\n" + CLEAN[4:].replace(",", " "),
@@ -79,7 +81,7 @@ def test_files_as_people_save_them(form, model):
     columns = "--columns 0,1" if "header" in form else ""
     result = run(f"segment - --model {model} {columns}", FORMS[form])
     assert "Read 120 rows in 1 sequence" in result.stderr
-    table = Delimited("output", result.stdout.splitlines())
+    table = Delimited("output", result.stdout.removesuffix("Total,9,9\n").splitlines())
     assert list(map(int, table.columns[-1])) == STATES.tolist()
     assert table.names[-1] == "state" or form == "no header"
     used = run("segment - -k 1 --method relabel", FORMS[form]).stderr.splitlines()[1]
@@ -135,6 +137,8 @@ def test_token_files_use_the_word_alone():
         ("-k 2", CLEAN + '1.0,"2\n', "line 122: not valid CSV"),
         ("-k 2", 'a,b\n"1,200",1\n900,2\n800,3\n', "decimals or thousands"),
         ("-k 2", "a\n1,5\n1,7\n2,5\n", "decimal commas"),
+        ("-k 2", 'a,b\n"1,200.5",1\n"1,900.0",2\n', "line 2, column 'a': write '1,200.5' without"),
+        ("-k 2", "a,b\n#DIV/0!,1\n" + CLEAN[4:], "line 2, column 'a'"),
         ("-k 2", "a,b\n", "no data"),
         ("-k 2", "\n", "empty"),
         ("-k 200", CLEAN, "more than the 120"),

@@ -12,6 +12,7 @@ from margent._formats.numerals import is_missing, is_number
 # A tie goes to the earlier: a file with semicolons may have commas in its numbers too.
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class Record(NamedTuple):
@@ -42,7 +43,8 @@ class Delimited:
             raise ValueError(f"{name}: the file is empty")
         width = _commonest([len(row.cells) for row in reversed(rows[:_SAMPLE])])[0]
         first = _first_data_row(rows[:_SAMPLE], width)
-        self._rows = rows[first:]
+        summed = rows[-1].cells[0].strip(" :").lower() in _SUMMARIES
+        self._rows = rows[first : len(rows) - summed]
         if not self._rows:
             raise ValueError(f"{name}: there is a header but no data")
         for row in self._rows:
@@ -57,7 +59,8 @@ class Delimited:
         self._header = max(rows[:first], key=lambda row: _fullness(row, width), default=None)
         self._header_gap = 0
         self.names = self._names(width)
-        body = (bool(record.cells) for record in records if record.last >= self._rows[0].last)
+        span = range(self._rows[0].last, self._rows[-1].last + 1)
+        body = (bool(record.cells) for record in records if record.last in span)
         self.runs = [len(list(run)) for filled, run in itertools.groupby(body) if filled]
         if max(self.runs) == 1:  # Doubled line endings.
             self.runs = [len(self._rows)]
@@ -164,16 +167,18 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
 def _first_data_row(rows: list[Record], width: int) -> int:
     """The first that has numbers where the rest do. In a table of text, a header is assumed."""
     numeric = _numeric_columns([row.cells for row in rows if len(row.cells) == width])
+    named = _is_numbered_header(rows[0].cells, rows[-1].cells)
     for index, (cells, _) in enumerate(rows):
-        if index == 0 and _is_numbered_header(cells, rows[-1].cells):
+        if index == 0 and named:
             continue
         if len(cells) == width and not numeric:
             return index + 1
         own = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
-        if 2 * sum(map(is_number, own)) > len(own) or (index and not own and not cells[0].strip()):
+        if any(map(is_number, own)) and (named or 2 * sum(map(is_number, own)) > len(own)):
             return index
-        if len(cells) == width and index and not own and len(rows[index - 1].cells) == width:
-            return index  # Nothing was measured yet.
+        if named and not own:  # Nothing was measured yet.
+            return index
+        named = named or _fullness(rows[index], width)[0] or width == 1
     return len(rows)
 
 

@@ -10,6 +10,7 @@ from margent._native.types import Floats
 
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."])
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
@@ -18,8 +19,9 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """With a decimal point or a decimal comma."""
-    return _NUMBER.fullmatch(cell.strip()) is not None
+    """Whether a person would take it for one. `parse` may still refuse it."""
+    cell = _plain(cell)
+    return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
 def is_numeric(cells: Sequence[str]) -> bool:
@@ -35,10 +37,12 @@ def parse(cells: Sequence[str], place: Callable[[int], str], *, semicolons: bool
         values = np.array(cells, np.float64)
         if not np.isinf(values).any() and "_" not in "".join(cells):
             return values
-    present = {row: cell.strip() for row, cell in enumerate(cells) if not is_missing(cell)}
+    present = {row: _plain(cell) for row, cell in enumerate(cells) if not is_missing(cell)}
     values = np.full(len(cells), np.nan)
     for row, cell in present.items():
-        values[row] = float(cell.replace(",", ".")) if is_number(cell) else np.inf
+        values[row] = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else np.inf
+        if np.isinf(values[row]) and _GROUPED.fullmatch(cell):
+            raise ValueError(f"{place(row)}: write {cell!r} without a mark between the thousands")
         if np.isinf(values[row]):
             raise ValueError(
                 f"{place(row)}: expected a finite number or nothing; got {cell[:60]!r}"
@@ -51,3 +55,7 @@ def parse(cells: Sequence[str], place: Callable[[int], str], *, semicolons: bool
             "decimals or thousands. Write the column with decimal points alone."
         )
     return values
+
+
+def _plain(cell: str) -> str:
+    return cell.strip().replace("\N{MINUS SIGN}", "-")
