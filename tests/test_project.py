@@ -23,6 +23,7 @@ LAYERS = [
     "plots",
     "_formats",
     "_estimators",
+    "compat",
     "_cli",
 ]
 
@@ -45,7 +46,9 @@ def test_imports_point_one_way():
             if module.startswith("margent."):
                 assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (path, module)
             if module.startswith("sklearn"):
-                assert layer in ("_unsupervised", "_estimators") or path.stem == "kernel", path
+                assert (
+                    layer in ("_unsupervised", "_estimators", "compat") or path.stem == "kernel"
+                ), path
 
 
 def test_docstring_examples():

@@ -34,6 +34,12 @@ def chain(length, n_states):
     return Chain(np.array([0, length]), n_states), np.array(cells)
 
 
+def varying(length, n_states):
+    structure, cells = chain(length, n_states)
+    own = cells[:, length:] + np.arange(1, length) * n_states * padded(n_states)
+    return structure._replace(varying=True), np.hstack([cells, own])
+
+
 def independent(length, n_states):
     cells = brute.paths(length, n_states) + np.arange(length) * padded(n_states)
     return Independent(np.array([0, length]), n_states), cells
@@ -48,6 +54,7 @@ def bag(size, positive):
 
 CASES = [
     *((chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]),
+    *((varying, *shape) for shape in [(1, 2), (4, 3), (3, 9)]),
     *((independent, *shape) for shape in [(1, 1), (1, 2), (1, 19), (3, 3)]),
     *((bag, *shape) for shape in [(1, 1), (2, 0), (6, 1)]),
 ]
@@ -70,7 +77,7 @@ def solve(structure, cells, values, beta):
     potentials[: structure.offsets[1] * padded(structure.n_states)] = -np.inf
     potentials[np.unique(cells)] = values
     work = np.full(structure.work_size(), np.nan)
-    return potentials, _infer(structure, potentials, beta, marginals, work), marginals
+    return potentials, _infer(structure, potentials.copy(), beta, marginals, work), marginals
 
 
 @pytest.mark.parametrize("beta", BETAS)

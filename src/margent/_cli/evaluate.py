@@ -23,7 +23,7 @@ def evaluate(
     them. Entities are scored as conlleval scores them. FILE defaults to standard input.
     """
     from margent._formats.table import Table
-    from margent._model.container import is_model
+    from margent._model.files import is_model
 
     if len(paths) > 2:
         raise click.UsageError(f"expected at most MODEL and FILE; got {len(paths)} paths")
@@ -32,7 +32,7 @@ def evaluate(
 
         announce_compiling()
         tagger = FileTagger.open(paths[0])
-        X, gold = tagger.read(Table((*paths, "-")[1], encoding, format), partial)
+        X, gold = tagger.read(tagger.table((*paths, "-")[1], encoding, format), partial)
         predicted = tagger.predict(X)
     elif partial:
         raise click.UsageError("--partial needs a MODEL")

@@ -48,6 +48,8 @@ def training_options(command: F) -> F:
         click.option("--min-count", default=1, show_default=True, help="Drop rarer attributes."),
         click.option("--support", type=click.Choice(["auto", "observed", "all"]), default="auto",
                      help="Which attribute-label pairs get weights.  [default: observed]"),
+        click.option("--intercept/--no-intercept", "fit_intercept", default=None,
+                     help="Bias, start and end weights.  [default: on, but off for CRFsuite data]"),
         click.option("--solver", type=click.Choice(["auto", "dual", "lbfgs"]), default="auto"),
         click.option("--tol", default=1e-3, show_default=True, help="The relative gap to stop at."),
         click.option("--max-iter", type=int, help="The most passes over the data."),
@@ -70,6 +72,7 @@ class Job:
         from margent._formats.conll import read_labelled
         from margent._formats.layout import Layout
         from margent._formats.table import Table
+        from margent._model.files import names_crfsuite
 
         self._started = time.perf_counter()
         self._output, self._quiet = options.pop("output"), options.pop("quiet")
@@ -80,16 +83,30 @@ class Job:
         if not self._quiet:
             announce_compiling()
         features = Template.from_file(template, encoding=encoding) if template else "text"
-        options.update(features=features, verbose=not self._quiet)
 
         table = Table(file, encoding, format)
         chosen = (columns and [*map(column_of, columns.split(","))], label and column_of(label))
         self.X, self.y, self._layout = read_labelled(
             table, lambda: Layout.choose(table, *chosen), partial
         )
+        attributes = table.format == "crfsuite"
+        if template and attributes:
+            raise ValueError(f"{table.name} is in CRFsuite's format, to which no template applies")
+        options.update(features=None if attributes else features, verbose=not self._quiet)
+        if options["fit_intercept"] is None:
+            options["fit_intercept"] = not attributes
+        plain = not (
+            options["fit_intercept"] or options["constraints"] or options["hidden_states"] > 1
+        )
+        if names_crfsuite(self._output) and not (attributes and plain):
+            raise ValueError(
+                f"{self._output}: a .crfsuite file holds only a model of data in CRFsuite's "
+                "format, with no intercepts, constraints or hidden states"
+            )
+        self.weights = [table.weights.get(n, 1.0) for n in range(len(self.X))]
         self.dev = None
         if dev:
-            held_out = Table(dev, encoding, format)
+            held_out = Table(dev, encoding, "crfsuite" if attributes else format)
             self.dev = read_labelled(held_out, lambda: self._layout.adapt(held_out), partial)[:2]
         self._say(f"Read {len(self.X):,} sequences with {sum(map(len, self.X)):,} tokens.")
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from margent import __version__
-from margent._cli import demo, evaluate, inspect, segment, tag, train, tune
+from margent._cli import convert, demo, evaluate, inspect, segment, tag, train, tune
 
 
 class _Commands(click.Group):
@@ -40,7 +40,8 @@ def main() -> None:
     """Train and run sequence taggers, from the CRF to the structured SVM, or find hidden states.
 
     A data file has one token per line with its label in the last column, and a blank line after
-    each sequence; or it is CoNLL-U. It may be gzipped, and - is standard input.
+    each sequence; or it is CoNLL-U, or in CRFsuite's format. It may be gzipped, and - is
+    standard input.
     """
 
 
@@ -51,6 +52,7 @@ for _command in (
     evaluate.evaluate,
     segment.segment,
     inspect.inspect,
+    convert.convert,
     demo.demo,
 ):
     main.add_command(_command)

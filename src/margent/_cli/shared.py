@@ -23,7 +23,7 @@ def reading_options(command: F) -> F:
     encoding = click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
     form = click.option(
         "--format",
-        type=click.Choice(["auto", "columns", "conllu"]),
+        type=click.Choice(["auto", "columns", "conllu", "crfsuite"]),
         default="auto",
         help="The files' format, if it is not detected.",
     )

@@ -36,21 +36,18 @@ def tag(
     """Label FILE, or standard input, with MODEL.
 
     The input may have its true labels or not. It is written back in UTF-8 with the prediction as
-    a new last column; in CoNLL-U the prediction takes the label's field. The options that add
-    something imply --json.
+    a new last column; in CoNLL-U the prediction takes the label's field, and for CRFsuite's
+    format only the two labels are written. The options that add something imply --json.
     """
     import numpy as np
 
     from margent._formats.file_tagger import FileTagger
-    from margent._formats.table import Table
 
     if seed is not None and not wanted["sample"]:
         raise click.UsageError("--seed has no effect without --sample")
     announce_compiling()
-    tagger, table = (
-        FileTagger.open(model, unlabelled=not wanted["explain"]).constrained(constraints),
-        Table(file, encoding, format),
-    )
+    tagger = FileTagger.open(model, unlabelled=not wanted["explain"]).constrained(constraints)
+    table = tagger.table(file, encoding, format)
     if not as_json and not any(wanted.values()):
         for text in tagger.tagged(table, allowed):
             write(text)

@@ -35,4 +35,4 @@ def train(warm_start: str | None, **options: Any) -> None:
     tagger = ChainTagger(warm_start=bool(warm_start), **options)
     if warm_start:
         tagger._model = FileTagger.open(warm_start).model
-    job.finish(tagger.fit(job.X, job.y))
+    job.finish(tagger.fit(job.X, job.y, job.weights))

@@ -42,7 +42,7 @@ def tune(**options: Any) -> None:
     entities = are_entity_tags(set(itertools.chain(*(y_val or job.y))))
     options["scoring"] = options["scoring"] or ("entity_f1" if entities else "accuracy")
     tagger = ChainTaggerCV(**{name: value for name, value in options.items() if value is not None})
-    tagger.fit(job.X, job.y, X_val=X_val, y_val=y_val)
+    tagger.fit(job.X, job.y, job.weights, X_val=X_val, y_val=y_val)
     job.finish(tagger)
 
     columns = [tagger.cv_results_[key] for key in ("beta", "cost_scale", "l2", "mean_test_score")]

@@ -47,6 +47,18 @@ class SparseRows(NamedTuple):
     def all_values(self) -> Floats:
         return self.values if len(self.values) else np.ones(len(self.indices))
 
+    def to_array(self, n_columns: int) -> Floats:
+        """For rows without repeated indices."""
+        array = np.zeros((self.n_rows, n_columns))
+        array[self.row_of_entries(), self.indices] = self.values
+        return array
+
+    def regrouped(self, old: int, new: int) -> "SparseRows":
+        """For indices into tables: the same cells, when a table's rows have another length."""
+        return self._replace(
+            indices=(self.indices // old * new + self.indices % old).astype(np.int32)
+        )
+
     def select(self, keep: Bools) -> "SparseRows":
         """Keep the marked entries, and every row."""
         dropped_before = np.searchsorted(np.flatnonzero(~keep), self.indptr)

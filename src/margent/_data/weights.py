@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margent._data.sparse import SparseRows
+from margent._data.sparse import SparseRows, offsets_of
 from margent._native.types import Floats, Ints
 
 
@@ -15,16 +15,31 @@ class Weights(NamedTuple):
     sparse: SparseRows  # For each sparse feature, the states with a non-zero weight.
     intercepts: Floats  # (3, n_states): at every node, at the first, and at the last.
     transitions: Floats  # (from, to), or (0, 0) if the structure has no edges.
+    # For each feature of an edge, its non-zero weights at from * n_states + to; or no rows.
+    edges: SparseRows = SparseRows.empty(0)
 
     def for_states(self, states: Ints) -> "Weights":
         """Weights whose state k is a copy of ``states[k]``, or is zero where that is -1."""
-        copies = SparseRows.from_mask(states == np.arange(self.intercepts.shape[1])[:, None])
-        entries = copies.take(self.sparse.indices.astype(np.int64))
-        values = self.sparse.values.repeat(np.diff(entries.indptr))
-        table = self.transitions
+        table, old = self.transitions, self.intercepts.shape[1]
+        edges = self.edges
+        if edges.n_rows:
+            known = np.outer(states >= 0, states >= 0)
+            edges = _copied(
+                edges, np.where(known, states[:, None] * old + states, -1).ravel(), old**2
+            )
         return Weights(
             np.pad(self.dense, [(0, 0), (0, 1)])[:, states],
-            SparseRows(entries.indptr[self.sparse.indptr], entries.indices, values),
+            _copied(self.sparse, states, old),
             np.pad(self.intercepts, [(0, 0), (0, 1)])[:, states],
             np.pad(table, (0, 1))[np.ix_(states, states)] if len(table) else table,
+            edges,
         )
+
+
+def _copied(rows: SparseRows, columns: Ints, width: int) -> SparseRows:
+    """The rows whose column k is a copy of ``columns[k]``."""
+    used = np.flatnonzero(columns >= 0)
+    sources = SparseRows(offsets_of(columns >= 0), columns[used].astype(np.int32), np.empty(0))
+    entries = sources.transposed(width).take(rows.indices.astype(np.int64))
+    values = rows.values.repeat(np.diff(entries.indptr))
+    return SparseRows(entries.indptr[rows.indptr], entries.indices, values)

@@ -11,6 +11,7 @@ from margent._estimators.options import Options
 from margent._estimators.progress import progress
 from margent._model import container
 from margent._model.container import Contents, FilePath, merged
+from margent._model.files import names_crfsuite
 from margent._model.values import from_json, to_json
 from margent._native.types import Floats
 from margent._objective.problem import Problem
@@ -42,6 +43,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         path : str or path-like
             The file. Its folder must exist.
         """
+        if names_crfsuite(path):
+            raise ValueError(f"{path}: a .crfsuite file can hold only a sequence tagger")
         container.write(path, self._store())
 
     def _keep(self, arguments: dict[str, Any]) -> None:

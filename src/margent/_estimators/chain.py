@@ -83,6 +83,9 @@ class ChainTagger(ChainBase):
         The bias, the start weights and the end weights.
     transitions_ : ndarray of shape (n_states, n_states)
         Indexed by ``(from, to)``.
+    edge_coef_ : ndarray of shape (n_edge_features, n_states, n_states)
+        What each attribute of a template's bigram lines adds to the transitions.
+    edge_feature_names_ : ndarray of shape (n_edge_features,)
     prediction_beta_ : float
         The inverse temperature of probabilities: ``beta``, until `calibrate` has run.
     objective_ : float

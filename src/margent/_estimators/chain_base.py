@@ -9,8 +9,9 @@ from margent._data.labels import Label, pack_labels
 from margent._estimators.base import Estimator, Linear, read_only
 from margent._estimators.calibration import best_beta
 from margent._estimators.options import check_generator
-from margent._model import chain_details
+from margent._model import chain_details, files
 from margent._model.chain import ChainModel, log_shares
+from margent._model.container import FilePath
 from margent._model.stored_encoder import attach_functions
 from margent._native.types import Floats
 from margent.metrics import token_accuracy
@@ -156,6 +157,22 @@ class ChainPredictor(Estimator):
 class ChainBase(ChainPredictor, Linear):
     """A chain that was trained on labels. A subclass gives ``fit``."""
 
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that `margent.load` opens.
+
+        The file holds data only, and replaces any old one in a single step.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file. If it ends in ``.crfsuite`` it has CRFsuite's format, and a model which that
+            cannot hold is refused.
+        """
+        if files.names_crfsuite(path):
+            files.write_crfsuite(path, self._chain())
+        else:
+            super().save(path)
+
     def explain(self, X: Any, *, allowed: Any = None) -> list[list[dict[str, Any]]]:
         """Split the score of each sequence's best path into its parts.
 
@@ -235,6 +252,17 @@ class ChainBase(ChainPredictor, Linear):
     @property
     def intercept_(self) -> Any:
         return read_only(self._chain().scorer.weights.intercepts)
+
+    @property
+    def edge_coef_(self) -> Any:
+        scorer = self._chain().scorer
+        mask = scorer.encoder.edge_mask()
+        return read_only(scorer.edge_coefficients[mask[: scorer.weights.edges.n_rows]])
+
+    @property
+    def edge_feature_names_(self) -> Any:
+        encoder = self._chain().scorer.encoder
+        return self.feature_names_[encoder.n_dense :][encoder.edge_mask()]
 
     @property
     def transitions_(self) -> Any:

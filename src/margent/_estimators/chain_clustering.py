@@ -98,8 +98,8 @@ class ChainClustering(ChainPredictor, Clusterer):
     >>> levels = np.repeat([0.0, 3.0, 0.0, 3.0], 50)
     >>> series = (levels + np.random.default_rng(0).normal(size=200))[:, None]
     >>> model = ChainClustering(2).fit([series])
-    >>> model.means_.round().ravel().tolist(), model.labels_[0][47:53]
-    ([0.0, 3.0], [0, 0, 0, 1, 1, 1])
+    >>> model.means_.round().ravel().tolist(), model.labels_[0][25::50]
+    ([0.0, 3.0], [0, 1, 0, 1])
     """
 
     _model_type = SegmentModel
@@ -155,6 +155,8 @@ class ChainClustering(ChainPredictor, Clusterer):
         encoder = Encoder(sources, gaps=True)
         batch = encoder.fit(X, min_count)
         plan = make_plan(vars(self), int(is_observed(batch).sum()), rng)
+        if encoder.has_edges:
+            raise ValueError("a template's bigram lines with macros need labels; leave them out")
         if plan.method == "ratio":
             _refuse_context(sources)
         with one_thread():

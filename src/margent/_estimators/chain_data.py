@@ -26,6 +26,7 @@ from margent._model.scorer import Scorer
 from margent._native.memory import require_memory
 from margent._native.types import Floats, Ints
 from margent._objective.design import Design, Support
+from margent._objective.edges import chain_edge_group
 from margent._objective.prior import Prior, check_prior
 from margent._structures.chain import Chain, barrier_of
 
@@ -91,6 +92,7 @@ class ChainData:
     def _build(
         self, batch: Batch, targets: Targets, weights: Floats, *, final: bool
     ) -> TrainingSet:
+        whole = batch
         encoder, choice, block = self.encoder, self._support, self._block if final else 1
         first = {"observed": 0, "auto": encoder.first_named, "all": encoder.n_sparse}[choice]
         # Few neighbours may both be labelled, and then an unseen transition means little.
@@ -108,15 +110,20 @@ class ChainData:
             self._check_share(targets, label, weights.repeat(np.diff(batch.offsets)))
             observed[len(self.classes), label] = True
             prior = Prior((np.arange(len(self.classes)) == label).repeat(block), self._prior[1])
+        observed, n_states, edges = observed.repeat(block, axis=1), len(self.classes) * block, None
+        if (of_edges := encoder.edge_mask()).any():
+            chosen = of_edges[batch.sparse.indices]
+            inputs = (batch.offsets, batch.sparse.select(chosen), batch.n_sparse, targets.ids)
+            edges = chain_edge_group(*inputs, None if choice == "all" else observed, n_states)
+            batch = batch._replace(sparse=batch.sparse.select(~chosen))
+        barrier = barrier_of(self._forbidden & final, block)
         return TrainingSet(
-            Chain(
-                batch.offsets, len(self.classes) * block, barrier_of(self._forbidden & final, block)
-            ),
-            Design(batch, targets.ids, observed.repeat(block, axis=1), support),
+            Chain(batch.offsets, n_states, barrier, varying=edges is not None),
+            Design(batch, targets.ids, observed, support, edges=edges),
             Targets(targets.ids, targets.allowed.repeat(block, axis=1)),
             weights,
             self.classes,
-            lambda: self._known_part(batch, targets, weights),
+            lambda: self._known_part(whole, targets, weights),
             prior,
         )
 

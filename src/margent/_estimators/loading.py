@@ -9,7 +9,7 @@ from margent._estimators.max_margin_clustering import MaxMarginClustering
 from margent._estimators.multiclass import MulticlassClassifier
 from margent._estimators.structured import StructuredPredictor
 from margent._estimators.tuning import ChainTaggerCV
-from margent._model import container
+from margent._model import files
 from margent._model.container import FilePath, interpreting
 
 _KINDS = (
@@ -25,7 +25,7 @@ _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}
 
 
 def load(path: FilePath, *, features: Any = None, kernel: Any = None, structure: Any = None) -> Any:
-    """Open a model file that an estimator's ``save`` or ``margent train`` wrote.
+    """Open a model file that an estimator's ``save``, ``margent train`` or CRFsuite wrote.
 
     The file is checked in full and holds no code, so one from a stranger is safe to open.
 
@@ -44,14 +44,14 @@ def load(path: FilePath, *, features: Any = None, kernel: Any = None, structure:
     Returns
     -------
     estimator
-        A fitted estimator of the class that was saved.
+        A fitted estimator of the class that was saved. A CRFsuite model is a `ChainTagger`.
 
     Raises
     ------
     ValueError
         If the file is not a model, is damaged, or comes from a newer margent.
     """
-    contents = container.read(path)
+    contents = files.read(path)
     with interpreting(path):
         kind = _CLASSES.get(contents.header["estimator"])
         estimator = kind._restore(contents) if kind else None

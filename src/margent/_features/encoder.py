@@ -19,10 +19,10 @@ from margent._features.matrices import (
     n_rows,
     read_matrices,
 )
-from margent._features.patterns import Patterns
+from margent._features.patterns import EDGE, Patterns
 from margent._features.sources import Source
 from margent._features.vocabulary import Attributes, Vocabulary
-from margent._native.types import Floats, Ints
+from margent._native.types import Bools, Floats, Ints
 
 # Samples are read this many nodes at a time, so a generator's objects never all exist at once.
 _CHUNK = 1 << 15
@@ -67,7 +67,24 @@ class Encoder:
         return self.first_named + len(self.vocabulary)
 
     def feature_names(self) -> list[str]:
-        return self.column_names() + self.vocabulary.names()
+        names = self.vocabulary.names()
+        return self.column_names() + (
+            [n.removeprefix(EDGE) for n in names] if self.has_edges else names
+        )
+
+    @property
+    def has_edges(self) -> bool:
+        patterns = (p for s in self.sources if s.patterns for p in s.patterns.patterns)
+        return any(isinstance(p[0], str) and p[0].startswith(EDGE) for p in patterns)
+
+    def edge_mask(self) -> Bools:
+        """Which sparse features act on the edge into their node."""
+        mask, (offsets, data) = np.zeros(self.n_sparse, bool), self.vocabulary.packed()
+        if self.has_edges:
+            mark = np.frombuffer(EDGE.encode(), np.uint8)
+            marked = (data[offsets[:-1, None] + np.arange(len(mark))] == mark).all(axis=1)
+            mask[self.first_named :] = marked & (np.diff(offsets) >= len(mark))
+        return mask
 
     def column_names(self) -> list[str]:
         """The names of the features that come before the named attributes."""

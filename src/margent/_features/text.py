@@ -30,7 +30,7 @@ def _pattern(macros: list[Macro]) -> Pattern:
     """Name a conjunction as in ``shape[-1]|shape[0]=Aa|a``."""
     names = [
         f"{f'column{column}' if column else 'word' if view == 'same' else view}[{row}]"
-        for row, column, view in macros
+        for row, column, view, *_ in macros
     ]
     pieces = [piece for macro in macros for piece in ("|", macro)]
     return ["|".join(names) + "=", *pieces[1:]]

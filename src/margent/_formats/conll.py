@@ -1,5 +1,6 @@
 """Reading a whole labelled file."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def read_conll(
         The label's column. The default is the last, or for CoNLL-U ``"UPOS"``.
     partial : bool, default=False
         Read the label ``?`` as None, for unknown, and ``A|B`` as the set of those labels.
-    format : {"auto", "columns", "conllu"}, default="auto"
+    format : {"auto", "columns", "conllu", "crfsuite"}, default="auto"
         "auto" goes by the file's name and its first token.
     encoding : str, optional
         Needed only if the file is not UTF-8 and has no byte-order mark.
@@ -42,14 +43,17 @@ def read_conll(
     Returns
     -------
     X : list of n_samples lists of tuples of str
-        Each token's input columns.
+        Each token's input columns; or from CRFsuite's format, its attributes.
     y : list of n_samples lists of str
         Its label. A UPOS of ``_`` is None.
     """
     table = Table(path, encoding, format)
-    return read_labelled(
+    X, y, _ = read_labelled(
         table, lambda: Layout.choose(table, columns, label), check_flag("partial", partial)
-    )[:2]
+    )
+    if table.weights:
+        warnings.warn(f"{table.name}: the @weight lines are left out", stacklevel=2)
+    return X, y
 
 
 def read_labelled(

@@ -8,9 +8,9 @@ from typing import Any
 
 from margent._data.constraints import forbidden_pairs
 from margent._formats.conll import read_labelled
-from margent._formats.layout import Layout, Token
+from margent._formats.layout import CRFSUITE, Layout, Token
 from margent._formats.table import Block, Table
-from margent._model import container
+from margent._model import files
 from margent._model.chain import ChainModel
 from margent._model.container import FilePath, interpreting, require
 
@@ -22,12 +22,12 @@ class FileTagger:
     """A chain model, with the layout of the file that it was trained on."""
 
     def __init__(self, model: ChainModel, layout: Layout) -> None:
-        self.model, self._layout = model, layout
+        self.model, self._layout, self._assumed = model, layout, False
 
     @classmethod
     def open(cls, path: FilePath, *, unlabelled: bool = False) -> "FileTagger":
         """``unlabelled`` admits a model that found its own states."""
-        contents = container.read(path)
+        contents = files.read(path)
         kind, estimator = ChainModel, str(contents.header.get("estimator"))
         if estimator == "ChainClustering" and unlabelled:
             from margent._model.segments import SegmentModel  # It imports SciPy, which is slow.
@@ -40,6 +40,9 @@ class FileTagger:
             model, stored = kind.restore(contents), contents.header["layout"]
         if kind is not ChainModel and model.scorer.encoder.matrices:
             raise ValueError(f"{path}: the model reads numbers; use margent segment --model")
+        encoder = model.scorer.encoder
+        if encoder.sources[0].kind == "given" and kind is ChainModel and not encoder.column_names():
+            return cls(model, CRFSUITE)
         if not all(source.reads_tokens for source in model.scorer.encoder.sources):
             raise ValueError(
                 f"{path}: the model's features were made by Python code, which a model file does "
@@ -49,6 +52,11 @@ class FileTagger:
             layout = Layout.restore(stored, model.scorer.encoder.n_columns or 0)
             require(layout.label is not None or kind is not ChainModel, "the layout has no label")
         return cls(model, layout)
+
+    def table(self, path: str, encoding: str | None, format: str) -> Table:
+        """A model of named attributes can only mean CRFsuite's format."""
+        self._assumed = format == "auto" and self._layout == CRFSUITE
+        return Table(path, encoding, "crfsuite" if self._assumed else format)
 
     def constrained(self, constraints: str | None) -> "FileTagger":
         """The same tagger, with these constraints as well as its own."""
@@ -60,7 +68,9 @@ class FileTagger:
 
     def read(self, table: Table, partial: bool) -> tuple[list[list[Token]], list[list[Any]]]:
         """The tokens and true labels of a file."""
-        return read_labelled(table, lambda: self._layout.adapt(table), partial)[:2]
+        X, y, _ = read_labelled(table, lambda: self._layout.adapt(table), partial)
+        self._confirm(table, X)
+        return X, y
 
     def tagged(self, table: Table, restrict: bool) -> Iterator[str]:
         """Yield the file's text with predicted labels, as fast as the file arrives."""
@@ -101,7 +111,19 @@ class FileTagger:
                     [e and {known.get(x, x) for x in ([e] if isinstance(e, str) else e)} for e in s]
                     for s in layout.labels(block.sentences, partial=True)
                 ]
-            yield block, layout, layout.tokens(block.sentences), allowed
+            X = layout.tokens(block.sentences)
+            self._confirm(table, X)
+            yield block, layout, X, allowed
+
+    def _confirm(self, table: Table, X: list[list[Any]]) -> None:
+        """Plain tokens would pass for labels with no attributes, and all be tagged alike."""
+        if self._assumed and X:
+            self._assumed = False
+            if not len(next(self.model.scorer.encoder.batches(X)).sparse.indices):
+                raise ValueError(
+                    f"{table.name}: the model takes attributes, and knows none of the first ones "
+                    "here. Give a file in CRFsuite's format, or use the model from Python."
+                )
 
 
 @contextlib.contextmanager

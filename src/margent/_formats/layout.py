@@ -22,6 +22,10 @@ class Layout(NamedTuple):
     @classmethod
     def choose(cls, table: Table, columns: Any = None, label: Any = None) -> "Layout":
         """Apply the user's options, or the defaults, to a file that has labels."""
+        if table.format == "crfsuite":
+            if columns is not None or label is not None:
+                raise ValueError(f"{table.name}: CRFsuite's format has no columns to choose from")
+            return CRFSUITE
         conllu = table.format == "conllu"
         default = _UPOS if conllu else table.width - 1
         place = default if label is None else _number(table, "label", label)
@@ -43,6 +47,8 @@ class Layout(NamedTuple):
     @classmethod
     def unlabelled(cls, table: Table, columns: Any, ignored: Any) -> "Layout":
         """By default the word alone, since other columns may hold the answer."""
+        if table.format == "crfsuite":
+            raise ValueError(f"{table.name}: expected tokens; if they are, give --format columns")
         word = [_FORM if table.format == "conllu" else 0]
         every = range(table.width) if ignored and table.format != "conllu" else word
         unwanted = [_number(table, "--ignore", column) for column in ignored or []]
@@ -67,6 +73,11 @@ class Layout(NamedTuple):
         n_inputs, width = len(self.columns), table.width
         if (table.format, width) == (self.format, self.width):
             return self
+        if "crfsuite" in (table.format, self.format):
+            wanted = "attributes in CRFsuite's format" if self.format == "crfsuite" else "tokens"
+            raise ValueError(
+                f"{table.name}: the model takes {wanted}, and the file was read as {table.format}"
+            )
         if table.format == "conllu":
             if n_inputs == 1:
                 return Layout.choose(table)
@@ -81,12 +92,16 @@ class Layout(NamedTuple):
             f"with {n_inputs} input column(s) and then perhaps a label; got {found}"
         )
 
-    def tokens(self, sentences: Sequence[list[list[str]]]) -> list[list[Token]]:
+    def tokens(self, sentences: Sequence[list[list[str]]]) -> list[list[Any]]:
+        if self.format == "crfsuite":
+            return [[row[1] for row in rows] for rows in sentences]
         return [[tuple([row[c] for c in self.columns]) for row in rows] for rows in sentences]
 
     def labels(self, sentences: Sequence[list[list[str]]], *, partial: bool) -> list[list[Any]]:
         assert self.label is not None
         cells = [[row[self.label] for row in rows] for rows in sentences]
+        if not all(map(all, cells)):
+            raise ValueError("a line of the file starts with a tab, and so has no label")
         meanings: dict[str, Any] = (
             {"_": None} if (self.format, self.label) == ("conllu", _UPOS) else {}
         )
@@ -96,6 +111,9 @@ class Layout(NamedTuple):
             elif "|" in cell and all(cell.split("|")):
                 meanings[cell] = frozenset(cell.split("|"))
         return [[meanings.get(cell, cell) for cell in row] for row in cells] if meanings else cells
+
+
+CRFSUITE = Layout("crfsuite", 2, [1], 0)
 
 
 def _number(table: Table, name: str, column: Any) -> int:

@@ -1,14 +1,21 @@
-"""Column files and CoNLL-U as rows of fields, with the lines kept so that they can be rewritten."""
+"""Column files, CoNLL-U and CRFsuite's data as rows of fields, with the lines kept to rewrite."""
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from margent._data.checks import check_choice
 from margent._data.streams import Source, name_of, read_lines
+from margent._formats.crfsuite_data import (
+    WEIGHT_LINE,
+    looks_like_crfsuite,
+    parse_item,
+    parse_weight,
+)
 
-FORMATS = ("auto", "columns", "conllu")
+FORMATS = ("auto", "columns", "conllu", "crfsuite")
 CONLLU_FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _CONLLU_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 
@@ -17,7 +24,7 @@ class Block(NamedTuple):
     """Some consecutive lines, ending where a sentence does."""
 
     lines: list[str]
-    sentences: list[list[list[str]]]  # Each token's fields.
+    sentences: list[list[list[Any]]]  # Each token's fields; for CRFsuite, its label and its item.
     places: list[int]  # For each token, its index in ``lines``.
     first_line: int  # The number in the file of ``lines[0]``.
 
@@ -37,6 +44,8 @@ class Table:
         self.width = 0
         self.tabs = False
         self.first_token_line = 0
+        self.weights: dict[int, float] = {}  # By sentence, for those that the file gives one.
+        self._sentences, self._warned = 0, False
         self._groups = read_lines(source, encoding)
 
     def blocks(self) -> Iterator[Block]:
@@ -59,8 +68,12 @@ class Table:
         rows = itertools.chain.from_iterable(block.sentences)
         separator = "\t" if self.tabs or tabs else " "
         for place, row, label in zip(block.places, rows, labels, strict=True):
+            if self.format == "crfsuite":
+                row = [row[0] or "_"]
             cells = [*row, label] if field is None else [*row[:field], label, *row[field + 1 :]]
             lines[place] = separator.join(cells)
+        if self.format == "crfsuite":
+            lines = [line for line in lines if not line.startswith(WEIGHT_LINE)]
         return "\n".join([*lines, ""])
 
     def with_states(self, block: Block, states: Iterable[str]) -> str:
@@ -89,14 +102,18 @@ class Table:
                 self.format = (
                     "conllu" if like and ("_" in fields or head[0][:1] == "#") else "columns"
                 )
+                if self.format == "columns" and looks_like_crfsuite(first or ""):
+                    self.format = "crfsuite"
         yield head
         yield from self._groups
 
     def _parse(self, lines: list[str], first_line: int) -> Block:
         block = Block(lines, [[]], [], first_line)
-        split = self._split_conllu if self.format == "conllu" else self._split_columns
+        splitters = {"conllu": self._split_conllu, "crfsuite": self._split_crfsuite}
+        split = splitters.get(self.format, self._split_columns)
         for place, line in enumerate(lines):
             if _is_boundary(line):
+                self._sentences += bool(block.sentences[-1])
                 block.sentences.append([])
             elif row := split(line, first_line + place):
                 block.sentences[-1].append(row)
@@ -120,6 +137,26 @@ class Table:
                 f"got {len(row)} in {line[:80]!r}"
             )
         return row
+
+    def _split_crfsuite(self, line: str, number: int) -> list[Any]:
+        try:
+            if line.startswith(WEIGHT_LINE):
+                self.weights[self._sentences] = parse_weight(line)
+                return []
+            label, item, odd = parse_item(line)
+            if label.startswith("@"):
+                raise ValueError(f"expected a label or {WEIGHT_LINE}; got {label[:60]!r}")
+        except ValueError as error:
+            raise ValueError(f"{self.name}, line {number}: {error}") from None
+        if odd and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{self.name}, line {number}: in {odd[:60]!r} what follows the colon is a weight, "
+                "and as in CRFsuite text counts as 0. Write \\: for a colon in a name.",
+                stacklevel=2,
+            )
+        self.width, self.tabs, self.first_token_line = 2, True, self.first_token_line or number
+        return [label, item]
 
     def _split_conllu(self, line: str, number: int) -> list[str]:
         """A word's fields, or nothing for a comment, a range or an empty node."""

@@ -13,7 +13,6 @@ from margent._model.container import Contents, merged, require
 from margent._model.lattice import Lattice
 from margent._model.scorer import Scorer
 from margent._model.temperatures import finite_beta, restore_betas, store_betas
-from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
 
@@ -25,6 +24,8 @@ class ChainModel(NamedTuple):
     beta: float
     prediction_beta: float
     forbidden: Bools  # As `forbidden_pairs` gives it.
+    # The labels in the order that breaks ties, if that is not their own: an imported model's.
+    preference: Ints = np.empty(0, np.int64)
 
     def predict(self, X: Any, allowed: Any = None) -> list[list[Label]]:
         return self.predict_encoded(self.scorer.encoder.batches(X), allowed)
@@ -39,6 +40,8 @@ class ChainModel(NamedTuple):
     def decode(self, lattice: Lattice) -> Ints:
         """The number of each node's predicted label."""
         block = self.scorer.states_per_label
+        if len(self.preference):
+            return np.asarray(self.preference[lattice.reordered(self.preference).best()[0]])
         if block == 1 or self.beta == math.inf:
             return np.asarray(lattice.best()[0] // block)
         # The likeliest label sequence is NP-hard to find here, so each node has its likeliest.
@@ -75,11 +78,9 @@ class ChainModel(NamedTuple):
             if y is not None:
                 y.check_lengths(offsets)
                 gold = y.targets(scorer.classes, strict=False)
-        table = np.zeros((scorer.n_states, padded(scorer.n_states)))
-        table[:, : scorer.n_states] = scorer.weights.transitions
         barrier, sample, node = barrier_of(self.forbidden, scorer.states_per_label), 0, 0
         for batch in batches:
-            free = Lattice(batch.offsets, scorer.scores(batch, sample), table)
+            free = Lattice(batch.offsets, scorer.scores(batch, sample), scorer.tables(batch))
             free = self._restrict(free, limits, node).with_barrier(barrier)
             if len(barrier) and (place := free.dead_end()):
                 raise ValueError(
@@ -90,8 +91,9 @@ class ChainModel(NamedTuple):
             sample, node = sample + batch.n_examples, node + len(free.nodes)
 
     def store(self) -> Contents:
-        pairs = Contents({}, {"forbidden": np.argwhere(self.forbidden).astype(np.int32)})
-        return merged(self.scorer.store(), store_betas(self), pairs)
+        pairs = np.argwhere(self.forbidden).astype(np.int32)
+        own = Contents({}, {"forbidden": pairs, "preference": self.preference})
+        return merged(self.scorer.store(), store_betas(self), own)
 
     @classmethod
     def restore(cls, contents: Contents) -> "ChainModel":
@@ -100,7 +102,10 @@ class ChainModel(NamedTuple):
         require(((pairs >= 0) & (pairs < side)).all(), "a forbidden label is out of range")
         forbidden = np.zeros((side, side), bool)
         forbidden[pairs[:, 0], pairs[:, 1]] = True
-        return cls(scorer, *restore_betas(contents), forbidden)
+        preference = contents.array("preference", np.int64, None)
+        whole = sorted(preference) == list(range(scorer.n_states)) and scorer.states_per_label == 1
+        require(whole or not len(preference), "the order of the labels is incomplete")
+        return cls(scorer, *restore_betas(contents), forbidden, preference)
 
     @classmethod
     def _restore_scorer(cls, contents: Contents) -> Scorer:

@@ -72,7 +72,7 @@ def spans(model: ChainModel, X: Any, allowed: Any) -> list[list[Span]]:
 def explanations(model: ChainModel, X: Any, allowed: Any) -> list[list[dict[str, Any]]]:
     scorer, results = model.scorer, []
     batches, labels = list(scorer.encoder.batches(X)), _state_labels(scorer)
-    (bias, start, end), table = scorer.weights.intercepts.tolist(), scorer.weights.transitions
+    bias, start, end = scorer.weights.intercepts.tolist()
     for batch, (lattice, _) in zip(batches, model.lattices(batches, allowed), strict=True):
         path, items = lattice.best()[0].tolist(), []
         for first, stop in itertools.pairwise(batch.offsets.tolist()):
@@ -83,7 +83,9 @@ def explanations(model: ChainModel, X: Any, allowed: Any) -> list[list[dict[str,
                         "label": labels[k],
                         "features": _shares(scorer, batch, t, k),
                         "intercept": bias[k] + start[k] * (t == first) + end[k] * (t == stop - 1),
-                        "transition": float(table[path[t - 1], k]) if t > first else 0.0,
+                        "transition": float(lattice.table_into(t)[path[t - 1], k])
+                        if t > first
+                        else 0.0,
                     }
                 )
         results += cut(items, batch.offsets)

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from margent._data.checks import describe
 
 FORMAT_VERSION = 1
-_MAGIC = b"\x89margent"
+MAGIC = b"\x89margent"
 _PREFIX = struct.Struct("<8sIQ")  # The magic, the version and the header's length.
 _DIGEST = hashlib.sha256().digest_size
 _TYPES = {"float64": "<f8", "int64": "<i8", "int32": "<i4", "uint8": "u1"}
@@ -85,20 +85,23 @@ def check_destination(path: FilePath) -> Path:
 
 
 def write(path: FilePath, contents: Contents) -> None:
-    """Replace the file in one step, so that a failure leaves the old one."""
-    target = check_destination(path)
     table = [[name, array.dtype.name, array.shape] for name, array in contents.arrays.items()]
     header = json.dumps({**contents.header, "arrays": table}, allow_nan=False).encode()
-    pieces = [_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header)), header]
+    pieces = [_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header]
     pieces += [a.astype(_TYPES[a.dtype.name]).tobytes() for a in contents.arrays.values()]
     digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    replace(path, [*pieces, digest.digest()])
+
+
+def replace(path: FilePath, pieces: list[bytes]) -> None:
+    """Replace the file in one step, so that a failure leaves the old one."""
+    target = check_destination(path)
     temporary = target.with_name(f".margent-{secrets.token_hex(6)}.tmp")
     try:
         with open(temporary, "xb") as file:
-            for piece in pieces:
-                digest.update(piece)
-                file.write(piece)
-            file.write(digest.digest())
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -110,19 +113,11 @@ def write(path: FilePath, contents: Contents) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def is_model(path: str) -> bool:
-    """Whether the file starts as a model does. A pipe is never one, and is left unread."""
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
-
-
 def read(path: FilePath) -> Contents:
     with open(_checked(path), "rb") as file:
         prefix = file.read(_PREFIX.size)
-        if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
-            raise ValueError(f"{path}: not a margent model file")
+        if len(prefix) < _PREFIX.size or not prefix.startswith(MAGIC):
+            raise ValueError(f"{path}: not a margent model file, nor one of CRFsuite")
         _, version, length = _PREFIX.unpack(prefix)
         if version > FORMAT_VERSION:
             raise ValueError(

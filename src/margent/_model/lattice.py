@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Lattice(NamedTuple):
 
     offsets: Ints
     nodes: Floats  # (n_nodes, width)
-    table: Floats  # (n_states, width)
+    tables: Floats  # (1, n_states, width) for all edges, or a table for the edge into each node.
 
     @classmethod
     def of(cls, offsets: Ints, scores: Floats, transitions: Floats) -> "Lattice":
@@ -34,7 +34,11 @@ class Lattice(NamedTuple):
         nodes = np.full((len(scores), padded(n_states)), -np.inf)
         table = np.zeros((n_states, padded(n_states)))
         nodes[:, :n_states], table[:, :n_states] = scores, transitions
-        return cls(offsets, nodes, table)
+        return cls(offsets, nodes, table[None])
+
+    @property
+    def n_states(self) -> int:
+        return int(self.tables.shape[1])
 
     def best(self) -> tuple[Ints, Floats]:
         """Each node's state on its sample's best path, and each sample's best score."""
@@ -49,9 +53,9 @@ class Lattice(NamedTuple):
     def expectations(self, beta: float) -> tuple[Floats, Floats, Floats]:
         """The `marginals`, and the expected count of each ``(from, to)`` pair in all samples."""
         out, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
-        pairs, n_states = np.zeros_like(self.table), len(self.table)
-        node_marginals(*self, beta, out, pairs, values, self._work())
-        return out[:, :n_states], values, pairs[:, :n_states]
+        pairs, room = np.zeros_like(self.tables[0]), np.empty_like(self.tables)
+        node_marginals(*self, beta, out, pairs, values, room, self._work())
+        return out[:, : self.n_states], values, pairs[:, : self.n_states]
 
     def with_barrier(self, barrier: Floats) -> "Lattice":
         """Add a `Chain`'s barrier."""
@@ -60,7 +64,17 @@ class Lattice(NamedTuple):
         nodes, filled = self.nodes.copy(), np.flatnonzero(np.diff(self.offsets))
         nodes[self.offsets[filled]] += barrier[-2]
         nodes[self.offsets[filled + 1] - 1] += barrier[-1]
-        return Lattice(self.offsets, nodes, self.table + barrier[:-2])
+        return Lattice(self.offsets, nodes, self.tables + barrier[:-2])
+
+    def reordered(self, order: Ints) -> "Lattice":
+        """The lattice whose state k is ``order[k]``."""
+        columns = np.append(order, np.arange(len(order), self.nodes.shape[1]))
+        return Lattice(
+            self.offsets, self.nodes.take(columns, 1), self.tables.take(order, 1).take(columns, 2)
+        )
+
+    def table_into(self, node: int) -> Floats:
+        return np.asarray(self.tables[min(node, len(self.tables) - 1)])
 
     def dead_end(self) -> tuple[int, int] | None:
         """The first sample with no labelling, and the first of its items that none can reach."""
@@ -70,7 +84,8 @@ class Lattice(NamedTuple):
             for item, row in enumerate([*open_rows[1:], False]):
                 if not reached.any():
                     return sample, item
-                reached = row & (self.table[reached[: len(self.table)]] > -math.inf).any(axis=0)
+                table = self.table_into(self.offsets[sample] + item + 1)
+                reached = row & (table[reached[: self.n_states]] > -math.inf).any(axis=0)
         return None
 
     def sweeps(self, beta: float) -> Iterator["Sweep"]:
@@ -78,10 +93,11 @@ class Lattice(NamedTuple):
         forward, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
         forward_rows(*self, beta, forward, values, self._work())
         for n, (start, stop) in enumerate(itertools.pairwise(self.offsets.tolist())):
-            yield Sweep(forward[start:stop], self.table, beta, float(values[n]))
+            tables = self.tables[start:stop] if len(self.tables) > 1 else self.tables
+            yield Sweep(forward[start:stop], tables, beta, float(values[n]))
 
     def _work(self) -> Floats:
-        return aligned_zeros(Chain(self.offsets, len(self.table)).work_size() + self.table.size)
+        return aligned_zeros(Chain(self.offsets, self.n_states).work_size())
 
 
 class Sweep(NamedTuple):
@@ -91,7 +107,7 @@ class Sweep(NamedTuple):
     """
 
     forward: Floats  # (length, width), each row shifted to a maximum of 0.
-    table: Floats
+    tables: Floats  # As in a `Lattice`.
     beta: float
     shift: float  # The sum of the shifts. At beta = inf it is the best score.
 
@@ -101,7 +117,7 @@ class Sweep(NamedTuple):
         Going backwards, any path is a series of departures from the best predecessor, each at a
         known loss (Eppstein, 1998). A path's successors have one more departure, further back.
         """
-        length, n_states = len(self.forward), len(self.table)
+        length, n_states = len(self.forward), self.tables.shape[1]
         if not length:
             return [(np.empty(0, np.int64), 0.0)]
         found: list[tuple[Ints, float]] = []
@@ -113,8 +129,8 @@ class Sweep(NamedTuple):
             loss, parent, t, state = heapq.heappop(heap)
             path = found[parent][0].copy() if parent >= 0 else np.empty(length, np.int64)
             path[t] = state
-            backtrack(self.forward, self.table, path, t)
-            scores = self.forward[:t, :n_states] + self.table[:, path[1 : t + 1]].T
+            backtrack(self.forward, self.tables, path, t)
+            scores = self.forward[:t, :n_states] + self._into(np.arange(1, t + 1), path[1 : t + 1])
             losses = scores[np.arange(t), path[:t], None] - scores
             losses[np.arange(t), path[:t]] = math.inf
             flat, room = losses.ravel(), min(count - len(found) - 1, losses.size)
@@ -127,13 +143,13 @@ class Sweep(NamedTuple):
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
         """Paths from the distribution, as ``(count, length)``."""
-        length, n_states = len(self.forward), len(self.table)
+        length, n_states = len(self.forward), self.tables.shape[1]
         paths, onward = np.empty((count, length), np.int64), np.zeros((count, n_states))
         for t in reversed(range(length)):
             scores = self.forward[t, :n_states] + onward
             scores = self.beta * (scores - scores.max(axis=1, keepdims=True))
             paths[:, t] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-            onward = self.table[:, paths[:, t]].T
+            onward = self._into(t, paths[:, t])
         return paths
 
     def span_probability(
@@ -151,9 +167,13 @@ class Sweep(NamedTuple):
             shares = shares * members if t >= start else shares
         return min(float(shares.sum()), 1.0)
 
+    def _into(self, nodes: Any, states: Ints) -> Floats:
+        """A row for each of the states: the scores of the transitions into it at its node."""
+        return np.asarray(self.tables[np.minimum(nodes, len(self.tables) - 1), :, states])
+
     def _predecessors(self, t: int) -> Floats:
-        n_states = len(self.table)
-        scores = self.forward[t, :n_states, None] + self.table[:, :n_states]
+        n_states = self.tables.shape[1]
+        scores = self.forward[t, :n_states, None] + self._into(t + 1, np.arange(n_states)).T
         tops = scores.max(axis=0)
         weights = np.exp(self.beta * (scores - np.where(tops > -math.inf, tops, 0.0)))
         return np.asarray(weights / np.maximum(weights.sum(axis=0), 1.0))

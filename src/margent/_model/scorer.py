@@ -1,6 +1,7 @@
 """The linear part of every model: from a node's features to a score for each state."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from margent._native.simd import padded
 from margent._native.types import Floats
 
 # Far enough below overflow that sums along any sample stay finite.
-_LARGEST_SCORE = 1e290
+LARGEST_SCORE = 1e290
 
 
 class Scorer:
@@ -63,13 +64,49 @@ class Scorer:
             filled = np.flatnonzero(np.diff(batch.offsets))
             scores[batch.offsets[filled]] += start
             scores[batch.offsets[filled + 1] - 1] += end
-        if n_nodes and not np.abs(scores).max() < _LARGEST_SCORE:
-            node = int(np.argmin(np.abs(scores).max(axis=1) < _LARGEST_SCORE))
+        if n_nodes and not np.abs(scores).max() < LARGEST_SCORE:
+            node = int(np.argmin(np.abs(scores).max(axis=1) < LARGEST_SCORE))
             raise ValueError(
                 f"{locate(batch.offsets, node, first_sample)}: the feature values are so large "
                 "that the scores overflow"
             )
         return rows
+
+    def tables(self, batch: Batch) -> Floats:
+        """A chain's padded transition table; or if they vary, that of the edge into each node."""
+        if not len(self.weights.edges.indices):
+            return self._table
+        count = max(int(batch.offsets[-1]), 1)
+        return self._table + self.edge_scores(
+            batch.sparse if batch.offsets[-1] else SparseRows.empty(count)
+        )
+
+    def edge_scores(self, features: SparseRows) -> Floats:
+        """A padded table for each row of edge features."""
+        shape = (features.n_rows, self.n_states, padded(self.n_states))
+        require_memory(32 * math.prod(shape), "prediction", "Split the largest sample.")
+        tables = np.zeros(shape)
+        _add_sparse(features, self._padded_edges, tables.reshape(shape[0], shape[1] * shape[2]))
+        if not np.abs(tables).max(initial=0) < LARGEST_SCORE:
+            raise ValueError("the edges' feature values are so large that the scores overflow")
+        return tables
+
+    @functools.cached_property
+    def edge_coefficients(self) -> Floats:
+        """The edges' weights as one ``(n_edge_features, n_states, n_states)`` array."""
+        edges = self.weights.edges
+        require_memory(8 * edges.n_rows * self.n_states**2, "edge_coef_", "")
+        return edges.to_array(self.n_states**2).reshape(-1, self.n_states, self.n_states)
+
+    @functools.cached_property
+    def _table(self) -> Floats:
+        return np.pad(
+            self.weights.transitions, [(0, 0), (0, padded(self.n_states) - self.n_states)]
+        )[None]
+
+    @functools.cached_property
+    def _padded_edges(self) -> SparseRows:
+        return self.weights.edges.regrouped(self.n_states, padded(self.n_states))
 
     def _add_features(self, batch: Batch, rows: Floats) -> None:
         if batch.dense.shape[1]:
@@ -89,21 +126,25 @@ class Scorer:
         index, block = {label: k for k, label in enumerate(self.classes)}, self.states_per_label
         labels = np.array([index.get(label, -1) for label in classes])
         states = np.maximum((labels[:, None] * block + np.arange(block)).ravel(), -1)
+
         # Index -1 finds the row of zeros, or the empty row, that is added at the end.
-        dense, sparse = self.weights[:2]
-        sparse = sparse._replace(indptr=np.append(sparse.indptr, sparse.indptr[-1]))
+        def take(rows: SparseRows) -> SparseRows:
+            rows = rows._replace(indptr=np.append(rows.indptr, rows.indptr[-1]))
+            return rows.take(np.where(sparse_rows < 0, rows.n_rows - 1, sparse_rows))
+
+        dense, sparse, *_, edges = self.weights
         return self.weights._replace(
             dense=np.pad(dense, [(0, 1), (0, 0)])[dense_rows],
-            sparse=sparse.take(np.where(sparse_rows < 0, sparse.n_rows - 1, sparse_rows)),
+            sparse=take(sparse),
+            edges=take(edges) if edges.n_rows and len(self.weights.transitions) else edges,
         ).for_states(states)
 
     def store(self) -> Contents:
-        dense, sparse, intercepts, transitions = self.weights
+        dense, sparse, intercepts, transitions, edges = self.weights
         arrays: dict[str, Any] = {
             "dense": dense,
-            "sparse_counts": np.diff(sparse.indptr).astype(np.int32),
-            "sparse_states": sparse.indices,
-            "sparse_weights": sparse.values,
+            **_store_rows("sparse", sparse),
+            **_store_rows("edge", edges),
             "intercepts": intercepts,
             "transitions": transitions,
         }
@@ -126,17 +167,32 @@ class Scorer:
         intercepts = contents.array("intercepts", np.float64, 3, None)
         n_states = intercepts.shape[1]
         require(n_states and n_states % len(classes) == 0, "the states do not match the labels")
-        counts = contents.array("sparse_counts", np.int32, n_sparse)
-        states = contents.array("sparse_states", np.int32, int(counts.sum(dtype=np.int64)))
-        in_range = (counts >= 0).all() and ((states >= 0) & (states < n_states)).all()
-        require(in_range, "a weight's state is out of range")
-        values = contents.array("sparse_weights", np.float64, len(states))
+        sparse = _restore_rows(contents, "sparse", n_sparse, n_states)
         side = n_states if transitions else 0
         table = contents.array("transitions", np.float64, side, side)
-        require((np.abs(table) < _LARGEST_SCORE).all(), "a transition weight is out of range")
+        require((np.abs(table) < LARGEST_SCORE).all(), "a transition weight is out of range")
         dense = contents.array("dense", np.float64, n_dense, n_states)
-        sparse = SparseRows(offsets_of(counts), states, values)
-        return classes, Weights(dense, sparse, intercepts, table)
+        edges = _restore_rows(contents, "edge", None, n_states**2)
+        require(edges.n_rows in (0, n_sparse) or not transitions, "the edge weights are stray")
+        return classes, Weights(dense, sparse, intercepts, table, edges)
+
+
+def _store_rows(name: str, rows: SparseRows) -> dict[str, Any]:
+    counts = np.diff(rows.indptr).astype(np.int32)
+    return {
+        f"{name}_counts": counts,
+        f"{name}_states": rows.indices,
+        f"{name}_weights": rows.values,
+    }
+
+
+def _restore_rows(contents: Contents, name: str, count: int | None, width: int) -> SparseRows:
+    counts = contents.array(f"{name}_counts", np.int32, count)
+    states = contents.array(f"{name}_states", np.int32, int(counts.sum(dtype=np.int64)))
+    in_range = (counts >= 0).all() and ((states >= 0) & (states < width)).all()
+    require(in_range, "a weight's state is out of range")
+    values = contents.array(f"{name}_weights", np.float64, len(states))
+    return SparseRows(offsets_of(counts), states, values)
 
 
 @kernel

@@ -91,10 +91,14 @@ def _source(entry: dict[str, Any], n_columns: int | None) -> Source:
 def _piece(piece: Any, n_columns: int) -> str | Macro:
     if isinstance(piece, str):
         return piece
-    row, column, transform = piece
+    row, column, transform, command, regex, absolute = piece
+    require(
+        command in ("", "x", "t", "m") and type(regex) is str and (row or not absolute),
+        "a bad pattern",
+    )
     near = type(row) is int and abs(row) <= MAX_REACH
     require(near and _count(column) < n_columns and transform in TRANSFORMS, "a bad pattern")
-    return Macro(row, column, transform)
+    return Macro(row, column, transform, command, regex, bool(absolute))
 
 
 def _count(value: Any) -> int:

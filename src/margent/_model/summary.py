@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margent._model import container
+from margent._model import container, files
 from margent._model.container import FilePath, interpreting
 from margent._model.scorer import Scorer
 from margent._model.values import from_json
@@ -15,13 +15,13 @@ _KINDS = {"given": "given with the data", "function": "a Python function"}
 
 def summarise(path: FilePath, top: int) -> dict[str, Any]:
     """The options and results of training, and the ``top`` largest weights of each state."""
-    contents = container.read(path)
+    contents = files.read(path)
     with interpreting(path):
         scorer = _scorer(contents)
         params = {name: from_json(value) for name, value in contents.header["params"].items()}
         results = {name: from_json(value) for name, value in contents.header["results"].items()}
         estimator = str(contents.header["estimator"])
-    dense, sparse, intercepts, transitions = scorer.weights
+    dense, sparse, intercepts, transitions, edges = scorer.weights
     names, block = scorer.encoder.feature_names(), scorer.states_per_label
     states = [f"{x}/{k}" if block > 1 else str(x) for x in scorer.classes for k in range(block)]
     features, weights = len(dense) + sparse.row_of_entries(), {}
@@ -36,7 +36,8 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
         "features": [_KINDS.get(source.kind, source.kind) for source in scorer.encoder.sources],
         "n_features": len(names),
         "n_weights": sum(
-            int(np.count_nonzero(part)) for part in (dense, sparse.values, intercepts, transitions)
+            int(np.count_nonzero(part))
+            for part in (dense, sparse.values, intercepts, transitions, edges.values)
         ),
         "params": {name: _plain(value) for name, value in params.items() if name != "features"},
         "results": {

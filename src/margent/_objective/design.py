@@ -1,11 +1,11 @@
 """Which weights a model has: node features, intercepts and transitions, with their support."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.sparse import SparseRows, stack
+from margent._data.sparse import SparseRows, offsets_of, stack
 from margent._data.weights import Weights
 from margent._native.jit import kernel
 from margent._native.memory import aligned_zeros
@@ -22,6 +22,7 @@ class Support(NamedTuple):
     transitions_observed: bool
     transitions: bool
     intercepts: bool
+    least: float = 0.0  # With single labels, how often an observed pair must be non-zero.
 
 
 class Design:
@@ -29,10 +30,17 @@ class Design:
 
     Node t observes the states that row ``ids[t]`` of ``observed`` marks. The examples are chains,
     unless ``biased`` is given: then they have no edges or ends, and only those nodes have a bias.
+    ``edges`` are features that act on tables of pairs of states.
     """
 
     def __init__(
-        self, batch: Batch, ids: Ids, observed: Bools, support: Support, biased: Ints | None = None
+        self,
+        batch: Batch,
+        ids: Ids,
+        observed: Bools,
+        support: Support,
+        biased: Ints | None = None,
+        edges: Group | None = None,
     ) -> None:
         self.n_states = n_states = observed.shape[1]
         width, offsets = padded(n_states), batch.offsets
@@ -44,17 +52,22 @@ class Design:
         owners = np.repeat(examples, lengths)
         rows = (np.arange(offsets[-1]) - offsets[owners]) * width
         active = batch.sparse.transposed(batch.n_sparse)
-        states = _node_support(active, ids, observed, support.first_observed)
+        states = observed_states(active, ids, observed, support.first_observed)
+        if support.least:
+            states = _frequent(active, ids, n_states, support.least)
         constants = _constants(offsets, biased)
         everywhere = np.outer(np.diff(constants.indptr) > 0, [support.intercepts] * n_states)
         pairs = np.zeros((self._side, width), bool)
         if support.transitions:
-            seen = _seen_pairs(offsets, ids, observed) if support.transitions_observed else True
+            seen: Any = True
+            if support.transitions_observed:
+                seen = _pair_counts(offsets, ids, observed) >= max(support.least, 1)
             pairs[:, :n_states] = seen
         groups = [
             Group(active, states, width, owners, rows),
             Group(constants, SparseRows.from_mask(everywhere), width, owners, rows),
             table_group(pairs.ravel(), lengths * width),
+            *([edges] if edges else []),
         ]
         dense_support = np.ones((batch.dense.shape[1], n_states), bool)
         if support.dense_observed:
@@ -67,33 +80,29 @@ class Design:
         """The flat form of those of the weights that this design has."""
         n_states, flat = self.n_states, aligned_zeros(self.layout.n_weights)
         self.layout.dense_rows(flat)[:, :n_states] = weights.dense * self._dense_support
-        (sparse, intercepts, transitions), slots = self._supports, self.layout.slots
-        ours, theirs = (r.row_of_entries() * n_states + r.indices for r in (sparse, weights.sparse))
-        _, here, there = np.intersect1d(ours, theirs, return_indices=True)
-        flat[slots[0][here]] = weights.sparse.values[there]
+        (sparse, intercepts, transitions), slots = self._supports[:3], self.layout.slots
+        flat[slots[0]] = _looked_up(sparse, weights.sparse, n_states)
+        if len(slots) > 3:
+            cells = self._supports[3].regrouped(padded(n_states), n_states)
+            flat[slots[3]] = _looked_up(cells, weights.edges, n_states**2)
         flat[slots[1]] = weights.intercepts[intercepts.row_of_entries(), intercepts.indices]
         flat[slots[2]] = weights.transitions[np.divmod(transitions.indices, padded(n_states))]
         return flat
 
     def unpack(self, weights: Floats) -> Weights:
         n_states = self.n_states
-        sparse, intercepts, transitions = (
+        sparse, intercepts, transitions, *more = (
             support._replace(values=weights[slots])
             for support, slots in zip(self._supports, self.layout.slots, strict=True)
         )
-        table = _to_array(transitions, self._side * padded(n_states)).reshape(-1, padded(n_states))
+        table = transitions.to_array(self._side * padded(n_states)).reshape(-1, padded(n_states))
         return Weights(
             self.layout.dense_rows(weights)[:, :n_states].copy(),
             sparse.select(sparse.values != 0),
-            _to_array(intercepts, n_states),
+            intercepts.to_array(n_states),
             table[:, : self._side].copy(),
+            *(e.select(e.values != 0).regrouped(padded(n_states), n_states) for e in more),
         )
-
-
-def _to_array(rows: SparseRows, n_columns: int) -> Floats:
-    array = np.zeros((rows.n_rows, n_columns))
-    array[rows.row_of_entries(), rows.indices] = rows.values
-    return array
 
 
 def _constants(offsets: Ints, biased: Ints | None) -> SparseRows:
@@ -106,16 +115,35 @@ def _constants(offsets: Ints, biased: Ints | None) -> SparseRows:
     )
 
 
-def _seen_pairs(offsets: Ints, ids: Ids, observed: Bools) -> Bools:
+def _looked_up(wanted: SparseRows, rows: SparseRows, width: int) -> Floats:
+    """The value in ``rows`` of each entry of ``wanted``, or zero."""
+    ours, theirs = (r.row_of_entries() * width + r.indices for r in (wanted, rows))
+    _, here, there = np.intersect1d(ours, theirs, return_indices=True)
+    values = np.zeros(len(ours))
+    values[here] = rows.values[there]
+    return values
+
+
+def _frequent(active: SparseRows, ids: Ids, n_states: int, least: float) -> SparseRows:
+    pairs = active.row_of_entries() * n_states + ids[active.indices]
+    pairs, counts = np.unique(pairs[active.all_values() != 0], return_counts=True)
+    features, states = np.divmod(pairs[counts >= least], n_states)
+    indptr = offsets_of(np.bincount(features, minlength=active.n_rows))
+    return SparseRows(indptr, states.astype(np.int32), np.empty(0))
+
+
+def _pair_counts(offsets: Ints, ids: Ids, observed: Bools) -> Floats:
     inside = np.ones(len(ids), bool)
     inside[offsets[:-1]] = False
     after = np.flatnonzero(inside)
     neighbours = np.zeros((len(observed), len(observed)), np.float32)
-    neighbours[ids[after - 1], ids[after]] = 1.0
-    return np.asarray(observed.T @ neighbours @ observed > 0)
+    np.add.at(neighbours, (ids[after - 1], ids[after]), 1.0)
+    return np.asarray(observed.T @ neighbours @ observed)
 
 
-def _node_support(active: SparseRows, ids: Ids, observed: Bools, first_observed: int) -> SparseRows:
+def observed_states(
+    active: SparseRows, ids: Ids, observed: Bools, first_observed: int
+) -> SparseRows:
     """For each feature, its states: all of them, or those of the nodes where it occurs."""
     n_states = observed.shape[1]
     choices = SparseRows.from_mask(observed)

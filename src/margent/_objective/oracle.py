@@ -56,7 +56,7 @@ def push(
 
 
 @routine
-def _infer_with(
+def infer_with(
     structure: Structure,
     examples: Examples,
     n: int,
@@ -91,7 +91,7 @@ def respond(
 ) -> float:
     """Return A(potentials + rows), leaving the potentials and the marginals in ``space``."""
     set_potentials(examples, n, weights, threshold, at(space.potentials, 0), space)
-    return _infer_with(structure, examples, n, rows, beta, at(space.marginals, 0), space)
+    return infer_with(structure, examples, n, rows, beta, at(space.marginals, 0), space)
 
 
 @kernel
@@ -131,7 +131,7 @@ def sweep(
     for n in range(start, stop):
         values[n] = respond(structure, examples, n, rows, beta, at(weights, 0), 0.0, space)
         if len(less):
-            values[n] -= _infer_with(structure, examples, n, less, beta, clamped, space)
+            values[n] -= infer_with(structure, examples, n, less, beta, clamped, space)
             add_scaled(marginals, clamped, size_of(examples, n), -1.0)
         if len(gradient):
             push(examples, n, marginals, examples.sample_weight[n], at(gradient, 0), space)

@@ -69,7 +69,8 @@ class DualSolver:
             estimate = ratio * stale / max(bound + ratio * stale, 1e-300)
             unmeasured += 1
             overdue = unmeasured >= max(20, len(monitor.history) // 4) or monitor.remaining == 1
-            measured = estimate <= monitor.tol or overdue
+            due = monitor.measure_every and (len(monitor.history) + 1) % monitor.measure_every == 0
+            measured = bool(estimate <= monitor.tol or overdue or due)
             if measured:
                 weights = self.weights()
                 objective = self._problem.upper_bound(weights, self.tangent)

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     max_iter: int | None
     rng: np.random.Generator
     report: Callable[[Record], None] | None = None
+    measure_every: int = 0
 
 
 def minimise(
@@ -43,6 +44,7 @@ def minimise(
     generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
     resolution = 1e-14 * problem.total_weight
     monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
+    monitor.measure_every = settings.measure_every
     solver = _choose(problem, penalty, settings.solver)
     previous = None
     if isinstance(start, Monitor):

@@ -30,6 +30,7 @@ class Monitor:
         self.lower_bound: float | None = None
         self.history: list[Record] = []
         self.stationary = False  # Set by a solver that has no certificate, when it is done.
+        self.measure_every = 0  # If set, the dual solver measures the objective at that pace too.
         self.estimate = 1.0  # The latest guess at the gap.
         self._resolution, self._report = resolution, report
         self._start = time.perf_counter()
@@ -87,7 +88,7 @@ class Monitor:
         }
         self.history.append(record)
         if self._report is not None:
-            self._report({**record, "estimate": estimate})
+            self._report({**record, "estimate": estimate, "weights": self.weights})
 
 
 def check_finite(value: float) -> None:

@@ -3,8 +3,8 @@
     forward[t, j] = nodes[t, j] + softmax over i of (forward[t - 1, i] + table[i, j])
 
 where softmax is (1 / beta) log sum exp(beta .), or the maximum at ``beta = inf``. Each row is
-shifted to a maximum of 0, so precision does not decay along the chain. Time is
-O(length states^2).
+shifted to a maximum of 0, so precision does not decay along the chain. The table of the edge into
+node t starts ``t * step`` after ``table``, so a step of 0 shares one. Time is O(length states^2).
 """
 
 import math
@@ -15,6 +15,9 @@ from margent._native.rows import TILE, add_scaled, fill, largest, scale
 from margent._native.simd import LANES, lane_sum, load, maximum, splat, store
 from margent._native.types import Pointer
 from margent._structures.base import weigh
+
+# Viterbi adds plainly up to here, so that rounding breaks ties exactly as in CRFsuite.
+_PLAIN = 1e6
 
 
 @inlined
@@ -33,21 +36,26 @@ def _best_step(out: Pointer, row: Pointer, table: Pointer, n_states: int, width:
 def forward_scores(
     nodes: Pointer,
     table: Pointer,
+    step: int,
     length: int,
     n_states: int,
     width: int,
     beta: float,
     forward: Pointer,
     sums: Pointer,
+    unshifted: float,
 ) -> float:
-    """Write the shifted forward scores and return the sum of the shifts. ``sums`` is one row."""
-    shifts = 0.0
+    """Write the forward scores and return the last one's maximum, with all the shifts added.
+
+    ``sums`` is one row. A row whose maximum is within ``unshifted`` of 0 is left as it is.
+    """
+    shifts = shift = 0.0
     for t in range(length):
         row = at(forward, t * width)
         if t == 0:
             fill(row, width, 0.0)
         else:
-            before = at(row, -width)
+            before, table = at(row, -width), at(table, step)
             _best_step(row, before, table, n_states, width)
             if beta < math.inf:
                 fill(sums, width, 0.0)
@@ -61,10 +69,11 @@ def forward_scores(
         shift = largest(row, width)
         if shift == -math.inf:
             return shift
-        for j in range(0, width, LANES):
-            store(row, j, load(row, j) - splat(shift))
-        shifts += shift
-    return shifts
+        if abs(shift) > unshifted:
+            for j in range(0, width, LANES):
+                store(row, j, load(row, j) - splat(shift))
+            shifts, shift = shifts + shift, 0.0
+    return shifts + shift
 
 
 @inlined
@@ -82,6 +91,7 @@ def best_before(row: Pointer, column: Pointer, n_states: int, step: int) -> int:
 def viterbi(
     nodes: Pointer,
     table: Pointer,
+    step: int,
     length: int,
     n_states: int,
     width: int,
@@ -89,7 +99,9 @@ def viterbi(
     work: Pointer,
 ) -> float:
     """Return the best score and write its path. Ties go to the lowest state, last node first."""
-    value = forward_scores(nodes, table, length, n_states, width, math.inf, work, work)
+    value = forward_scores(
+        nodes, table, step, length, n_states, width, math.inf, work, work, _PLAIN
+    )
     if value == -math.inf:
         return value
     # Finding one predecessor again costs less than recording all of them.
@@ -97,7 +109,7 @@ def viterbi(
     state = best_before(last, last, n_states, 1)
     path[length - 1] = state
     for t in range(length - 2, -1, -1):
-        state = best_before(at(work, t * width), at(table, state), n_states, width)
+        state = best_before(at(work, t * width), at(table, (t + 1) * step + state), n_states, width)
         path[t] = state
     return value
 
@@ -106,6 +118,7 @@ def viterbi(
 def log_marginals(
     nodes: Pointer,
     table: Pointer,
+    step: int,
     length: int,
     n_states: int,
     width: int,
@@ -123,7 +136,7 @@ def log_marginals(
     shares = work
     tops = at(shares, area)
     forward = at(tops, width)
-    value = forward_scores(nodes, table, length, n_states, width, beta, forward, tops)
+    value = forward_scores(nodes, table, step, length, n_states, width, beta, forward, tops, 0.0)
     if value == -math.inf:
         return value
 
@@ -134,14 +147,15 @@ def log_marginals(
         total += lane_sum(load(last, j))
     scale(last, last, width, 1.0 / total)
 
-    fill(table_marginals, area, 0.0)
+    fill(table_marginals, area + (length - 1) * step, 0.0)
     for t in range(length - 2, -1, -1):
         row, out = at(forward, t * width), at(node_marginals, t * width)
-        _best_step(tops, row, table, n_states, width)
+        own, pairs = at(table, (t + 1) * step), at(table_marginals, (t + 1) * step)
+        _best_step(tops, row, own, n_states, width)
         fill(out, width, 0.0)
         for i in range(n_states):
             for j in range(0, width, LANES):
-                share = weigh(splat(row[i]) + load(table, i * width + j), load(tops, j), beta)
+                share = weigh(splat(row[i]) + load(own, i * width + j), load(tops, j), beta)
                 store(shares, i * width + j, share)
                 store(out, j, load(out, j) + share)
         for j in range(width):
@@ -151,7 +165,7 @@ def log_marginals(
             sums = splat(0.0)
             for j in range(0, width, LANES):
                 edge = load(shares, i * width + j) * load(tops, j)
-                store(table_marginals, i * width + j, load(table_marginals, i * width + j) + edge)
+                store(pairs, i * width + j, load(pairs, i * width + j) + edge)
                 sums = sums + edge
             out[i] = lane_sum(sums)
     return value + math.log(total) / beta

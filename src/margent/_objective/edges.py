@@ -1,0 +1,38 @@
+"""The features of a chain's edges, which make its transitions depend on the input."""
+
+import numpy as np
+
+from margent._data.sparse import SparseRows
+from margent._native.simd import padded
+from margent._native.types import Bools, Ids, Ints
+from margent._objective.design import observed_states
+from margent._objective.layout import Group
+
+
+def chain_edge_group(
+    offsets: Ints,
+    features: SparseRows,
+    n_features: int,
+    ids: Ids,
+    observed: Bools | None,
+    n_states: int,
+) -> Group:
+    """``features`` has a row for each node, which acts on the edge into it.
+
+    Node t observes the states in row ``ids[t]`` of ``observed``. None gives every pair a weight.
+    """
+    lengths, width = np.diff(offsets), padded(n_states)
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    places = np.arange(offsets[-1]) - offsets[owners]
+    active = features.select(places[features.row_of_entries()] > 0).transposed(n_features)
+    if observed is None:
+        ids, observed = np.zeros_like(ids), np.ones((1, n_states), bool)
+    pairs = np.roll(ids, 1).astype(np.int64) * len(observed) + ids
+    kinds, pair_ids = np.unique(pairs, return_inverse=True)
+    cells = np.zeros((len(kinds), n_states, width), bool)
+    before, after = observed[kinds // len(observed)], observed[kinds % len(observed)]
+    cells[:, :, :n_states] = before[:, :, None] & after[:, None, :]
+    support = observed_states(active, pair_ids.astype(np.int32), cells.reshape(len(kinds), -1), 0)
+    # The shared table comes first, in the place of the first node's.
+    targets = (lengths[owners] + places * n_states) * width
+    return Group(active, support, n_states * width, owners, targets)

@@ -1,0 +1,1 @@
+"""Stand-ins for python-crfsuite and sklearn-crfsuite. docs/migration.md lists the differences."""

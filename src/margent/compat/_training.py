@@ -1,0 +1,102 @@
+"""CRFsuite's training problem, on margent's solvers."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from margent._data.batch import Batch
+from margent._data.labels import Targets
+from margent._native.types import Floats, Ids
+from margent._objective.design import Design, Support
+from margent._objective.penalty import Penalty
+from margent._objective.problem import Problem
+from margent._solvers.minimise import Settings, minimise
+from margent._solvers.online import online_passes
+from margent._structures.chain import Chain
+from margent.compat._parameters import NO_LIMIT, Parameters
+
+# A pass of fewer multiply-adds than this is so quick that an iteration may have several.
+_CHEAP, _MOST_PASSES = 3e8, 30
+_LOG_PASSES = 5
+
+Report = Callable[[Floats, dict[str, Any]], None]
+
+
+class Training:
+    """``labels`` has each node's number."""
+
+    def __init__(self, batch: Batch, labels: Ids, n_labels: int, parameters: Parameters) -> None:
+        self._parameters, values = parameters, parameters.values
+        least, single = values["feature.minfreq"], np.eye(n_labels, dtype=bool)
+        # As in CRFsuite, a least frequency overrules the features that never occur.
+        support = Support(
+            dense_observed=False,
+            first_observed=batch.n_sparse if values["feature.possible_states"] and not least else 0,
+            transitions_observed=bool(least) or not values["feature.possible_transitions"],
+            transitions=True,
+            intercepts=False,
+            least=least,
+        )
+        self.design = Design(batch, labels, single, support)
+        inputs = (Chain(batch.offsets, n_labels), self.design.layout, Targets(labels, single))
+        self._problem = Problem(*inputs, 0.0 * single, np.ones(batch.n_examples), 1.0)
+
+    @property
+    def n_features(self) -> int:
+        return sum(map(len, self.design.layout.slots))
+
+    def run(self, report: Report) -> Floats:
+        """Give ``report`` the weights and some figures after each iteration."""
+        rng, values = np.random.default_rng(0), self._parameters.values
+        rule, limit = self._parameters.rule(), values["max_iterations"] or NO_LIMIT
+        if rule is None:
+            return self._minimise(limit, rng, report)
+        passes = online_passes(self._problem, rule, rng)
+        for _, (weights, loss) in zip(range(limit), passes, strict=False):
+            report(weights, {"loss": loss})
+            if loss / self._problem.n_examples < values["epsilon"] or not (loss or rule.averaging):
+                break
+        return weights
+
+    def _minimise(self, limit: int, rng: np.random.Generator, report: Report) -> Floats:
+        values = self._parameters.values
+        penalty = Penalty(values.get("c1", 0.0), 2 * values["c2"])
+        # Without a squared penalty, stopping early may be what keeps the weights small.
+        passes = (
+            int(np.clip(_CHEAP / self._problem.effort.sum(), 1, _MOST_PASSES)) if penalty.l2 else 1
+        )
+        pace = max(passes, _LOG_PASSES) if penalty.l2 else 1
+        # These leave the objective at or below CRFsuite's, which with an l1 is far from optimal.
+        tol = 1e-8 if passes == _MOST_PASSES else 2e-3 if penalty.l1 and limit <= 200 else 1e-5
+
+        def log(weights: Floats, record: dict[str, Any]) -> None:
+            gap = math.nan if record["duality_gap"] is None else record["duality_gap"]
+            norm = math.sqrt(2 * penalty.l2 * gap * record["objective"])
+            unused = {"linesearch_trials": 0, "linesearch_step": 0.0}
+            report(
+                weights,
+                {"loss": record["objective"], "error_norm": norm, "duality_gap": gap, **unused},
+            )
+
+        def watch(record: dict[str, Any]) -> None:
+            if record["iteration"] % pace == 0:
+                log(record["weights"], record)
+
+        most = None if limit == NO_LIMIT else limit * passes
+        monitor = minimise(self._problem, penalty, Settings("auto", tol, most, rng, watch, pace))
+        if len(monitor.history) % pace:
+            log(monitor.weights, {"objective": monitor.objective, "duality_gap": monitor.gap})
+        if not monitor.converged and (monitor.gap is None or monitor.gap > 0.05):
+            from sklearn.exceptions import ConvergenceWarning
+
+            gap = "" if monitor.gap is None else f", and may be {monitor.gap:.0%} above the optimum"
+            warnings.warn(
+                f"training stopped after {len(monitor.history)} passes{gap}. Raise max_iterations "
+                "or c2; and if feature values are large, scaling them helps most.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+        return monitor.weights

@@ -1,0 +1,10 @@
+"""Scorers for scikit-learn's searches."""
+
+from sklearn.metrics import make_scorer
+
+from margent.compat.sklearn_crfsuite import metrics
+
+__all__ = ["flat_accuracy", "sequence_accuracy"]
+
+flat_accuracy = make_scorer(metrics.flat_accuracy_score)
+sequence_accuracy = make_scorer(metrics.sequence_accuracy_score)
