@@ -89,3 +89,26 @@ def proteins():
     runs = itertools.groupby(rows, lambda row: len(row) == 2 and len(row[0]) == 1)
     groups = [list(group) for inside, group in runs if inside]
     return [[row[0] for row in g] for g in groups], [[row[1] for row in g] for g in groups]
+
+
+def snakes(part):
+    """Each grid's colours, numbered 0 to 4 with 0 for the background, and its labels."""
+    table = np.loadtxt(DATA / f"snakes/{part}.csv.gz", int, delimiter=",", skiprows=1)
+    codes = table[:, 3:6] @ [1 << 16, 1 << 8, 1]
+    colours = np.searchsorted(np.unique(codes), codes)
+    masks = [table[:, 0] == image for image in np.unique(table[:, 0])]
+    images = [colours[mask].reshape(table[mask, 1].max() + 1, -1) for mask in masks]
+    return images, [table[mask, 6] for mask in masks]
+
+
+def horses(part):
+    with np.load(DATA / f"horses/{part}.npz") as arrays:
+        return arrays["images"] / 255, arrays["masks"].astype(int)
+
+
+def label_sets(name, part):
+    """scene or yeast: the features, and the 0/1 labels."""
+    lines = _lines(f"{name}/{name}-{part}.arff.gz")
+    table = np.loadtxt([line for line in lines if line[:1] not in "@%"], delimiter=",")
+    count = {"scene": 6, "yeast": 14}[name]
+    return table[:, :-count], table[:, -count:].astype(int)

@@ -13,6 +13,7 @@ from margent._native.simd import padded
 from margent._structures.bag import Bag
 from margent._structures.base import infer
 from margent._structures.chain import Chain
+from margent._structures.graph_plan import plan_graphs
 from margent._structures.independent import Independent
 
 BETAS = [0.01, 1.0, 7.0, 1e4, np.inf]
@@ -40,6 +41,17 @@ def varying(length, n_states):
     return structure._replace(varying=True), np.hstack([cells, own])
 
 
+def graph(edges, n_states):
+    edges = np.array(edges).reshape(-1, 2)
+    length, width = edges.max() + 2, padded(n_states)  # The last node is isolated.
+    paths = brute.paths(length, n_states)
+    rows = length + np.arange(len(edges)) * n_states + paths[:, edges[:, 0]]
+    cells = np.hstack([paths + np.arange(length) * width, rows * width + paths[:, edges[:, 1]]])
+    return plan_graphs(
+        np.array([0, length]), np.array([0, len(edges)]), edges, n_states, "exact"
+    ), cells
+
+
 def independent(length, n_states):
     cells = brute.paths(length, n_states) + np.arange(length) * padded(n_states)
     return Independent(np.array([0, length]), n_states), cells
@@ -55,6 +67,10 @@ def bag(size, positive):
 CASES = [
     *((chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]),
     *((varying, *shape) for shape in [(1, 2), (4, 3), (3, 9)]),
+    (graph, (0, 1, 1, 0), 9),
+    (graph, (0, 1, 1, 2, 2, 0, 3, 2), 3),
+    (graph, (0, 1, 2, 0, 0, 3, 1, 2, 3, 1, 2, 3, 4, 5, 5, 4), 2),
+    (graph, (0, 1, 1, 2, 2, 0), 1),
     *((independent, *shape) for shape in [(1, 1), (1, 2), (1, 19), (3, 3)]),
     *((bag, *shape) for shape in [(1, 1), (2, 0), (6, 1)]),
 ]
@@ -101,6 +117,13 @@ def test_value_and_marginals(case, draw, beta, rng):
             [chosen] = np.flatnonzero((counts == marginals).all(axis=1))
             assert scores[chosen] == pytest.approx(scores.max(), rel=1e-12)
             assert np.count_nonzero(marginals) <= structure.best_sizes()[0]
+
+
+@pytest.mark.parametrize("beta", BETAS)
+@pytest.mark.parametrize("draw", ["ordinary", "equal", "tied", "underflowing", "huge"])
+@pytest.mark.parametrize("forest", [((1, 0, 1, 2, 3, 1, 4, 3), 3), ((0, 1, 3, 2), 2), ((2, 0), 9)])
+def test_forests_whose_edges_forbid_nothing(forest, draw, beta, rng):
+    test_value_and_marginals((graph, *forest), draw, beta, rng)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")

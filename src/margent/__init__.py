@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from margent import metrics
     from margent import plots as plots
+    from margent._data.graph import Graph, grid_edges
     from margent._estimators.bag import BagClassifier
     from margent._estimators.chain import ChainTagger
     from margent._estimators.chain_clustering import ChainClustering
+    from margent._estimators.graph import GraphTagger
     from margent._estimators.loading import load
     from margent._estimators.max_margin_clustering import MaxMarginClustering
     from margent._estimators.multiclass import MulticlassClassifier
+    from margent._estimators.multilabel import MultiLabelClassifier
     from margent._estimators.structure import Structure
     from margent._estimators.structured import StructuredPredictor
     from margent._estimators.tuning import ChainTaggerCV
@@ -24,11 +27,15 @@ __all__ = [
     "ChainClustering",
     "ChainTagger",
     "ChainTaggerCV",
+    "Graph",
+    "GraphTagger",
     "MaxMarginClustering",
+    "MultiLabelClassifier",
     "MulticlassClassifier",
     "Structure",
     "StructuredPredictor",
     "Template",
+    "grid_edges",
     "load",
     "metrics",
     "read_conll",
@@ -40,11 +47,15 @@ _HOMES = {
     "ChainClustering": "_estimators.chain_clustering",
     "ChainTagger": "_estimators.chain",
     "ChainTaggerCV": "_estimators.tuning",
+    "Graph": "_data.graph",
+    "GraphTagger": "_estimators.graph",
     "MaxMarginClustering": "_estimators.max_margin_clustering",
+    "MultiLabelClassifier": "_estimators.multilabel",
     "MulticlassClassifier": "_estimators.multiclass",
     "Structure": "_estimators.structure",
     "StructuredPredictor": "_estimators.structured",
     "Template": "_features.template",
+    "grid_edges": "_data.graph",
     "load": "_estimators.loading",
     "read_conll": "_formats.conll",
 }

@@ -37,6 +37,11 @@ class SparseRows(NamedTuple):
         columns = np.flatnonzero(mask) % mask.shape[1]
         return cls(offsets_of(mask.sum(axis=1)), columns.astype(np.int32), np.empty(0))
 
+    @classmethod
+    def from_array(cls, array: Floats) -> "SparseRows":
+        mask = array != 0
+        return cls.from_mask(mask)._replace(values=array[mask].astype(np.float64))
+
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1

@@ -7,6 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy.optimize
 
+from margent._model.field import Field, log_shares
+from margent._native.types import Bools, Floats
+
 # The range of log(beta) on each side of the scores' own scale.
 _REACH = 12.0
 
@@ -30,3 +33,16 @@ def best_beta(surprise: Callable[[float], float], spread: float) -> float:
         lambda x: surprise(math.exp(x)), bounds=(best - 2, best + 2), method="bounded"
     )
     return math.exp(found.x)
+
+
+def field_beta(fields: list[Field], true: Bools, weights: Floats) -> float:
+    """The best beta for graphs. A node with no ``true`` state counts as unknown."""
+    true = true | ~true.any(axis=1, keepdims=True)
+    lengths = np.concatenate([np.empty(0, np.int64), *(np.diff(f.graphs.offsets) for f in fields)])
+    if not weights.repeat(lengths)[~true.all(axis=1)].any():
+        raise ValueError("there is nothing to calibrate on: no node has one of the labels")
+    ranges = np.concatenate([np.ptp(field.nodes[:, : true.shape[1]], axis=1) for field in fields])
+    spread = ranges.mean() + max(np.abs(field.tables).max(initial=0) for field in fields)
+    return best_beta(
+        lambda beta: -float(weights @ log_shares(fields, true, beta)) / weights.mean(), spread
+    )

@@ -28,7 +28,7 @@ from margent._solvers.monitor import Monitor
 from margent.metrics import token_accuracy
 
 
-class _needs_probabilities:
+class needs_probabilities:
     """Hides a method while the model has no probabilities, with an error that says why."""
 
     def __init__(self, method: Callable[..., Floats]) -> None:
@@ -77,7 +77,7 @@ class Classifier(ClassifierMixin, Linear, RowEstimator):  # type: ignore[misc]
         scores = self._allowed_scores(X, allowed)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    @_needs_probabilities
+    @needs_probabilities
     def predict_proba(self, X: Any, *, allowed: Any = None) -> Floats:
         """Give the labels' probabilities. At ``beta=inf`` this needs `calibrate` first.
 
@@ -94,7 +94,7 @@ class Classifier(ClassifierMixin, Linear, RowEstimator):  # type: ignore[misc]
         scores = self._allowed_scores(X, allowed)
         return np.asarray(np.exp(log_softmax(self.prediction_beta_ * scores, axis=1)))
 
-    @_needs_probabilities
+    @needs_probabilities
     def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
         """Give the natural logarithm of each label's probability.
 

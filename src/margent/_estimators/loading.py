@@ -5,8 +5,10 @@ from typing import Any
 from margent._estimators.bag import BagClassifier
 from margent._estimators.chain import ChainTagger
 from margent._estimators.chain_clustering import ChainClustering
+from margent._estimators.graph import GraphTagger
 from margent._estimators.max_margin_clustering import MaxMarginClustering
 from margent._estimators.multiclass import MulticlassClassifier
+from margent._estimators.multilabel import MultiLabelClassifier
 from margent._estimators.structured import StructuredPredictor
 from margent._estimators.tuning import ChainTaggerCV
 from margent._model import files
@@ -17,7 +19,9 @@ _KINDS = (
     ChainClustering,
     ChainTagger,
     ChainTaggerCV,
+    GraphTagger,
     MaxMarginClustering,
+    MultiLabelClassifier,
     MulticlassClassifier,
     StructuredPredictor,
 )

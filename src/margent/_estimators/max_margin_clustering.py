@@ -125,7 +125,7 @@ class MaxMarginClustering(ClusterMixin, RowInput, Clusterer):  # type: ignore[mi
         listed = coefficients[: own.width * own.sparse]
         weights = Weights(
             coefficients[len(listed) :],
-            SparseRows.from_mask(listed != 0)._replace(values=listed[listed != 0]),
+            SparseRows.from_array(listed),
             np.pad(found.bias[None, order], [(0, 2), (0, 0)]),
             np.empty((0, 0)),
         )

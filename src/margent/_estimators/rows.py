@@ -17,8 +17,8 @@ from margent._native.types import Floats
 class RowEstimator(Estimator):
     """An estimator whose model is a `RowModel`."""
 
-    _model_type = RowModel
-    _code_options = ("kernel",)
+    _model_type: Any = RowModel
+    _code_options: tuple[str, ...] = ("kernel",)
 
     @property
     def feature_names_(self) -> Any:
@@ -48,7 +48,7 @@ class RowInput(RowEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = vars(self)["kernel"] == "precomputed"
+        tags.input_tags.pairwise = vars(self).get("kernel") == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 

@@ -112,9 +112,7 @@ def _as_numbers(sample: Any) -> Any:
 
 def _sparse_rows(block: Any) -> SparseRows:
     if not is_sparse(block):
-        return SparseRows.from_mask(block != 0)._replace(
-            values=block[block != 0].astype(np.float64)
-        )
+        return SparseRows.from_array(block)
     matrix = block.tocsr()
     count = matrix.indptr[-1]
     rows = SparseRows(

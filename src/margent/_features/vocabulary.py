@@ -93,7 +93,8 @@ class Vocabulary:
 
     def _number(self, names: Strings, *, grow: bool) -> Ids:
         # Arrays from a memory map are read-only, which would compile every kernel again.
-        names = Strings._make(np.require(array, requirements=["C", "W"]) for array in names)
+        if not (names.offsets.flags.carray and names.data.flags.carray):
+            names = Strings(names.offsets.copy(), names.data.copy())
         ids = np.empty(len(names.offsets) - 1, np.int32)
         hashes = np.empty(len(ids), np.uint64)
         _hash(names, hashes)

@@ -19,6 +19,8 @@ from margent._structures.chain import (
     node_marginals,
 )
 
+_SHORT = 100
+
 
 class Lattice(NamedTuple):
     """The potentials of some consecutive samples."""
@@ -97,6 +99,8 @@ class Lattice(NamedTuple):
             yield Sweep(forward[start:stop], tables, beta, float(values[n]))
 
     def _work(self) -> Floats:
+        if len(self.nodes) < _SHORT:  # Measuring and aligning would take longer than the work.
+            return np.empty(2 * self.tables[0].size + 2 * self.nodes.size + self.nodes.shape[1])
         return aligned_zeros(Chain(self.offsets, self.n_states).work_size())
 
 

@@ -19,7 +19,7 @@ from margent._model.values import from_json, to_json
 from margent._native.jit import kernel
 from margent._native.memory import require_memory
 from margent._native.simd import padded
-from margent._native.types import Floats
+from margent._native.types import Floats, Ids, Ints
 
 # Far enough below overflow that sums along any sample stay finite.
 LARGEST_SCORE = 1e290
@@ -72,12 +72,20 @@ class Scorer:
             )
         return rows
 
+    def attribute_scores(self, inputs: SparseRows) -> Floats | None:
+        """`scores` for a model of attributes alone, in the fewest steps; or None on overflow.
+
+        An index of -1 is skipped.
+        """
+        rows = self._blank.repeat(inputs.n_rows, axis=0)
+        return rows if _add_sparse(*inputs, *self.weights.sparse, rows) < LARGEST_SCORE else None
+
     def tables(self, batch: Batch) -> Floats:
         """A chain's padded transition table; or if they vary, that of the edge into each node."""
         if not len(self.weights.edges.indices):
-            return self._table
+            return self.table
         count = max(int(batch.offsets[-1]), 1)
-        return self._table + self.edge_scores(
+        return self.table + self.edge_scores(
             batch.sparse if batch.offsets[-1] else SparseRows.empty(count)
         )
 
@@ -86,7 +94,7 @@ class Scorer:
         shape = (features.n_rows, self.n_states, padded(self.n_states))
         require_memory(32 * math.prod(shape), "prediction", "Split the largest sample.")
         tables = np.zeros(shape)
-        _add_sparse(features, self._padded_edges, tables.reshape(shape[0], shape[1] * shape[2]))
+        _add_sparse(*features, *self._padded_edges, tables.reshape(shape[0], shape[1] * shape[2]))
         if not np.abs(tables).max(initial=0) < LARGEST_SCORE:
             raise ValueError("the edges' feature values are so large that the scores overflow")
         return tables
@@ -99,7 +107,12 @@ class Scorer:
         return edges.to_array(self.n_states**2).reshape(-1, self.n_states, self.n_states)
 
     @functools.cached_property
-    def _table(self) -> Floats:
+    def _blank(self) -> Floats:
+        return np.where(np.arange(padded(self.n_states)) < self.n_states, 0.0, -np.inf)[None]
+
+    @functools.cached_property
+    def table(self) -> Floats:
+        """The transitions, padded, as a stack of one table."""
         return np.pad(
             self.weights.transitions, [(0, 0), (0, padded(self.n_states) - self.n_states)]
         )[None]
@@ -111,7 +124,7 @@ class Scorer:
     def _add_features(self, batch: Batch, rows: Floats) -> None:
         if batch.dense.shape[1]:
             rows[:, : self.n_states] += batch.dense @ self.weights.dense
-        _add_sparse(batch.sparse, self.weights.sparse, rows)
+        _add_sparse(*batch.sparse, *self.weights.sparse, rows)
 
     def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
         """These weights for other features and labels, matched by name. New ones get zero."""
@@ -196,11 +209,25 @@ def _restore_rows(contents: Contents, name: str, count: int | None, width: int) 
 
 
 @kernel
-def _add_sparse(inputs: SparseRows, weights: SparseRows, out: Floats) -> None:
+def _add_sparse(
+    indptr: Ints,
+    indices: Ids,
+    values: Floats,
+    starts: Ints,
+    states: Ids,
+    weights: Floats,
+    out: Floats,
+) -> float:
+    """out += inputs @ weights. Returns a bound on any entry's change.
+
+    The two matrices come as plain arrays, which Numba takes far quicker than named tuples.
+    """
+    total = 0.0
     for node in range(len(out)):
-        for j in range(inputs.indptr[node], inputs.indptr[node + 1]):
-            feature = np.uint32(inputs.indices[j])
-            value = inputs.values[j] if len(inputs.values) else 1.0
-            start, stop = weights.indptr[feature], weights.indptr[feature + 1]
-            for k in range(np.uint64(start), np.uint64(stop)):
-                out[node, np.uint32(weights.indices[k])] += value * weights.values[k]
+        for j in range(indptr[node], indptr[node + 1]):
+            if indices[j] >= 0:
+                feature, value = np.uint32(indices[j]), values[j] if len(values) else 1.0
+                for k in range(np.uint64(starts[feature]), np.uint64(starts[feature + 1])):
+                    out[node, np.uint32(states[k])] += value * weights[k]
+                    total += abs(value * weights[k])
+    return total

@@ -55,6 +55,10 @@ class Design:
         states = observed_states(active, ids, observed, support.first_observed)
         if support.least:
             states = _frequent(active, ids, n_states, support.least)
+        if len(active.values):
+            # A zero, such as a False flag, has given its weights and now only costs time.
+            active = active.select(active.values != 0)
+            active = active._replace(values=np.empty(0)) if (active.values == 1).all() else active
         constants = _constants(offsets, biased)
         everywhere = np.outer(np.diff(constants.indptr) > 0, [support.intercepts] * n_states)
         pairs = np.zeros((self._side, width), bool)

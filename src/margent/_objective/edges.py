@@ -1,4 +1,4 @@
-"""The features of a chain's edges, which make its transitions depend on the input."""
+"""The features of edges, which make the tables of pairs of states depend on the input."""
 
 import numpy as np
 
@@ -35,4 +35,18 @@ def chain_edge_group(
     support = observed_states(active, pair_ids.astype(np.int32), cells.reshape(len(kinds), -1), 0)
     # The shared table comes first, in the place of the first node's.
     targets = (lengths[owners] + places * n_states) * width
+    return Group(active, support, n_states * width, owners, targets)
+
+
+def graph_edge_group(
+    offsets: Ints, edge_offsets: Ints, features: SparseRows, n_features: int, n_states: int
+) -> Group:
+    """``features`` has a row for each edge. One that occurs has a weight for every pair."""
+    width, counts = padded(n_states), np.diff(edge_offsets)
+    owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    places = np.arange(edge_offsets[-1]) - edge_offsets[owners]
+    active = features.transposed(n_features)
+    cells = np.tile(np.arange(width) < n_states, (1, n_states))
+    support = observed_states(active, np.zeros(len(owners), np.int32), cells, 0)
+    targets = (np.diff(offsets)[owners] + places * n_states) * width
     return Group(active, support, n_states * width, owners, targets)

@@ -40,6 +40,7 @@ class Layout(NamedTuple):
     slots: list[Ints]  # For each group, the place of each entry of its support.
     scales: Floats  # For each weight, the mean square of its feature's non-zero values,
     frequencies: Floats  # and how many there are.
+    squares: float  # The sum of all feature values' squares.
 
     @property
     def n_weights(self) -> int:
@@ -116,7 +117,9 @@ def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence
             values = np.empty(bounds[-1] if any(len(g.active.values) for g in groups) else 0)
     masks = np.packbits(exists, bitorder="little")
     linear = LinearMap(offsets, width, dense, bounds, entries, values, masks, cells)
-    return Layout(linear, slots, scales, frequencies)
+    with np.errstate(over="ignore"):
+        total = squares @ non_zero + (values @ values if len(values) else bounds[-1])
+    return Layout(linear, slots, scales, frequencies, float(total))
 
 
 def _mean_squares(active: SparseRows) -> Floats:

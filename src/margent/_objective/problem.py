@@ -21,7 +21,7 @@ from margent._objective.costs import clamp_rows, cost_rows
 from margent._objective.layout import Layout
 from margent._objective.oracle import Examples, Workspace, node_totals, sweep
 from margent._objective.prior import Prior, ShiftSearch
-from margent._structures.base import Structure
+from margent._structures.base import Slack, Structure
 
 _NOTHING, _NO_ROWS = np.empty(0), np.empty((0, 0))
 
@@ -55,6 +55,8 @@ class Problem:
         self.costs = cost_rows(targets.allowed, costs)
         self.clamps = clamp_rows(targets.allowed)
         self.total_weight = float((sample_weight * np.diff(structure.offsets)).sum())
+        self._slack: Slack | None = getattr(structure, "slack", None)
+        self.slack = 0.0  # How much of the last loss may be inexact inference.
         self._prior, self._search = prior, ShiftSearch(0.1 * min(beta, 1.0))
 
         linear, sizes = layout.linear, structure.sizes()
@@ -128,19 +130,29 @@ class Problem:
     def _gold(self) -> Tangent:
         return self.tangent(aligned_zeros(self.n_weights))
 
+    def tolerate(self, slack: float) -> None:
+        """Let inexact inference leave this much in the whole loss."""
+        if self._slack is not None:
+            self._slack.wanted[0] = max(slack / self.total_weight, 1e-14)
+
+    def _total(self, values: Floats) -> float:
+        if self._slack is not None:
+            self.slack = float(self.sample_weight @ self._slack.left[:, 0])
+        return float((self.sample_weight * values).sum()) + self.slack
+
     def upper_bound(self, weights: Floats, tangent: Tangent, gradient: Floats = _NOTHING) -> float:
         """The convex bound on the loss that ``tangent`` gives. Overwrites ``gradient``."""
         if len(gradient):
             np.negative(tangent.counts, out=gradient)
         values = self.sweep(self.costs, weights, gradient) - tangent.entropies
         clamped = inner(tangent.counts, weights) + tangent.offset
-        return float((self.sample_weight * values).sum()) - clamped
+        return self._total(values) - clamped
 
     def loss(self, weights: Floats, gradient: Floats = _NOTHING) -> float:
         """The loss. Overwrites ``gradient``."""
         if not self.convex and self._prior is None:
             gradient[:] = 0.0
             values = self.sweep(self.costs, weights, gradient, less=self.clamps)
-            return float((self.sample_weight * values).sum())
+            return self._total(values)
         tangent = self._gold if self.convex else self.tangent(weights)
         return self.upper_bound(weights, tangent, gradient)

@@ -6,6 +6,10 @@ The dual has one distribution u_n over outputs per example. With q_n the clamped
     dual = sum_n weight_n (expected cost + entropy / beta of u_n, less q_n's) - (l2 / 2) |w|^2
 
 (Pletscher, Ong and Buhmann, 2010). It is a lower bound on the convex objective at all times.
+
+Steps shrink with l2. So where l2 is small, they are taken on the problem with an added
+(pull / 2) |w - centre|^2, and after each pass the centre moves to the weights: the proximal point
+method (Shalev-Shwartz and Zhang, 2014). The distributions still give the true problem's bound.
 """
 
 import math
@@ -16,7 +20,7 @@ import numpy as np
 from margent._native.memory import aligned_zeros
 from margent._native.threads import split
 from margent._native.types import Floats, Ints
-from margent._native.vectors import add_scaled
+from margent._native.vectors import add_scaled, inner
 from margent._objective.penalty import Penalty, soft_threshold
 from margent._objective.problem import Problem
 from margent._solvers.dual_mixing import DualPoint, mixing_steps
@@ -26,6 +30,12 @@ from margent._solvers.monitor import Monitor, check_finite
 # The share of visits that go where the gap is. The rest are even, so no gap stays stale.
 _FOCUS = 0.8
 _ATOMS = 16
+# Steps start with an l2 of at least this times beta times a node's squared feature length. For
+# that, beta times the largest cost counts as at most `_HARD`.
+_STIFFNESS, _HARD = 0.1, 10.0
+_EASING = 0.7
+# The share of the present gap that inexact inference may take.
+_SLACK = 0.1
 
 
 def dual_bytes(problem: Problem) -> int:
@@ -34,6 +44,13 @@ def dual_bytes(problem: Problem) -> int:
     if problem.beta < math.inf:
         return marginals
     return marginals + atom_bytes(problem.structure.best_sizes(), _ATOMS)
+
+
+def _pull(problem: Problem, penalty: Penalty) -> float:
+    n_nodes, cost = len(problem.examples.targets), float(problem.costs.max())
+    beta = min(problem.beta, _HARD / cost) if cost > 0 else problem.beta
+    wanted = _STIFFNESS * beta * problem.layout.squares / n_nodes * problem.total_weight / n_nodes
+    return wanted - penalty.l2 if 1.5 * penalty.l2 < wanted < math.inf else 0.0
 
 
 class DualSolver:
@@ -53,6 +70,9 @@ class DualSolver:
         self._point = DualPoint(
             marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
         )
+        self._centre, self._inner = origin, penalty
+        self._gaps = (0.0, 0.0)  # The examples' part of the last pass's gap, and the pull's.
+        self._pull_to(origin if start is None else start, _pull(problem, penalty))
         if start is not None:
             self._move_towards(start)
         if problem.beta == math.inf:
@@ -66,6 +86,7 @@ class DualSolver:
             stale = self.step()
             bound = self.lower_bound()
             monitor.bound(bound)
+            self._problem.tolerate(_SLACK * max(min(ratio, 1.0) * stale, monitor.tol * bound))
             estimate = ratio * stale / max(bound + ratio * stale, 1e-300)
             unmeasured += 1
             overdue = unmeasured >= max(20, len(monitor.history) // 4) or monitor.remaining == 1
@@ -83,7 +104,9 @@ class DualSolver:
     def step(self) -> float:
         """Make one pass, and return the sum of the gaps that the examples last showed."""
         problem, order = self._problem, self._order()
-        rest = (problem.costs, problem.beta, self._penalty, self._point, problem.spaces[0])
+        if self._inner != self._penalty and self._point.gaps.any():
+            self._recentre()
+        rest = (problem.costs, problem.beta, self._inner, self._point, problem.spaces[0])
         for start, stop in split(problem.effort[order]):
             if problem.beta < math.inf:
                 mixing_steps(problem.structure, problem.examples, order[start:stop], *rest)
@@ -92,6 +115,10 @@ class DualSolver:
                     problem.structure, problem.examples, order[start:stop], *rest, self._atoms
                 )
         stale = float((problem.sample_weight * self._point.gaps).sum())
+        if self._inner != self._penalty:
+            weights, counts, penalty = self.weights(), self._counts(), self._penalty
+            pulled = penalty.value(weights) + penalty.conjugate(counts) - inner(weights, counts)
+            self._gaps, stale = (stale, pulled), stale + max(pulled, 0.0)
         check_finite(stale)
         return stale
 
@@ -105,12 +132,14 @@ class DualSolver:
         ours.extras[:] = self._problem.expected_costs(ours.marginals)
         if beta < math.inf:
             ours.extras[:] += (theirs.extras - ours.extras) * (beta / self._problem.beta)
-        ours.weights[:] = theirs.weights * (other._penalty.l2 / self._penalty.l2)
+        pull, self._inner = self._inner.l2 - self._penalty.l2, self._penalty
+        ours.weights[:] = other._counts() / self._penalty.l2
+        self._pull_to(other.weights(), pull)
 
     def freeze(self, weights: Floats) -> None:
         """Take the tangent at other weights, keeping the distributions."""
         old, self.tangent = self.tangent, self._problem.tangent(weights)
-        add_scaled(self._point.weights, self.tangent.counts - old.counts, 1 / self._penalty.l2)
+        add_scaled(self._point.weights, self.tangent.counts - old.counts, 1 / self._inner.l2)
         self._point.gaps[:] = 0.0
 
     def marginals(self) -> Floats:
@@ -120,12 +149,34 @@ class DualSolver:
         return mixed_marginals(self._atoms, self._point.marginals, self._problem.examples.starts)
 
     def weights(self) -> Floats:
-        return soft_threshold(self._point.weights, self._penalty.l1 / self._penalty.l2)
+        return soft_threshold(self._point.weights, self._inner.l1 / self._inner.l2)
 
     def lower_bound(self) -> float:
         extras = self._point.extras - self.tangent.entropies
-        quadratic = self._penalty.conjugate(self._penalty.l2 * self._point.weights)
+        quadratic = self._penalty.conjugate(self._counts())
         return float((self._problem.sample_weight * extras).sum()) - self.tangent.offset - quadratic
+
+    def _counts(self) -> Floats:
+        """The features of the labels, less those that the distributions expect."""
+        counts = self._inner.l2 * self._point.weights
+        if self._inner != self._penalty:
+            add_scaled(counts, self._centre, self._penalty.l2 - self._inner.l2)
+        return counts
+
+    def _pull_to(self, centre: Floats, pull: float) -> None:
+        """Change the added term, keeping the distributions."""
+        counts = self._counts()
+        add_scaled(counts, centre, pull)
+        self._inner = self._penalty._replace(l2=self._penalty.l2 + pull)
+        self._centre = centre
+        np.divide(counts, self._inner.l2, out=self._point.weights)
+
+    def _recentre(self) -> None:
+        """Move the centre to the weights, and ease the pull if it is what holds the gap open."""
+        pull, (own, pulled) = self._inner.l2 - self._penalty.l2, self._gaps
+        if pulled > own / 2:
+            pull = pull * _EASING if pull > self._penalty.l2 / 2 else 0.0
+        self._pull_to(self.weights(), pull)
 
     def _move_towards(self, start: Floats) -> None:
         """Mix in as much of the best response to ``start`` as raises the dual most."""
@@ -135,14 +186,15 @@ class DualSolver:
         np.subtract(tangent.counts, direction, out=direction)
         gain = float((problem.sample_weight * (extras - tangent.entropies)).sum())
         shares = [0.0, *0.8 ** np.arange(30)]
-        share = max(shares, key=lambda s: s * gain - self._penalty.conjugate(s * direction))
+        pulled = self._inner.l2 * point.weights
+        share = max(shares, key=lambda s: s * gain - self._inner.conjugate(pulled + s * direction))
         if share:
             # Scaling before and after lets the sweep add in place, without a second copy.
             point.marginals[:] *= (1 - share) / share
             problem.sweep(problem.costs, start, stored=point.marginals)
             point.marginals[:] *= share
             point.extras[:] += share * (extras - point.extras)
-            add_scaled(point.weights, direction, share / self._penalty.l2)
+            add_scaled(point.weights, direction, share / self._inner.l2)
 
     def _order(self) -> Ints:
         count = self._problem.n_examples

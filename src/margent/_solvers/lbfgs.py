@@ -22,6 +22,8 @@ from margent._solvers.monitor import Monitor, check_finite
 
 _MEMORY = 10
 _TRIALS = 60
+# The share of the wanted gap that inexact inference may take. Line searches need it small.
+_SLACK = 1e-3
 # With l2 = 0 there is no gap. Then stop when this many iterations gain under tol / 100.
 _PERIOD = 10
 
@@ -49,6 +51,7 @@ def lbfgs_steps(
     monitor.offer(point.weights, point.objective)
     recent = collections.deque([point.objective], maxlen=_PERIOD + 1)
     while not monitor.done:
+        problem.tolerate(_SLACK * monitor.tol * point.objective)
         slope = _steepest(point, penalty.l1)
         found = _search(problem, penalty, point, slope, _direction(slope, pairs, metric))
         stuck = found is None and not pairs
@@ -89,7 +92,11 @@ def _metric(problem: Problem, penalty: Penalty) -> Floats:
 def _evaluate(problem: Problem, penalty: Penalty, weights: Floats) -> _Point:
     gradient = aligned_zeros(problem.n_weights)
     loss = problem.loss(weights, gradient)
-    bound = loss - inner(gradient, weights) - penalty.conjugate(gradient) if penalty.l2 else 0.0
+    bound = (
+        loss - problem.slack - inner(gradient, weights) - penalty.conjugate(gradient)
+        if penalty.l2
+        else 0.0
+    )
     add_scaled(gradient, weights, penalty.l2)
     return _Point(weights, loss + penalty.value(weights), gradient, bound)
 

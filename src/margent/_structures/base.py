@@ -13,7 +13,7 @@ A structure is a named tuple that follows `Structure` and registers its compiled
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numba.extending import overload
 
@@ -46,6 +46,17 @@ class Structure(Protocol):
 
     def effort(self) -> Floats:
         """Roughly how many multiply-adds inference takes for each example."""
+
+
+class Slack(NamedTuple):
+    """What a structure has as ``slack`` if its inference stops short of its own optimum.
+
+    `infer` then returns the exact score plus entropy of the marginals that it writes, which keeps
+    every lower bound true. Adding the slack gives a true upper bound.
+    """
+
+    wanted: Floats  # One number: the slack for each node at which inference may stop.
+    left: Floats  # (n_examples, 2): after the last call without clamps, and the last with.
 
 
 def infer(

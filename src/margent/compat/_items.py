@@ -67,12 +67,9 @@ def attributes_of(items: list[Any], where: Callable[[int], str]) -> list[Attribu
 
 
 def numbered(parts: list[Attributes], vocabulary: Vocabulary, *, grow: bool) -> SparseRows:
-    """Unless the vocabulary may ``grow``, attributes outside it are skipped."""
-    rows = []
-    for indptr, names, values in parts:
-        own = SparseRows(indptr, (vocabulary.add if grow else vocabulary.find)(names), values)
-        rows.append(own if grow else own.select(own.indices >= 0))
-    return merge(rows)
+    """Unless the vocabulary may ``grow``, an attribute outside it has the index -1."""
+    number = vocabulary.add if grow else vocabulary.find
+    return merge([SparseRows(indptr, number(names), values) for indptr, names, values in parts])
 
 
 def parts_of(sequence: Any, sample: int | None = None) -> list[Attributes]:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from margent._data.batch import Batch
 from margent._data.checks import locate
 from margent._data.sparse import offsets_of
 from margent._features.vocabulary import Attributes, to_text
@@ -54,11 +53,15 @@ class Model:
         self, parts: list[Attributes], offsets: Ints | None = None, first: int = 0
     ) -> Lattice:
         """That of one sequence, unless ``offsets`` cut the items into several."""
-        vocabulary = self.scorer.encoder.vocabulary
-        rows = numbered(parts, vocabulary, grow=False)
-        offsets = np.array([0, rows.n_rows]) if offsets is None else offsets
-        batch = Batch(offsets, np.empty((rows.n_rows, 0)), rows, len(vocabulary))
-        return Lattice(offsets, self.scorer.scores(batch, first), self.scorer.tables(batch))
+        rows = numbered(parts, self.scorer.encoder.vocabulary, grow=False)
+        nodes = self.scorer.attribute_scores(rows)
+        if nodes is None:
+            raise ValueError(
+                f"from sample {first} on: the feature values are so large that the scores overflow"
+            )
+        return Lattice(
+            np.array([0, len(nodes)]) if offsets is None else offsets, nodes, self.scorer.table
+        )
 
     def lattices(self, X: Iterable[Any]) -> Iterator[Lattice]:
         """Those of many sequences, some thousands of items at a time."""

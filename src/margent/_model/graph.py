@@ -1,0 +1,79 @@
+"""Prediction with a trained graph model."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margent._data.checks import check_choice
+from margent._data.sparse import offsets_of
+from margent._features.graphs import as_graphs, read_edges
+from margent._features.matrices import Columns
+from margent._model.container import Contents, merged, require
+from margent._model.field import Field
+from margent._model.scorer import Scorer
+from margent._model.stored_encoder import restore_columns
+from margent._model.temperatures import restore_betas, store_betas
+from margent._native.types import Ints
+from margent._structures.graph_plan import INFERENCES, plan_graphs
+
+
+class GraphModel(NamedTuple):
+    """``exact`` says whether all inference in training was."""
+
+    scorer: Scorer
+    beta: float
+    prediction_beta: float
+    edge_columns: Columns
+    inference: str
+    exact: bool
+
+    def fields(self, X: Any) -> tuple[Ints, Iterator[Field]]:
+        """The offsets of all the samples' nodes, and their potentials a batch at a time."""
+        graphs = as_graphs(X)
+        batches = list(self.scorer.encoder.batches(graph.nodes for graph in graphs))
+        lengths = [length for batch in batches for length in np.diff(batch.offsets)]
+
+        def generate() -> Iterator[Field]:
+            first = 0
+            for nodes in batches:
+                batch = read_edges(
+                    graphs[first : first + nodes.n_examples], nodes, self.edge_columns, first
+                )
+                shape = (nodes.offsets, batch.edge_offsets, batch.edges, self.scorer.n_states)
+                plan = plan_graphs(*shape, self.inference, first_sample=first)
+                if self.exact and not plan.exact:
+                    warnings.warn(
+                        "the model was trained with exact inference, but some of these graphs are "
+                        "too wide for it, so their results are approximate",
+                        stacklevel=4,
+                    )
+                yield Field(
+                    plan,
+                    self.scorer.scores(nodes, first),
+                    self.scorer.edge_scores(batch.edge_features),
+                )
+                first += nodes.n_examples
+
+        return offsets_of(lengths), generate()
+
+    def store(self) -> Contents:
+        header = {
+            "edge_columns": self.edge_columns,
+            "inference": self.inference,
+            "exact": self.exact,
+        }
+        return merged(self.scorer.store(), store_betas(self), header)
+
+    @classmethod
+    def restore(cls, contents: Contents) -> "GraphModel":
+        scorer, header = Scorer.restore(contents, transitions=False), contents.header
+        columns = restore_columns(header["edge_columns"])
+        require(
+            scorer.weights.edges.n_rows == columns.width + 1 and columns.sparse,
+            "the edge weights do not match the edge features",
+        )
+        require(scorer.states_per_label == 1, "stray states")
+        inference = check_choice("inference", header["inference"], INFERENCES)
+        return cls(scorer, *restore_betas(contents), columns, inference, bool(header["exact"]))
