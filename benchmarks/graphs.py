@@ -12,7 +12,8 @@ from pathlib import Path
 import datasets
 import numpy as np
 import scipy.sparse
-from scipy.ndimage import gaussian_filter, gaussian_gradient_magnitude
+from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, hamming_loss
 from sklearn.model_selection import GridSearchCV, KFold
@@ -43,45 +44,29 @@ def snakes():
         (list(map(snake_graph, images)), labels)
         for images, labels in map(datasets.snakes, ("train", "test"))
     )
-    settings = [{"beta": beta, "cost": cost, "l2": l2} for beta, cost, l2 in SNAKES]
-    best = best_of(settings, X, y, tol=0.01, n_jobs=2)
+    settings = [{"beta": beta, "l2": l2} for beta, l2 in [(1, 1), (10, 3), (np.inf, 10)]]
+    best = best_of(settings, X, y, cost="hamming", tol=0.03)
     start = time.perf_counter()
-    model = GraphTagger(tol=0.01, n_jobs=2, **best).fit(X, y)
+    model = GraphTagger(cost="hamming", tol=0.03, **best).fit(X, y)
     fitted, score = time.perf_counter(), model.score(X_test, y_test)
     print(
-        f"snakes: {best}, {100 * score:.2f}% right, gap {model.duality_gap_:.1e} in {model.n_iter_} "
-        f"passes, fit {fitted - start:.1f} s, predict {time.perf_counter() - fitted:.1f} s"
+        f"snakes: {best}, {100 * score:.2f}% right, gap {model.duality_gap_:.1e} in "
+        f"{model.n_iter_} passes, fit {fitted - start:.1f} s, "
+        f"predict {time.perf_counter() - fitted:.1f} s"
     )
-
-
-def horse_nodes(image):
-    """Colour, its distance from the border's and the centre's, roughness, and place."""
-    border, middle = (
-        np.vstack([image[0], image[-1], image[:, 0], image[:, -1]]),
-        image[18:28, 16:32],
-    )
-    far = [
-        np.linalg.norm(image - np.median(part.reshape(-1, 3), axis=0), axis=2)
-        for part in (border, middle)
-    ]
-    rough = gaussian_gradient_magnitude(image.mean(axis=2), 0.7)
-    down, right = np.mgrid[-1:1:48j, -1:1:48j]
-    layers = [
-        *np.moveaxis(image, 2, 0),
-        *far,
-        5 * rough,
-        5 * gaussian_filter(rough, 2),
-        down,
-        down**2,
-        right,
-        right**2,
-    ]
-    return np.dstack(layers).reshape(48 * 48, -1)
 
 
 def horse_graph(image, edges):
-    contrast = (np.diff(image.reshape(-1, 3)[edges], axis=1) ** 2).sum(axis=(1, 2))
-    return Graph(horse_nodes(image), edges, np.exp(-np.outer(contrast, [10, 100])))
+    """Nodes have their colour, its density at the border and at the centre, and their place."""
+    pixels, (down, right) = image.reshape(-1, 3), np.mgrid[-1:1:48j, -1:1:48j].reshape(2, -1)
+    border = np.vstack([*image[:2], *image[-2:], image[:, 0], image[:, -1]])
+    densities = [
+        np.log(np.exp(-200 * cdist(pixels, part, "sqeuclidean")).mean(axis=1) + 1e-3) / 3
+        for part in (border, image[18:28, 16:32].reshape(-1, 3))
+    ]
+    nodes = np.column_stack([pixels, *densities, down, down**2, right, right**2])
+    contrast = (np.diff(pixels[edges], axis=1) ** 2).sum(axis=(1, 2))
+    return Graph(nodes, edges, np.exp(-np.outer(contrast, [5, 30, 200])))
 
 
 def horses():
@@ -94,12 +79,15 @@ def horses():
         X, X_test = (
             [horse_graph(image, edges) for image in part] for part in (images, test_images)
         )
+        shared = {"directed": False, "l2": 30, "solver": "lbfgs", "tol": 0.01, "n_jobs": 2}
+        best = best_of([{"cost": None}, {"cost": "hamming"}], X[::3], y[::3], **shared)
         start = time.perf_counter()
-        model = GraphTagger(directed=False, l2=100, solver="lbfgs", tol=0.01, n_jobs=2).fit(X, y)
+        model = GraphTagger(**shared, **best).fit(X, y)
         seconds, found = time.perf_counter() - start, np.array(model.predict(X_test))
         overlap = (found & truth).sum() / (found | truth).sum()
         print(
-            f"| {name} | {100 * (found == truth).mean():.1f} | {100 * overlap:.1f} | {seconds:.0f} |",
+            f"| {name}, {best} | {100 * (found == truth).mean():.1f} | "
+            f"{100 * overlap:.1f} | {seconds:.0f} |",
             flush=True,
         )
         pictures[name] = found.reshape(test_masks.shape)
@@ -152,7 +140,9 @@ def large():
         "SVM": GraphTagger(beta=np.inf, cost="hamming", l2=100, tol=0.01),
     }
     print(
-        "| model | side | seconds | % right | % from nodes alone | peak MB so far |\n|---|---|---|---|---|---|"
+        "| model | side | seconds | % right | % from nodes alone | peak MB so far |\n"
+        + "|---" * 6
+        + "|"
     )
     for model in models.values():
         model.set_params(directed=False).fit(X, y).predict(X[:1])
@@ -171,8 +161,6 @@ def large():
             )
         )
 
-
-SNAKES = [(1, None, 1), (1, None, 0.1), (3, 1, 1)]
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (large, snakes, horses, labels)}

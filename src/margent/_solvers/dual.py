@@ -33,7 +33,9 @@ _ATOMS = 16
 # Steps start with an l2 of at least this times beta times a node's squared feature length. For
 # that, beta times the largest cost counts as at most `_HARD`.
 _STIFFNESS, _HARD = 0.1, 10.0
-_EASING = 0.7
+# The pull eases after a pass in which its part of the gap is large; at a finite beta, only if
+# it also falls slowly.
+_EASING, _SLOW = 0.8, 0.7
 # The share of the present gap that inexact inference may take.
 _SLACK = 0.1
 
@@ -71,7 +73,7 @@ class DualSolver:
             marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
         )
         self._centre, self._inner = origin, penalty
-        self._gaps = (0.0, 0.0)  # The examples' part of the last pass's gap, and the pull's.
+        self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
         self._pull_to(origin if start is None else start, _pull(problem, penalty))
         if start is not None:
             self._move_towards(start)
@@ -118,7 +120,9 @@ class DualSolver:
         if self._inner != self._penalty:
             weights, counts, penalty = self.weights(), self._counts(), self._penalty
             pulled = penalty.value(weights) + penalty.conjugate(counts) - inner(weights, counts)
-            self._gaps, stale = (stale, pulled), stale + max(pulled, 0.0)
+            hard = problem.beta == math.inf
+            self._too_stiff = pulled > (stale / 4 if hard else max(stale / 2, _SLOW * self._pulled))
+            self._pulled, stale = pulled, stale + max(pulled, 0.0)
         check_finite(stale)
         return stale
 
@@ -172,9 +176,8 @@ class DualSolver:
         np.divide(counts, self._inner.l2, out=self._point.weights)
 
     def _recentre(self) -> None:
-        """Move the centre to the weights, and ease the pull if it is what holds the gap open."""
-        pull, (own, pulled) = self._inner.l2 - self._penalty.l2, self._gaps
-        if pulled > own / 2:
+        pull = self._inner.l2 - self._penalty.l2
+        if self._too_stiff:
             pull = pull * _EASING if pull > self._penalty.l2 / 2 else 0.0
         self._pull_to(self.weights(), pull)
 

@@ -61,7 +61,7 @@ class Graphs(NamedTuple):
     rooms: Ints  # The work that each example's buckets need.
     memory: Memory
     slack: Slack
-    most_sweeps: int = 200
+    most_sweeps: int = 40  # In one call. The next goes on from there.
     whole: bool = False  # Whether a relaxation at beta = inf must give a labelling.
 
     @property
