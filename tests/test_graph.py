@@ -44,7 +44,7 @@ def relaxed(nodes, tables, edges, beta, sweeps):
 
 def convex_optimum(nodes, tables, edges, beta, rho):
     """Over consistent marginals. Each edge adds the entropy of its later node given the earlier."""
-    (n, k), nodes = nodes.shape, np.maximum(nodes, -100)
+    (n, k), nodes = nodes.shape, np.maximum(nodes, -60)
     shares, pairs = (
         cp.Variable((n, k), nonneg=True),
         [cp.Variable((k, k), nonneg=True) for _ in edges],
@@ -60,7 +60,7 @@ def convex_optimum(nodes, tables, edges, beta, rho):
     assert left.min() > -1e-12
     entropy += left.clip(0) @ cp.sum(cp.entr(shares), axis=1)
     problem = cp.Problem(cp.Maximize(score if beta == np.inf else score + entropy / beta), held)
-    problem.solve(cp.SCS, eps=1e-7)
+    problem.solve(cp.CLARABEL, tol_gap_abs=1e-6, tol_gap_rel=1e-6, tol_feas=1e-7)
     return problem.solution.opt_val
 
 

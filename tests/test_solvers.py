@@ -170,3 +170,14 @@ def test_a_fit_repeats_exactly_and_forgets_the_last(rng):
 def test_verbose_shows_the_gap(sentences, capsys):
     ChainTagger(features="text", verbose=True).fit(*sentences)
     assert "gap" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{"l2": 0.01, "l1": 0.1}, {"l2": 0.01}], ids=str)
+def test_proximal_steps_reach_the_same_optimum_in_fewer_passes(options, rng, monkeypatch):
+    X, y = brute.random_chains(rng, 60, 3, longest=5)
+    pulled = ChainTagger(solver="dual", tol=1e-4, **options).fit(X, y)
+    monkeypatch.setattr("margent._solvers.dual._STIFFNESS", 0.0)
+    plain = ChainTagger(solver="dual", tol=1e-4, **options).fit(X, y)
+    assert pulled.lower_bound_ <= plain.objective_
+    assert plain.lower_bound_ <= pulled.objective_
+    assert 3 * pulled.n_iter_ < plain.n_iter_

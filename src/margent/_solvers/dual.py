@@ -36,6 +36,8 @@ _STIFFNESS, _HARD = 0.1, 10.0
 # The pull eases after a pass in which its part of the gap is large; at a finite beta, only if
 # it also falls slowly.
 _EASING, _SLOW = 0.8, 0.7
+# One pass does not solve a proximal step, so nothing proves that they converge. Plain steps do.
+_PULLED_PASSES = 150
 # The share of the present gap that inexact inference may take.
 _SLACK = 0.1
 
@@ -72,7 +74,7 @@ class DualSolver:
         self._point = DualPoint(
             marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
         )
-        self._centre, self._inner = origin, penalty
+        self._centre, self._inner, self._passes = origin, penalty, 0
         self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
         self._pull_to(origin if start is None else start, _pull(problem, penalty))
         if start is not None:
@@ -106,8 +108,9 @@ class DualSolver:
     def step(self) -> float:
         """Make one pass, and return the sum of the gaps that the examples last showed."""
         problem, order = self._problem, self._order()
-        if self._inner != self._penalty and self._point.gaps.any():
+        if self._inner != self._penalty and self._passes:
             self._recentre()
+        self._passes += 1
         rest = (problem.costs, problem.beta, self._inner, self._point, problem.spaces[0])
         for start, stop in split(problem.effort[order]):
             if problem.beta < math.inf:
@@ -177,7 +180,7 @@ class DualSolver:
 
     def _recentre(self) -> None:
         pull = self._inner.l2 - self._penalty.l2
-        if self._too_stiff:
+        if self._too_stiff or self._passes > _PULLED_PASSES:
             pull = pull * _EASING if pull > self._penalty.l2 / 2 else 0.0
         self._pull_to(self.weights(), pull)
 
