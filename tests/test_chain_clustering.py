@@ -301,3 +301,23 @@ def test_refusals(options, X, message):
 def test_lengths_are_refused():
     with pytest.raises(TypeError, match="no lengths"):
         ChainClustering().fit(ROWS, [4, 5])
+
+
+def test_one_telling_column_among_many(rng):
+    [y] = chains.states(rng, 1, 300, 2, 0.97)
+    x = rng.normal(size=(300, 200)) + np.outer(3 * y, np.arange(200) == 7)
+    assert error(y, ChainClustering().fit_predict([x])[0]) < 3
+
+
+def test_the_missing_value_of_pandas(gaussian):
+    X, _, model = gaussian
+    gaps = np.arange(200).reshape(100, 2) % 9 == 0
+    frame = pd.DataFrame(X[0]).astype("Float64").mask(gaps)
+    assert_array_equal(
+        model.predict_proba([frame]), model.predict_proba([np.where(gaps, np.nan, X[0])])
+    )
+
+
+def test_drift_alone_is_reported(rng):
+    with pytest.warns(UserWarning, match="mere bands.*No others"):
+        ChainClustering().fit(chains.wander(rng, (1, 2000, 2), 0.995))

@@ -3,6 +3,8 @@
 import inspect
 import os
 import pickle
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -297,6 +299,7 @@ def test_the_originals_faults_are_not_copied():
         ({}, [[{}, {}]], [[1, "1"]], "would be the same"),
         ({"c2": -1}, [[{}]], [["A"]], "c2 must be"),
         ({"algorithm": "ap", "c1": 1}, [[{}]], [["A"]], "Parameter not found: c1"),
+        ({"algorithm": "ap", "max_iterations": 0}, [[{}]], [["A"]], "at least 1"),
         ({"algorithm": "sgd"}, [[{}]], [["A"]], "algorithm must be"),
         ({"linesearch": "x"}, [[{}]], [["A"]], "linesearch must be"),
         ({"model_filename": "no/such/folder"}, [[{}]], [["A"]], "folder does not exist"),
@@ -322,3 +325,8 @@ def test_misuse_and_stopping_short(corpus):
         tagger.marginal("A", -1)
     with pytest.raises(ValueError, match="differ"):
         tagger.probability("AA")
+
+
+def test_the_tagger_does_not_import_scikit_learn():
+    code = "import sys, margent.compat.pycrfsuite; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

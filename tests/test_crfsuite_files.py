@@ -145,7 +145,8 @@ def test_a_weight_line_is_a_repetition_and_the_format_is_detected():
         ("A\ta\n@what\n", "line 2: expected a label or @weight"),
         ("@weight:x\nA\ta\n", "line 1: expected a weight"),
         ("A\ta:nan\n", "line 1: the weight in 'a:nan' must be finite"),
-        ("\ta\n", "has no label"),
+        ("A\ta\n\ta\n", "line 2: it starts with a tab"),
+        ("A w=a p=b\n", "no line has attributes"),
     ],
 )
 def test_bad_text_data(text, message):
@@ -162,3 +163,12 @@ def test_text_as_a_weight_is_zero_with_a_warning():
 
 def test_training_is_refused_at_once_if_the_output_cannot_hold_it():
     assert "holds only" in run("train - -o m.crfsuite", "the D\ndog N\n", status=1).stderr
+
+
+def test_constraints_and_confidence_on_an_imported_model():
+    samples, tags = [[["a"], ["b"]], [["c"]]], [["B-X", "I-X"], ["O"]]
+    Path("tags.crfsuite").write_bytes(trained(pycrfsuite, zip(samples, tags, strict=True))[0])
+    assert run("tag tags.crfsuite", "?\tb\n").stdout == "?\tI-X\n"
+    record = json.loads(run("tag tags.crfsuite --constraints bio --confidence", "?\tb\n").stdout)
+    assert record["labels"] != ["I-X"]
+    assert record["confidence"] >= 0.5

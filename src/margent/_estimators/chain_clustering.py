@@ -76,7 +76,7 @@ class ChainClustering(ChainPredictor, Clusterer):
     ----------
     labels_ : list of n_samples lists of int
         What `predict` gives for the training sequences. States are numbered by their mean of the
-        first numeric column, or if there is none from the commonest.
+        first numeric column, or if there is none from the commonest. A saved model lacks this.
     transition_matrix_ : ndarray of shape (n_states, n_states)
         The chance of each ``(from, to)`` step. Rows sum to 1.
     means_ : ndarray of shape (n_states, n_features)

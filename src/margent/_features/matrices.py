@@ -89,7 +89,7 @@ def _checked(sample: Any, number: int, columns: Columns) -> Any:
     if matrix.ndim != 2:
         raise ValueError(
             f"sample {number}: expected a (length, n_features) matrix; got shape {matrix.shape}. "
-            "X is a list of samples: for a single one, pass [X]."
+            "X is a list of samples: for a single one, pass [X]; for one feature, use x[:, None]."
         )
     if matrix.shape[1] != columns.width:
         raise ValueError(
@@ -104,6 +104,8 @@ def _as_numbers(sample: Any) -> Any:
             np.ma.filled(sample * 1.0, np.nan) if np.ma.is_masked(sample) else np.asarray(sample)
         )
         if array.dtype == object and not any(isinstance(x, str | bytes) for x in array.flat):
+            if hasattr(sample, "isna"):  # pandas has a missing value of its own.
+                array = np.where(sample.isna(), np.nan, array)
             return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         return None

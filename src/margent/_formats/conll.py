@@ -7,7 +7,7 @@ from typing import Any
 from margent._data.checks import check_flag
 from margent._data.streams import Source
 from margent._formats.layout import Layout, Token
-from margent._formats.table import Table
+from margent._formats.table import Block, Table
 
 
 def read_conll(
@@ -71,8 +71,19 @@ def read_labelled(
                     f"{table.name}: expected a column of true labels after the "
                     f"{len(layout.columns)} input column(s)"
                 )
+            if table.format == "crfsuite":
+                _require_labels(table, block)
             X += layout.tokens(block.sentences)
             y += layout.labels(block.sentences, partial=partial)
     if layout is None:
         raise ValueError(f"{table.name}: there are no tokens in it")
+    if table.format == "crfsuite" and not any(map(any, X)):
+        raise ValueError(f"{table.name}: no line has attributes, which must follow tabs")
     return X, y, layout
+
+
+def _require_labels(table: Table, block: Block) -> None:
+    for place in block.places:
+        if block.lines[place].startswith("\t"):
+            line = block.first_line + place
+            raise ValueError(f"{table.name}, line {line}: it starts with a tab, so has no label")

@@ -100,8 +100,6 @@ class Layout(NamedTuple):
     def labels(self, sentences: Sequence[list[list[str]]], *, partial: bool) -> list[list[Any]]:
         assert self.label is not None
         cells = [[row[self.label] for row in rows] for rows in sentences]
-        if not all(map(all, cells)):
-            raise ValueError("a line of the file starts with a tab, and so has no label")
         meanings: dict[str, Any] = (
             {"_": None} if (self.format, self.label) == ("conllu", _UPOS) else {}
         )

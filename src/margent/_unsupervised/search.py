@@ -11,7 +11,7 @@ from margent._unsupervised import drift, starts
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
 from margent._unsupervised.ratio import Fit, Series, evaluate, from_labels, improve
-from margent._unsupervised.views import View, standardising, with_basis
+from margent._unsupervised.views import View, persistent, standardising, with_basis
 
 _L2 = 3.0
 _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
@@ -71,6 +71,13 @@ class Search:
             base = self._rich(numbers) if ample else self._blank(numbers, candidates[0].l2)
             found.append(max(self._candidates(base), key=lambda c: c.fit.gain))
         return max(found, key=self._switching_gain)
+
+    def is_only_drift(self, candidate: Candidate) -> bool:
+        """Whether its own columns drift, and its states add no more to them than chance would."""
+        z = candidate.view.numbers.linear(self._some.values)
+        chance = 3 * self._plan.n_states * (z.shape[1] + 2) / len(self._after)
+        drifts = drift.leaves_drift(z, candidate.fit.posterior, self._after)
+        return drifts and self._switching_gain(candidate) < chance
 
     def _switching_gain(self, candidate: Candidate) -> float:
         return drift.switching_gain(self._z, candidate.fit.labels, self._plan.n_states, self._after)
@@ -136,6 +143,10 @@ class Search:
             self._blank(with_basis(numbers, values, 0, plan.rng), l2),
             rich._replace(l2=l2),
         ]
+        if len(values) < _AMPLE * values.shape[1] and (
+            few := persistent(numbers, self._z, self._after)
+        ):
+            choices.append(self._blank(few, rich.l2))
         return choices[int(np.argmax([gains[l2], *map(self._cross_validate, choices[1:])]))]
 
     def _rich(self, numbers: Numbers) -> Candidate:

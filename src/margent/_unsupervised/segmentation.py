@@ -64,12 +64,12 @@ class Segmenter:
         candidates = search.by_likelihood()
         best, many = candidates[0], self.plan.n_states > 1
         if many and search.leaves_drift(best):
-            if automatic:
-                best = search.despite_drift(candidates)
-            else:
+            best = search.despite_drift(candidates) if automatic else best
+            if not automatic or search.is_only_drift(best):
+                remedy = "No others were found." if automatic else "method='auto' allows for it."
                 self.notices.append(
                     "the data drifts slowly within the states, so they may be mere bands of that "
-                    "drift. method='auto' allows for it."
+                    f"drift. {remedy}"
                 )
         elif many and search.is_chance(best):
             if automatic:
@@ -193,4 +193,7 @@ class Segmenter:
         if attributes.shape[1]:
             varied = varied or (attributes.max(axis=0) != attributes.min(axis=0)).nnz
         if not varied and self.plan.n_states > 1:
-            raise ValueError("every position has the same features, so there are no states to find")
+            raise ValueError(
+                "every position has the same features, or ones rarer than min_count, so there are "
+                "no states to find"
+            )

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from margent._model.expansion import NO_ROWS, Numbers, joined, normal_scores
-from margent._native.types import Floats
+from margent._native.types import Floats, Ints
 from margent._unsupervised.k_means import k_means
 from margent._unsupervised.positions import Positions
 from margent._unsupervised.ratio import Series
@@ -80,6 +80,15 @@ def standardising(values: Floats, *, clip: bool) -> Numbers:
     size[size == 0] = 1.0
     mean, spread = (values / size).mean(axis=0), (values / size).std(axis=0)
     return Numbers(mean * size, np.where(spread > 1e-14, spread, 1.0) * size, limits)
+
+
+def persistent(numbers: Numbers, z: Floats, after: Ints) -> Numbers | None:
+    """The version in which the columns are constant unless their neighbours agree beyond chance."""
+    agreement = np.abs((z[after - 1] * z[after]).sum(axis=0))
+    kept = agreement**2 > 2 * np.log(20 * z.shape[1]) * len(after)
+    if kept.all() or not kept.any():
+        return None
+    return numbers._replace(limits=np.where(kept, numbers.limits, numbers.shift))
 
 
 def with_basis(

@@ -54,6 +54,8 @@ class Training:
         rule, limit = self._parameters.rule(), values["max_iterations"] or NO_LIMIT
         if rule is None:
             return self._minimise(limit, rng, report)
+        if not values["max_iterations"]:
+            raise ValueError("max_iterations must be at least 1 for an online algorithm")
         passes = online_passes(self._problem, rule, rng)
         for _, (weights, loss) in zip(range(limit), passes, strict=False):
             report(weights, {"loss": loss})
