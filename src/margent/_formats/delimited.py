@@ -97,8 +97,8 @@ class Delimited:
         names = [cell.strip() for cell in self._header.cells]
         names[0] = names[0].lstrip("# ")
         if len(names) == width + 1 and "" in (names[0], names[-1]):
-            names.remove("") if not names[0] else names.pop()
-            self._header_gap = -1 if self._header.cells[-1] == "" else 0
+            # A comment mark before the names, or a delimiter after them.
+            names, self._header_gap = (names[:-1], -1) if names[0] else (names[1:], 0)
         if len(names) == width - 1 and not any(self.columns[-1]):
             names, self._header_gap = [*names, ""], 1
         elif len(names) == width - 1 and len(set(self.columns[0])) == len(self._rows):

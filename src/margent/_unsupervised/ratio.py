@@ -103,7 +103,7 @@ def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit
     seen = np.flatnonzero(series.seen)
     shape = (series.rows.shape[0], len(series.ids))
     members = scipy.sparse.csr_matrix((np.ones(len(seen)), (series.ids[seen], seen)), shape=shape)
-    for _ in range(0 if fit.converged else rounds):
+    for _ in range(rounds):
         weights = _regress(series, (members @ fit.posterior).T.copy(), fit.weights, l2)
         dynamics = estimate_dynamics(series.offsets, fit.posterior, fit.pairs)
         new = evaluate(series, weights, dynamics, l2)
@@ -112,7 +112,7 @@ def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit
             fit = new._replace(history=(*fit.history, new.gain))
         if done:
             return fit._replace(converged=True)
-    return fit
+    return fit._replace(converged=False)
 
 
 def _regress(series: Series, targets: Floats, weights: Floats, l2: float) -> Floats:

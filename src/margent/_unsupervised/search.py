@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._model.expansion import Numbers
-from margent._native.types import Floats, Ints
+from margent._native.types import Floats
 from margent._unsupervised import drift, starts
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
@@ -19,6 +19,7 @@ _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
 _SEARCH_POSITIONS, _FIT_VALUES = 30_000, 12_000_000
 # With fewer positions than this for each weight, held-out data chooses the features and l2.
 _AMPLE, _FOLDS = 120, 3
+# If this share of positions gets its state without its neighbours, weights grow and l2 shrinks.
 _DISTINCT, _SHARPENING, _RELEASE = 0.95, 5.0, 1e-3
 
 
@@ -89,16 +90,15 @@ class Search:
         if self._some is not positions:
             positions = positions.spread(max(_FIT_VALUES // len(view.mean), _SEARCH_POSITIONS))
             series = view.series(positions)
-            fit = evaluate(series, fit.weights, fit.dynamics, l2)._replace(history=fit.history)
+            fit = evaluate(series, fit.weights, fit.dynamics, l2)
         alone = (series.rows @ fit.weights[:-1] + fit.weights[-1]).argmax(axis=1)[series.ids]
         if self._plan.l2 is None and (alone == fit.labels)[series.seen].mean() > _DISTINCT:
             # Single positions tell these states apart, so a penalty would only blur short visits.
             l2 *= _RELEASE
-            fit = evaluate(series, _SHARPENING * fit.weights, fit.dynamics, l2)._replace(
-                history=fit.history
-            )
-        rounds, fit = self._plan.max_iter - len(fit.history), fit._replace(converged=False)
-        fit = improve(series, fit, l2, rounds, self._plan.tol)
+            fit = evaluate(series, _SHARPENING * fit.weights, fit.dynamics, l2)
+        history = candidate.fit.history
+        rounds = self._plan.max_iter - len(history)
+        fit = improve(series, fit._replace(history=history), l2, rounds, self._plan.tol)
         return positions, Candidate(view, series, l2, fit)
 
     def _candidates(self, base: Candidate) -> Iterator[Candidate]:
@@ -115,14 +115,14 @@ class Search:
             yield self._from_clusters(base, rows)
 
     def _from_clusters(self, base: Candidate, rows: Floats) -> Candidate:
-        return self._trial(
-            base, starts.clusters(rows, base.series, self._plan.n_states, self._plan.rng)
+        """A short run of EM from k-means on these rows."""
+        plan, series = self._plan, base.series
+        labels = starts.clusters(rows, series, plan.n_states, plan.rng)
+        start, rounds = (
+            from_labels(series, labels, plan.n_states),
+            min(_TRIAL_ROUNDS, plan.max_iter),
         )
-
-    def _trial(self, base: Candidate, labels: Ints) -> Candidate:
-        start = from_labels(base.series, labels, self._plan.n_states)
-        rounds = min(_TRIAL_ROUNDS, self._plan.max_iter)
-        return base._replace(fit=improve(base.series, start, base.l2, rounds, _TRIAL_TOL))
+        return base._replace(fit=improve(series, start, base.l2, rounds, _TRIAL_TOL))
 
     def _settings(self) -> Candidate:
         """The features and l2 to use, with an empty fit."""
@@ -172,7 +172,6 @@ class Search:
             )
             if train.seen.any() and test.seen.any():
                 rows = starts.spectral_spaces(train, plan.n_states, plan.rng)[0]
-                total += self._from_clusters(choice._replace(series=train), rows).fit.held_out_gain(
-                    test
-                )
+                fit = self._from_clusters(choice._replace(series=train), rows).fit
+                total += fit.held_out_gain(test)
         return total / _FOLDS
