@@ -10,7 +10,7 @@ from margent._model.expansion import MAX_WINDOW
 from margent._unsupervised.balance import Balance
 
 MARGIN_METHODS = ("sdp", "alternating", "relabel")
-# The most positions, with edges and without. Each takes some minutes; time grows as the cube.
+# The most positions, with edges and without. Time grows as their cube.
 _LIMITS = {"sdp": (200, 600), "alternating": (120, 300)}
 # "auto" takes the programme while that is a matter of seconds.
 _QUICK = (100, 200)
