@@ -30,6 +30,10 @@ class Targets(NamedTuple):
         """Whether every node has exactly one label."""
         return bool((self.allowed.sum(axis=1) == 1)[self.ids].all())
 
+    def any_known(self, offsets: Ints) -> Bools:
+        """Which samples have a node whose label is not wholly unknown."""
+        return np.asarray(np.diff(offsets_of(self.ids != self.allowed.shape[1])[offsets]) > 0)
+
     def observed(self) -> Bools:
         """Like ``allowed``, but an unknown label observes nothing."""
         observed = self.allowed.copy()

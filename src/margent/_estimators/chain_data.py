@@ -17,7 +17,6 @@ from margent._data.checks import (
 from margent._data.constraints import forbidden_pairs, repair_stray_tags
 from margent._data.entity_tags import are_entity_tags
 from margent._data.labels import Targets, check_classes, pack_labels, sort_labels
-from margent._data.sparse import offsets_of
 from margent._estimators.training import TrainingSet
 from margent._features.encoder import Encoder
 from margent._features.sources import sources_of, wants_transitions
@@ -64,7 +63,7 @@ class ChainData:
     def training_set(self, samples: Ints | None = None) -> TrainingSet:
         """The set of the chosen samples, less those that can teach nothing."""
         batch, targets = self.batch, self._targets
-        known = np.diff(offsets_of(targets.ids != len(self.classes))[batch.offsets]) > 0
+        known = targets.any_known(batch.offsets)
         weights = self.sample_weight
         if samples is not None:
             weights = weights * np.bincount(samples, minlength=batch.n_examples)

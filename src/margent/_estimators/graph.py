@@ -12,7 +12,7 @@ from margent._data.checks import (
     require_training_data,
 )
 from margent._data.labels import Label, Targets, check_classes, pack_labels
-from margent._data.sparse import SparseRows, cut, offsets_of
+from margent._data.sparse import SparseRows, cut
 from margent._estimators.base import Linear, read_only
 from margent._estimators.calibration import field_beta
 from margent._estimators.options import check_options
@@ -122,10 +122,10 @@ class GraphTagger(Linear):
         labels = pack_labels(y, samples=batch.nodes.offsets)
         classes = labels.classes() if self.classes is None else check_classes(self.classes)
         targets, k = labels.targets(classes), len(classes)
-        known = np.diff(offsets_of(targets.ids != k)[batch.nodes.offsets]) > 0
+        known = targets.any_known(batch.nodes.offsets)
         weights = check_sample_weight(sample_weight, len(graphs)) * known
         require_training_data(weights)
-        if inference == "exact":  # Now, while the samples have the user's numbers.
+        if inference == "exact" and not weights.all():  # While samples have the user's numbers.
             plan_graphs(batch.nodes.offsets, batch.edge_offsets, batch.edges, k, inference)
         batch, nodes = batch.take(np.flatnonzero(weights))
         targets = targets._replace(ids=targets.ids[nodes])

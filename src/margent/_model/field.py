@@ -33,7 +33,7 @@ class Field(NamedTuple):
     def labels(self, beta: float) -> Ints:
         """The best labelling; or if inference is relaxed and beta finite, the likeliest states.
 
-        The relaxed marginals are what training shaped, and they beat the labelling of best score.
+        The relaxed marginals are what training shaped.
         """
         soft = (self.graphs.methods == RELAXATION) & (beta < math.inf)
         rows = self.marginals(math.inf, ~soft)[0] if not soft.all() else 0.0
@@ -53,13 +53,9 @@ class Field(NamedTuple):
         potentials.reshape(-1, width)[of_nodes] = self.nodes
         potentials.reshape(-1, width)[~of_nodes] = self.tables.reshape(-1, width)
 
-        unit = (
-            1 / beta
-            if beta < math.inf
-            else float(np.abs(self.tables).mean())
-            if self.tables.size
-            else 0.0
-        )
+        unit = 1 / beta
+        if beta == math.inf and self.tables.size:
+            unit = float(np.abs(self.tables).mean())
         for array in (*graphs.memory[1:], graphs.slack.left):
             array[:] = 0.0
         graphs.slack.wanted[0] = _PRECISION * unit

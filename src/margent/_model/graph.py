@@ -4,10 +4,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from margent._data.batch import Batch
 from margent._data.checks import check_choice
-from margent._data.sparse import offsets_of
 from margent._features.graphs import as_graphs, read_edges
 from margent._features.matrices import Columns
 from margent._model.container import Contents, merged, require
@@ -33,7 +31,6 @@ class GraphModel(NamedTuple):
         """The offsets of all the samples' nodes, and their potentials a batch at a time."""
         graphs = as_graphs(X)
         batches = list(self.scorer.encoder.batches(graph.nodes for graph in graphs))
-        lengths = [length for batch in batches for length in np.diff(batch.offsets)]
 
         def generate() -> Iterator[Field]:
             first = 0
@@ -56,7 +53,7 @@ class GraphModel(NamedTuple):
                 )
                 first += nodes.n_examples
 
-        return offsets_of(lengths), generate()
+        return Batch.joined_offsets(batches), generate()
 
     def store(self) -> Contents:
         header = {

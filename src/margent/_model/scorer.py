@@ -82,12 +82,9 @@ class Scorer:
 
     def tables(self, batch: Batch) -> Floats:
         """A chain's padded transition table; or if they vary, that of the edge into each node."""
-        if not len(self.weights.edges.indices):
+        if not len(self.weights.edges.indices) or not batch.offsets[-1]:
             return self.table
-        count = max(int(batch.offsets[-1]), 1)
-        return self.table + self.edge_scores(
-            batch.sparse if batch.offsets[-1] else SparseRows.empty(count)
-        )
+        return self.table + self.edge_scores(batch.sparse)
 
     def edge_scores(self, features: SparseRows) -> Floats:
         """A padded table for each row of edge features."""

@@ -84,10 +84,7 @@ class Machine:
     def label(self, flat: Floats) -> Separation:
         """Balanced labels, and the model whose plain best labels they are."""
         weights, k = self._design.unpack(flat), self._plan.n_states
-        coefficients = np.vstack([weights.dense, np.zeros((weights.sparse.n_rows, k))])
-        coefficients[weights.sparse.row_of_entries(), weights.sparse.indices] = (
-            weights.sparse.values
-        )
+        coefficients = np.vstack([weights.dense, weights.sparse.to_array(k)])
         table = (
             self._structure.acting(weights.transitions)
             if len(weights.transitions)
