@@ -112,3 +112,12 @@ def label_sets(name, part):
     table = np.loadtxt([line for line in lines if line[:1] not in "@%"], delimiter=",")
     count = {"scene": 6, "yeast": 14}[name]
     return table[:, :-count], table[:, -count:].astype(int)
+
+
+def welsh_morphology(part):
+    """Welsh words, each labelled with its UPOS joined to its morphological features."""
+    blocks = "\n".join(_lines(f"ud_welsh/cy_ccg-ud-{part}.conllu.gz")).strip().split("\n\n")
+    tables = [[line.split("\t") for line in block.splitlines()] for block in blocks]
+    tables = [[row for row in rows if row[0].isdigit()] for rows in tables]
+    X = [[(row[1],) for row in rows] for rows in tables]
+    return X, [[f"{row[3]}|{row[5]}" for row in rows] for rows in tables]

@@ -124,3 +124,26 @@ def test_observed_support_has_only_what_was_seen():
     assert (observed.transitions_ != 0).tolist() == [[False, True], [False, False]]
     assert everything.coef_.all()
     assert everything.transitions_.all()
+
+
+@given(st.lists(st.lists(st.text(max_size=7), min_size=1, max_size=6), min_size=1, max_size=4))
+@settings(deadline=None, derandomize=True)
+def test_text_attributes_are_those_of_plain_python(sentences):
+    encoder = Encoder(sources_of("text"))
+    batch, names = encoder.fit(sentences), np.array(encoder.feature_names(), object)
+    found = iter(names[batch.sparse.indices].reshape(batch.offsets[-1], -1))
+    for words in sentences:
+        lower = ["_B-1", *(word.lower() for word in words), "_B+1"]
+        for t, word in enumerate(words, 1):
+            expected = {f"word[0]={word}", f"lower[-1]|lower[0]={lower[t - 1]}|{lower[t]}"}
+            expected |= {f"prefix{n}[0]={lower[t][:n]}" for n in range(1, 6)}
+            expected |= {f"suffix{n}[0]={lower[t][-n:]}" for n in range(1, 6)}
+            assert expected <= set(next(found))
+
+
+def test_a_pattern_with_too_many_macros_for_a_key():
+    words = [str(n % 7) for n in range(300)]
+    encoder = Encoder(sources_of(Template("U" + "%x[0,0]" + "%x[1,0]" * 40)))
+    batch = encoder.fit([words])
+    names = [encoder.feature_names()[j] for j in batch.sparse.indices]
+    assert names == [f"U{a}{b * 40}" for a, b in zip(words, [*words[1:], "_B+1"], strict=True)]

@@ -100,3 +100,35 @@ def test_works_with_scikit_learn(tagger, sentences):
 def test_weights_refuse_edits_that_would_be_lost(tagger):
     with pytest.raises(ValueError, match="read-only"):
         tagger.coef_[0, 0] = 1
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"beta": np.inf, "cost": 1}, {"constraints": [(0, 5)], "solver": "lbfgs"}]
+)
+def test_many_labels_give_one_model_whether_or_not_transitions_are_listed(
+    options, monkeypatch, rng
+):
+    y = [((start + np.arange(4) * rng.integers(1, 3)) % 40).tolist() for start in range(40)] * 2
+    X = [[{"w": str(k + rng.integers(3))} for k in labels] for labels in y]
+    listed = ChainTagger(tol=1e-7, **options).fit(X, y)
+    monkeypatch.setattr("margent._objective.design.worth_listing", lambda _: None)
+    whole = ChainTagger(tol=1e-7, **options).fit(X, y)
+    assert listed.objective_ == pytest.approx(whole.objective_, rel=2e-7)
+    assert np.allclose(listed.transitions_, whole.transitions_, atol=1e-2)
+    assert 0 < np.count_nonzero(listed.transitions_) <= 80
+
+
+def test_threads_change_no_prediction_and_no_error(tagger, sentences, monkeypatch):
+    monkeypatch.setattr("margent._features.encoder._CHUNK", 4)
+    X, y = sentences
+    allowed = [[None] * (len(x) - 1) + [{"D", "N"}] for x in X]
+
+    def results():
+        chances = [p.tolist() for p in tagger.predict_proba(iter(X))]
+        return tagger.predict(X, allowed=allowed), chances, tagger.log_probability(X, y).tolist()
+
+    alone = results()
+    tagger.set_params(n_jobs=3)
+    assert results() == alone
+    with pytest.raises(ValueError, match="sample 15, item 0"):
+        tagger.predict([*X, [3], *X, [4]])

@@ -15,6 +15,7 @@ from margent._structures.base import infer
 from margent._structures.chain import Chain
 from margent._structures.graph_plan import plan_graphs
 from margent._structures.independent import Independent
+from margent._structures.listed_chain import ListedChain
 
 BETAS = [0.01, 1.0, 7.0, 1e4, np.inf]
 
@@ -39,6 +40,17 @@ def varying(length, n_states):
     structure, cells = chain(length, n_states)
     own = cells[:, length:] + np.arange(1, length) * n_states * padded(n_states)
     return structure._replace(varying=True), np.hstack([cells, own])
+
+
+def listed(length, n_states):
+    """A third of the transitions are listed. The rest collect the spare cell after them."""
+    pairs = np.argwhere(np.ones((n_states, n_states)))[::-3].astype(np.uint32, order="C")
+    places = np.full((n_states, n_states), len(pairs))
+    places[tuple(pairs.T)] = range(len(pairs))
+    paths, width = brute.paths(length, n_states), padded(n_states)
+    steps = length * width + places[paths[:, :-1], paths[:, 1:]]
+    cells = np.hstack([paths + np.arange(length) * width, steps])
+    return ListedChain(Chain(np.array([0, length]), n_states), pairs), cells
 
 
 def graph(edges, n_states):
@@ -67,6 +79,7 @@ def bag(size, positive):
 CASES = [
     *((chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]),
     *((varying, *shape) for shape in [(1, 2), (4, 3), (3, 9)]),
+    *((listed, *shape) for shape in [(1, 2), (5, 3), (3, 9)]),
     (graph, (0, 1, 1, 0), 9),
     (graph, (0, 1, 1, 2, 2, 0, 3, 2), 3),
     (graph, (0, 1, 2, 0, 0, 3, 1, 2, 3, 1, 2, 3, 4, 5, 5, 4), 2),
@@ -87,11 +100,19 @@ DRAWS = {
 }
 
 
+def spare(structure):
+    """The cells that must be zero, and that get no marginal."""
+    if not isinstance(structure, ListedChain):
+        return slice(0)
+    return slice(structure.offsets[1] * padded(structure.n_states) + len(structure.cells), None)
+
+
 def solve(structure, cells, values, beta):
     size = structure.sizes()[0]
     potentials, marginals = np.zeros(size), np.full(size, np.nan)
     potentials[: structure.offsets[1] * padded(structure.n_states)] = -np.inf
     potentials[np.unique(cells)] = values
+    potentials[spare(structure)] = 0.0
     work = np.full(structure.work_size(), np.nan)
     return potentials, _infer(structure, potentials.copy(), beta, marginals, work), marginals
 
@@ -109,6 +130,7 @@ def test_value_and_marginals(case, draw, beta, rng):
         if value == -np.inf:
             continue
         counts = np.array([np.bincount(row, minlength=len(potentials)) for row in cells])
+        counts[:, spare(structure)] = 0
         if beta < np.inf:
             # Huge scores carry rounding of their own, which shows where two paths tie.
             slack = 1e-10 + 1e-14 * beta * abs(value)
@@ -141,3 +163,14 @@ def test_a_state_that_underflowed_can_win_later():
     _, value, marginals = solve(structure, cells, nodes + table, 1.0)
     assert value == pytest.approx(1200)
     assert marginals[1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("lowest", [-3.0, -6.9, -40.0])
+def test_a_listed_chain_keeps_its_precision_under_negative_transitions(lowest, rng):
+    structure, cells = listed(3, 9)
+    values = rng.normal(size=len(np.unique(cells)))
+    # Nearly all the weight is on paths through the listed cells, where the subtraction cancels.
+    first = structure.cells[0]
+    values[[first[0], 9 + first[1]]], values[27:] = 60, lowest
+    potentials, value, _ = solve(structure, cells, values, 1.0)
+    assert value == pytest.approx(brute.soft_max(potentials[cells].sum(axis=1), 1.0), abs=1e-11)

@@ -1,5 +1,7 @@
 """Choosing settings and calibrating, on held-out data."""
 
+import threading
+
 import brute
 import numpy as np
 import pytest
@@ -142,3 +144,13 @@ def test_calibrating_on_data_that_cannot_tell(tagger, sentences):
     assert not hasattr(margin, "predict_proba")
     with pytest.raises(ValueError, match="calibrate"):
         margin.predict_proba([[0]])
+
+
+def test_threads_change_no_result_and_stop_at_an_error(rng):
+    X, y = brute.random_chains(rng, 40)
+    alone, threaded = (ChainTaggerCV(n_jobs=n).fit(X, y) for n in (1, 3))
+    assert threaded.cv_results_ == alone.cv_results_
+    before = threading.active_count()
+    with pytest.raises(ValueError, match="overflow"):
+        ChainTaggerCV(n_jobs=3).fit([x * 1e200 for x in X], y)
+    assert threading.active_count() == before

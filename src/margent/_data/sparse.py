@@ -58,6 +58,14 @@ class SparseRows(NamedTuple):
         array[self.row_of_entries(), self.indices] = self.values
         return array
 
+    def values_at(self, wanted: "SparseRows", n_columns: int) -> Floats:
+        """The value here of each entry of ``wanted``, or zero."""
+        theirs, ours = (r.row_of_entries() * n_columns + r.indices for r in (wanted, self))
+        _, there, here = np.intersect1d(theirs, ours, return_indices=True)
+        values = np.zeros(len(theirs))
+        values[there] = self.values[here]
+        return values
+
     def regrouped(self, old: int, new: int) -> "SparseRows":
         """For indices into tables: the same cells, when a table's rows have another length."""
         return self._replace(
@@ -69,6 +77,12 @@ class SparseRows(NamedTuple):
         dropped_before = np.searchsorted(np.flatnonzero(~keep), self.indptr)
         values = self.values[keep] if len(self.values) else self.values
         return SparseRows(self.indptr - dropped_before, self.indices[keep], values)
+
+    def renumbered(self, numbers: Ids, shift: int = 0) -> "SparseRows":
+        """Replace each index by its entry of ``numbers`` plus ``shift``. Drop those of -1."""
+        out = SparseRows(*map(np.empty_like, self))
+        count = _renumber(self, numbers, shift, out)
+        return SparseRows(out.indptr, out.indices[:count], out.values[:count])
 
     def take(self, rows: Ints) -> "SparseRows":
         indptr, entries = gather_ranges(self.indptr, rows)
@@ -117,6 +131,20 @@ def merge(parts: Sequence[SparseRows]) -> SparseRows:
     interleaved = np.arange(len(parts) * n_rows).reshape(len(parts), n_rows).T.ravel()
     joined = stack(parts).take(interleaved)
     return joined._replace(indptr=joined.indptr[:: len(parts)].copy())
+
+
+@kernel
+def _renumber(rows: SparseRows, numbers: Ids, shift: int, out: SparseRows) -> int:
+    count = out.indptr[0] = 0
+    for row in range(len(rows.indptr) - 1):
+        for j in range(rows.indptr[row], rows.indptr[row + 1]):
+            number = numbers[rows.indices[j]]
+            out.indices[count] = number + shift
+            if len(rows.values):
+                out.values[count] = rows.values[j]
+            count += number >= 0
+        out.indptr[row + 1] = count
+    return count
 
 
 @kernel

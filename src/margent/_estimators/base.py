@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from margent._data.labels import label_array
-from margent._estimators.options import Options
+from margent._estimators.options import Options, check_jobs
 from margent._estimators.progress import progress
 from margent._model import container
 from margent._model.container import Contents, FilePath, merged
@@ -54,6 +54,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _attach(self, path: FilePath) -> None:
         """After loading, take again the options that are code."""
 
+    def _n_threads(self) -> int:
+        return check_jobs(vars(self).get("n_jobs"))
+
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
@@ -79,6 +82,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__.update(
             {name: from_json(header["results"][name]) for name in cls._saved_results}
         )
+        check_jobs(vars(self).get("n_jobs"))
         self._model, self._layout = cls._model_type.restore(contents), header["layout"]
         return self
 

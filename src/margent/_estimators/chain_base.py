@@ -39,7 +39,7 @@ class ChainPredictor(Estimator):
         -------
         list of n_samples label lists
         """
-        return self._chain().predict(X, allowed)
+        return self._chain().predict(X, allowed, self._n_threads())
 
     def predict_proba(self, X: Any, *, allowed: Any = None) -> list[Floats]:
         """Give each item's label probabilities, with ``p(y)`` proportional to ``exp(beta s(y))``.
@@ -57,7 +57,7 @@ class ChainPredictor(Estimator):
         list of n_samples arrays of shape (length, n_classes)
             The columns follow ``classes_``, or the states' numbers.
         """
-        return self._chain().predict_proba(X, allowed)
+        return self._chain().predict_proba(X, allowed, self._n_threads())
 
     def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
         """Give the natural logarithm of each whole labelling's probability.
@@ -74,7 +74,7 @@ class ChainPredictor(Estimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._chain().log_probability(X, y, allowed)
+        return self._chain().log_probability(X, y, allowed, self._n_threads())
 
     def predict_nbest(
         self, X: Any, n: int, *, allowed: Any = None
@@ -235,15 +235,19 @@ class ChainBase(ChainPredictor, Linear):
         )
         pairs = list(model.lattices(model.scorer.encoder.batches(X), None, labels))
         weights = check_sample_weight(sample_weight, len(labels.offsets) - 1)
+
+        def shares(beta: float) -> Floats:
+            return np.concatenate([np.empty(0), *(log_shares(*pair, beta) for pair in pairs)])
+
         # Labels that break the constraints are impossible at every temperature.
-        weights = weights * np.isfinite(log_shares(pairs, 1.0))
+        weights = weights * np.isfinite(shares(1.0))
         telling = (counts > 0) & (counts < len(model.scorer.classes))
         if not weights.repeat(np.diff(labels.offsets))[telling].any():
             raise ValueError("there is nothing to calibrate on: no item has one of the labels")
         weights /= weights.mean()
         rows = np.concatenate([np.ma.masked_invalid(p.nodes).ptp(axis=1).data for p, _ in pairs])
         beta = best_beta(
-            lambda beta: -float(weights @ np.where(weights, log_shares(pairs, beta), 0.0)),
+            lambda beta: -float(weights @ np.where(weights, shares(beta), 0.0)),
             float(rows.mean() + np.ptp(self.transitions_)),
         )
         self._model = model._replace(prediction_beta=beta)

@@ -27,7 +27,7 @@ from margent._native.types import Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.edges import chain_edge_group
 from margent._objective.prior import Prior, check_prior
-from margent._structures.chain import Chain, barrier_of
+from margent._structures.chain import barrier_of
 
 
 class ChainData:
@@ -115,10 +115,10 @@ class ChainData:
             inputs = (batch.offsets, batch.sparse.select(chosen), batch.n_sparse, targets.ids)
             edges = chain_edge_group(*inputs, None if choice == "all" else observed, n_states)
             batch = batch._replace(sparse=batch.sparse.select(~chosen))
-        barrier = barrier_of(self._forbidden & final, block)
+        design = Design(batch, targets.ids, observed, support, edges=edges)
         return TrainingSet(
-            Chain(batch.offsets, n_states, barrier, varying=edges is not None),
-            Design(batch, targets.ids, observed, support, edges=edges),
+            design.chain(barrier_of(self._forbidden & final, block)),
+            design,
             Targets(targets.ids, targets.allowed.repeat(block, axis=1)),
             weights,
             self.classes,

@@ -264,7 +264,7 @@ class GraphTagger(Linear):
         return bool(self._fitted().exact)
 
     def _fields(self, X: Any, allowed: Any) -> tuple[Ints, Iterator[Field]]:
-        offsets, fields = self._fitted().fields(X)
+        offsets, fields = self._fitted().fields(X, self._n_threads())
         if allowed is not None:
             fields = restrict(fields, self._mask(allowed, offsets, "allowed"))
         return offsets, fields

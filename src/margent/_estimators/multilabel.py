@@ -259,7 +259,7 @@ class MultiLabelClassifier(ClassifierMixin, Linear, RowInput):  # type: ignore[m
 
     def _fields(self, X: Any, allowed: Any) -> tuple[tuple[int, ...], Iterator[Field]]:
         scores = self._row_scores(X)
-        fields = self._model.fields(scores)
+        fields = self._model.fields(scores, self._n_threads())
         return scores.shape, fields if allowed is None else restrict(
             fields, _mask(allowed, "allowed", scores.shape)
         )

@@ -37,9 +37,7 @@ def check_options(params: Mapping[str, Any]) -> Options:
         raise ValueError("solver='lbfgs' needs a finite beta; use solver='dual' or 'auto'")
     if not penalty.l2 and (beta == math.inf or solver == "dual"):
         raise ValueError(f"{'beta=inf' if beta == math.inf else 'the dual solver'} needs l2 > 0")
-    max_iter, n_jobs = params["max_iter"], params["n_jobs"]
-    if n_jobs is not None and check_integer("n_jobs", n_jobs, -math.inf) == 0:
-        raise ValueError("n_jobs must not be 0; use None for one thread or -1 for every core")
+    max_iter = params["max_iter"]
     settings = Settings(
         solver,
         check_number("tol", params["tol"]),
@@ -51,7 +49,7 @@ def check_options(params: Mapping[str, Any]) -> Options:
         params["cost"],
         penalty,
         settings,
-        thread_count(None if n_jobs is None else int(n_jobs)),
+        check_jobs(params["n_jobs"]),
         check_flag("warm_start", params["warm_start"]),
         check_flag("verbose", params["verbose"]),
     )
@@ -63,6 +61,13 @@ def check_options(params: Mapping[str, Any]) -> Options:
             stacklevel=3,
         )
     return options
+
+
+def check_jobs(n_jobs: Any) -> int:
+    """The number of threads."""
+    if n_jobs is not None and check_integer("n_jobs", n_jobs, -math.inf) == 0:
+        raise ValueError("n_jobs must not be 0; use None for one thread or -1 for every core")
+    return thread_count(None if n_jobs is None else int(n_jobs))
 
 
 def check_generator(random_state: Any) -> np.random.Generator:

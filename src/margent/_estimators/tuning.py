@@ -1,12 +1,13 @@
 """The sequence tagger that chooses its own beta, cost and l2."""
 
+import contextlib
 import functools
 import itertools
 import math
 import sys
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,35 +21,13 @@ from margent._estimators.base import RESULTS
 from margent._estimators.chain_base import ChainBase
 from margent._estimators.chain_data import ChainData
 from margent._estimators.options import Options, check_generator, check_options
-from margent._estimators.training import TrainingSet
+from margent._estimators.path import Setting, Split, follow_path
+from margent._native.types import Floats
 from margent._objective.costs import check_cost, scaled_cost
-from margent._solvers.minimise import minimise
 
 _METRICS = {"accuracy": metrics.token_accuracy, "entity_f1": metrics.entity_f1}
-# Held-out scores settle long before the objective does.
-_PATH_TOL_FACTOR = 30
+_Metric = Callable[[Any, Any], float]
 _FOLDS = 3
-
-
-class _Setting(NamedTuple):
-    beta: float
-    scale: float
-    l2: float
-
-    def canonical(self) -> "_Setting":
-        """The equal setting with a scale of 1; or if there is no cost, with a beta of 1."""
-        if not self.scale:
-            return _Setting(1.0, 0.0, _rounded(self.l2 / self.beta))
-        return _Setting(_rounded(self.beta * self.scale), 1.0, _rounded(self.l2 * self.scale))
-
-    def line(self) -> float:
-        """Settings on one line start from each other: the CRFs, or those of one canonical l2."""
-        return -self.canonical().l2 if self.scale else -math.inf
-
-
-class _HeldOut(NamedTuple):
-    batches: list[Batch]
-    labels: list[list[Any]]
 
 
 class ChainTaggerCV(ChainBase):
@@ -151,8 +130,8 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         else:
             batches, labels = list(data.encoder.batches(X_val)), pack_labels(y_val, "y_val")
             labels.check_lengths(Batch.joined_offsets(batches), "y_val", "X_val")
-            splits = iter([(whole(), _HeldOut(batches, labels.lists()))])
-        trials = np.array([self._path(data, fit, held, settings, metric) for fit, held in splits])
+            splits = iter([Split(whole(), batches, labels.lists())])
+        trials = self._score(data, splits, settings, metric)
         if not len(trials):
             raise ValueError("cv gave no splits")
         scores, converged = trials[:, :, 0], trials[:, :, 2].all(axis=0)
@@ -184,72 +163,57 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         )
         return self
 
-    def _settings(self) -> list[_Setting]:
+    def _settings(self) -> list[Setting]:
         """The distinct settings, in the order of the path."""
         betas = _numbers("betas", self.betas, zero=False, infinite=True)
         scales = _numbers("cost_scales", self.cost_scales)
         if not check_cost(self.cost):
             raise ValueError("cost is what cost_scales multiplies; for none, set cost_scales=[0]")
-        distinct: dict[_Setting, _Setting] = {}
+        distinct: dict[Setting, Setting] = {}
         for beta, scale, l2 in itertools.product(betas, scales, _numbers("l2s", self.l2s)):
             if scale or beta < math.inf:
-                setting = _Setting(beta, scale, l2) if scale else _Setting(1.0, 0.0, l2 / beta)
+                setting = Setting(beta, scale, l2) if scale else Setting(1.0, 0.0, l2 / beta)
                 distinct.setdefault(setting.canonical(), setting)
         if not distinct:
             raise ValueError("beta=inf needs a cost: cost_scales must have a positive entry")
         return [distinct[key] for key in sorted(distinct, key=lambda s: (s.line(), s.beta, -s.l2))]
 
-    def _options(self, setting: _Setting, data: ChainData) -> Options:
+    def _options(self, setting: Setting, data: ChainData) -> Options:
         cost = scaled_cost(self.cost, setting.scale, data.classes)
         fixed = {"beta": setting.beta, "cost": cost, "l2": setting.l2, "warm_start": False}
         return check_options({**vars(self), **fixed})
 
-    def _folds(self, data: ChainData, rng: np.random.Generator) -> Any:
+    def _folds(self, data: ChainData, rng: np.random.Generator) -> Iterator[Split]:
         cv, samples = _FOLDS if self.cv is None else self.cv, np.arange(data.batch.n_examples)
         if not hasattr(cv, "split") and not is_sequence(cv):
             cv = KFold(check_integer("cv", cv, 2), shuffle=True, random_state=rng.integers(2**31))
         labels = data.labels.lists()
         for train, test in check_cv(cv).split(samples):
-            held_out = _HeldOut(
-                [data.batch.take(samples[test])[0]], [labels[n] for n in samples[test]]
-            )
-            yield data.training_set(samples[train]), held_out
+            batch, gold = data.batch.take(samples[test])[0], [labels[n] for n in samples[test]]
+            yield Split(data.training_set(samples[train]), [batch], gold)
 
-    def _path(
-        self,
-        data: ChainData,
-        training: TrainingSet,
-        held_out: _HeldOut,
-        settings: list[_Setting],
-        metric: Callable[[Any, Any], float],
-    ) -> list[tuple[float, int, bool]]:
-        """Each setting's score, passes and convergence on one split."""
-        # A metric that refuses these labels should do so before any training.
-        metric(held_out.labels, [[data.classes[0]] * len(row) for row in held_out.labels])
-        trials, head = [], None
-        for _, line in itertools.groupby(settings, _Setting.line):
-            monitor = head
-            for place, setting in enumerate(line):
-                options = self._options(setting.canonical(), data)
-                tol = max(min(_PATH_TOL_FACTOR * self.tol, 0.05), self.tol)
-                start = monitor or training.start(options)
-                loose = options.settings._replace(tol=tol)
-                monitor = minimise(training.problem(options), options.penalty, loose, start)
-                if not place and setting.scale:
-                    head = monitor
-                model = data.model(training, monitor.weights, options.beta)
-                score = float(metric(held_out.labels, model.predict_encoded(held_out.batches)))
+    def _score(
+        self, data: ChainData, splits: Iterable[Split], settings: list[Setting], metric: _Metric
+    ) -> Floats:
+        """The score, passes and convergence of each split and setting."""
+        options = [self._options(setting.canonical(), data) for setting in settings]
+
+        def checked(split: Split) -> Split:
+            # A metric that refuses these labels should do so before any training.
+            metric(split.labels, [[data.classes[0]] * len(row) for row in split.labels])
+            return split
+
+        trials = []
+        with contextlib.closing(follow_path(data, map(checked, splits), settings, options)) as path:
+            for trial in path:
+                score = float(metric(trial.labels, trial.predicted))
                 if math.isnan(score):
                     raise ValueError("the scoring function gave NaN")
-                trials.append((score, len(monitor.history), monitor.converged))
-                if options.verbose:
-                    name = "beta {:g}, cost scale {:g}, l2 {:g}".format(*setting)
+                trials.append((score, trial.n_iter, trial.converged))
+                if options[0].verbose:
+                    name = "beta {:g}, cost scale {:g}, l2 {:g}".format(*trial.setting)
                     print(f"{name}: held-out score {score:.4f}", file=sys.stderr)
-        return trials
-
-
-def _rounded(number: float) -> float:
-    return float(f"{number:.12g}")
+        return np.reshape(trials, (-1, len(settings), 3))
 
 
 def _numbers(name: str, values: Any, **limits: bool) -> list[float]:

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +22,19 @@ from margent._features.matrices import (
 )
 from margent._features.patterns import EDGE, Patterns
 from margent._features.sources import Source
-from margent._features.vocabulary import Attributes, Vocabulary
+from margent._features.vocabulary import Strings, Vocabulary
 from margent._native.types import Bools, Floats, Ints
 
 # Samples are read this many nodes at a time, so a generator's objects never all exist at once.
-_CHUNK = 1 << 15
+_CHUNK = 1 << 14
+
+
+class Chunk(NamedTuple):
+    """Some consecutive samples that are not yet encoded."""
+
+    first: int  # The number of the first.
+    samples: list[Any]
+    offsets: Ints
 
 
 class Encoder:
@@ -100,9 +109,9 @@ class Encoder:
         """Read ``X`` once, keeping the attributes that occur at least ``min_count`` times."""
         batches: list[Batch] = []
         started = False
-        for first, samples, offsets in _chunks(X):
-            batches.append(self._encode(first, samples, offsets, grow=True, define=not started))
-            started = started or offsets[-1] > 0
+        for chunk in _chunks(X):
+            batches.append(self._encode(chunk, grow=True, define=not started))
+            started = started or chunk.offsets[-1] > 0
         if not started:
             raise ValueError("there is no training data: X has no samples, or only empty ones")
         offsets = offsets_of(np.concatenate([np.diff(batch.offsets) for batch in batches]))
@@ -119,34 +128,40 @@ class Encoder:
 
     def batches(self, X: Any) -> Iterator[Batch]:
         """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
-        for first, samples, offsets in _chunks(X):
-            yield self._encode(first, samples, offsets, grow=False, define=False)
+        return map(self.encode, _chunks(X))
+
+    def chunks(self, X: Any) -> Iterator[Chunk | Batch]:
+        """Cut ``X`` into parts that any thread may `encode`. A user's functions run in this one."""
+        return self.batches(X) if any(source.function for source in self.sources) else _chunks(X)
+
+    def encode(self, part: Chunk | Batch) -> Batch:
+        return part if isinstance(part, Batch) else self._encode(part, grow=False, define=False)
 
     def _drop_rare(self, sparse: SparseRows, min_count: int) -> SparseRows:
         keep = np.bincount(sparse.indices, minlength=self.n_sparse) >= min_count
         keep[: self.first_named] = True
         self.vocabulary = self.vocabulary.subset(np.flatnonzero(keep[self.first_named :]))
-        sparse = sparse.select(keep[sparse.indices])
-        return sparse._replace(indices=(np.cumsum(keep, dtype=np.int32) - 1)[sparse.indices])
+        return sparse.renumbered(np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32))
 
-    def _encode(
-        self, first: int, samples: list[Any], offsets: Ints, *, grow: bool, define: bool
-    ) -> Batch:
+    def _encode(self, chunk: Chunk, *, grow: bool, define: bool) -> Batch:
         """``define`` says that these are the first nodes, which fix the form of all later ones."""
+        first, samples, offsets = chunk
         n_nodes = int(offsets[-1])
         if not n_nodes:
             return Batch(offsets, np.zeros((0, self.n_dense)), SparseRows.empty(0), self.n_sparse)
         where = functools.partial(locate, offsets, first_sample=first)
         dense: list[Floats] = []
         sparse: list[SparseRows] = []
-        named: list[Attributes] = []
+        named: list[tuple[Strings, SparseRows]] = []  # The rows' indices are into the names.
         vectors: dict[str, Floats] = {}
         if any(source.reads_tokens for source in self.sources):
             token_columns = self._token_columns(samples, where, define=define)
         first_column = 0
         for number, source in enumerate(self.sources):
             if source.patterns is not None:
-                named.append(source.patterns.expand(token_columns, offsets))
+                names, uses = source.patterns.expand(token_columns, offsets)
+                indptr = np.arange(n_nodes + 1) * len(source.patterns.patterns)
+                named.append((names, SparseRows(indptr, uses, np.empty(0))))
                 continue
             given = samples if source.function is None else _call(source, samples, first)
             leader = next(sample for sample in given if n_rows(sample))
@@ -160,26 +175,22 @@ class Encoder:
                 else:
                     dense.append(block)
                 continue
-            attributes, found = read_items(_flatten(given, first), where, self.vectors)
-            named.append(attributes)
+            (indptr, names, values), found = read_items(_flatten(given, first), where, self.vectors)
+            named.append((names, SparseRows(indptr, np.arange(indptr[-1], dtype=np.int32), values)))
             for key, matrix in found.items():
                 vectors[key] = vectors.get(key, 0.0) + matrix
                 if grow:
                     self.vectors[key] = matrix.shape[1]
         for key, width in self.vectors.items():
             dense.append(vectors[key] if key in vectors else np.zeros((n_nodes, width)))
-        sparse += [self._number(attributes, grow=grow) for attributes in named]
+        number_of = self.vocabulary.add if grow else self.vocabulary.find
+        sparse += [rows.renumbered(number_of(names), self.first_named) for names, rows in named]
         return Batch(
             offsets,
             dense[0] if len(dense) == 1 else np.hstack([np.empty((n_nodes, 0)), *dense]),
             merge(sparse or [SparseRows.empty(n_nodes)]),
             self.n_sparse,
         )
-
-    def _number(self, attributes: Attributes, *, grow: bool) -> SparseRows:
-        ids = (self.vocabulary.add if grow else self.vocabulary.find)(attributes.names)
-        rows = SparseRows(attributes.indptr, ids + self.first_named, attributes.values)
-        return rows if grow else rows.select(ids >= 0)
 
     def _token_columns(
         self, samples: list[Any], where: Any, *, define: bool
@@ -191,7 +202,8 @@ class Encoder:
         if self.n_columns == 1 and kinds == {str}:
             return [tokens]
         if kinds <= {tuple, list} and set(map(len, tokens)) == {self.n_columns}:
-            columns: list[Sequence[str]] = list(zip(*tokens, strict=True))
+            getters = map(operator.itemgetter, range(self.n_columns or 0))
+            columns: list[Sequence[str]] = [list(map(getter, tokens)) for getter in getters]
             if all(set(map(type, column)) == {str} for column in columns):
                 return columns
         rows = [tuple(token) if _is_row(token) else (token,) for token in tokens]
@@ -233,8 +245,7 @@ def _as_sample(sample: Any, number: int, what: str) -> Any:
     return sample if isinstance(sample, Sized) else list(sample)
 
 
-def _chunks(X: Any) -> Iterator[tuple[int, list[Any], Ints]]:
-    """Yield the number of the first sample, some samples, and their offsets."""
+def _chunks(X: Any) -> Iterator[Chunk]:
     if not is_sequence(X) or is_sparse(X) or hasattr(X, "columns"):
         raise TypeError(
             f"X must be a list of samples, each a whole sequence; got {describe(X)}. "
@@ -242,13 +253,14 @@ def _chunks(X: Any) -> Iterator[tuple[int, list[Any], Ints]]:
         )
     first, samples, offsets = 0, [], [0]
     for number, sample in enumerate(X):
-        samples.append(_as_sample(sample, number, "it to be"))
-        offsets.append(offsets[-1] + n_rows(samples[-1]))
+        plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)
+        samples.append(sample if plain else _as_sample(sample, number, "it to be"))
+        offsets.append(offsets[-1] + (len(sample) if plain else n_rows(samples[-1])))
         if offsets[-1] >= _CHUNK:
-            yield first, samples, np.array(offsets)
+            yield Chunk(first, samples, np.array(offsets))
             first, samples, offsets = number + 1, [], [0]
     if samples:
-        yield first, samples, np.array(offsets)
+        yield Chunk(first, samples, np.array(offsets))
 
 
 def _call(source: Source, samples: list[Any], first: int) -> list[Any]:
@@ -268,10 +280,11 @@ def _call(source: Source, samples: list[Any], first: int) -> list[Any]:
 def _flatten(samples: Iterable[Any], first: int) -> list[Any]:
     items: list[Any] = []
     for number, sample in enumerate(samples, first):
-        if n_rows(sample) and is_matrix(sample):
+        plain = type(sample) is list and sample and type(sample[0]) is dict
+        if not plain and n_rows(sample) and is_matrix(sample):
             raise TypeError(
                 f"sample {number}: expected feature dicts or attribute lists, as in the first "
                 f"training sample; got the numbers of {describe(sample)}"
             )
-        items.extend(sample if n_rows(sample) else ())
+        items.extend(sample if plain or n_rows(sample) else ())
     return items

@@ -56,7 +56,7 @@ def read_matrices(
         faults = [(rows.row_of_entries()[j], rows.indices[j], rows.values[j]) for j in bad]
         result: Floats | SparseRows = rows
     else:
-        arrays = [block.toarray() if is_sparse(block) else block for block in blocks]
+        arrays = [block if type(block) is np.ndarray else block.toarray() for block in blocks]
         result = dense = np.ascontiguousarray(np.concatenate(arrays, dtype=np.float64))
         bad = np.flatnonzero(np.isinf(dense) if gaps else ~np.isfinite(dense))[:1]
         faults = [(*divmod(j, columns.width), dense.flat[j]) for j in bad]
@@ -73,6 +73,9 @@ def read_matrices(
 
 
 def _checked(sample: Any, number: int, columns: Columns) -> Any:
+    usual = type(sample) is np.ndarray and sample.shape[1:] == (columns.width,)
+    if usual and sample.dtype.kind in "biuf":
+        return sample
     if not n_rows(sample):
         return np.empty((0, columns.width))
     if columns.names and hasattr(sample, "columns") and columns_of(sample).names != columns.names:

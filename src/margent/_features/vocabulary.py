@@ -17,7 +17,7 @@ from margent._native.types import Bytes, Floats, Ids, Ints, Pointer
 
 # Names are read a word at a time, so a buffer has this many spare bytes at its end.
 SLACK = 8
-_LOOK_AHEAD = 12
+_LOOK_AHEAD = 8
 
 Words = NDArray[np.uint64]
 
@@ -44,6 +44,26 @@ class Strings(NamedTuple):
         data = bytearray().join([*strings, bytes(SLACK)])
         return cls(offsets_of(list(map(len, strings))), np.frombuffer(data, np.uint8))
 
+    @classmethod
+    def encode(cls, strings: Sequence[str]) -> "Strings":
+        """`pack` for text, with no Python call for each string."""
+        text = "".join(strings) + "\0" * SLACK
+        data = np.frombuffer(bytearray(to_bytes(text)), np.uint8)
+        offsets = offsets_of(np.fromiter(map(len, strings), np.int64, len(strings)))
+        if len(data) > len(text):
+            offsets = np.flatnonzero(data & 0xC0 != 0x80)[offsets]  # Where characters start.
+        return cls(offsets, data)
+
+    @classmethod
+    def join(cls, parts: Sequence["Strings"]) -> "Strings":
+        starts = offsets_of([int(part.offsets[-1]) for part in parts])
+        offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+        data = [part.data[: part.offsets[-1]] for part in parts]
+        return cls(
+            np.concatenate([*offsets, starts[-1:]]),
+            np.concatenate([*data, np.zeros(SLACK, np.uint8)]),
+        )
+
 
 class Attributes(NamedTuple):
     """The named attributes of some nodes: node t has the names ``indptr[t]:indptr[t + 1]``."""
@@ -61,8 +81,14 @@ class Vocabulary:
         self._names = Strings(np.zeros(1, np.int64), np.zeros(SLACK, np.uint8))
         self._table: Words = np.zeros(1, np.uint64)
         if names is not None:
-            self._reserve(len(names.offsets) - 1, int(names.offsets[-1]))
-            self.add(names)
+            self._fill(names)
+
+    @classmethod
+    def distinct(cls, strings: Strings) -> tuple[Strings, Ids]:
+        """The strings without repeats, and the place of each one there."""
+        self = cls()
+        ids = self._fill(strings)
+        return self.packed(), ids
 
     def __len__(self) -> int:
         return self._size
@@ -90,6 +116,10 @@ class Vocabulary:
     def add(self, names: Strings) -> Ids:
         """The id of each name, giving new ones the next ids."""
         return self._number(names, grow=True)
+
+    def _fill(self, names: Strings) -> Ids:
+        self._reserve(len(names.offsets) - 1, int(names.offsets[-1]))
+        return self.add(names)
 
     def _number(self, names: Strings, *, grow: bool) -> Ids:
         # Arrays from a memory map are read-only, which would compile every kernel again.
@@ -154,6 +184,13 @@ def _same(a: Pointer, b: Pointer, length: int) -> bool:
     return bool(difference == 0)
 
 
+@inlined
+def _guess(table: Words, hashed: np.uint64) -> int:
+    """The id in a hash's first slot, or 0."""
+    slot = table[hashed & np.uint64(len(table) - 1)]
+    return max(int(np.int64(slot & np.uint64(0xFFFFFFFF))) - 1, 0)
+
+
 @kernel
 def _look_up(
     table: Words,
@@ -166,9 +203,12 @@ def _look_up(
     ids: Ids,
 ) -> tuple[int, int]:
     """Linear probing; a slot holds a hash above an id + 1. Stops early when out of room."""
-    mask = np.uint64(len(table) - 1)
+    mask, last_name = np.uint64(len(table) - 1), len(ids) - 1
     for i in range(start, len(ids)):
-        prefetch(table, hashes[min(i + _LOOK_AHEAD, len(ids) - 1)] & mask)
+        # A name is three dependent loads away, so each is started in turn.
+        prefetch(table, hashes[min(i + 3 * _LOOK_AHEAD, last_name)] & mask)
+        prefetch(known.offsets, _guess(table, hashes[min(i + 2 * _LOOK_AHEAD, last_name)]))
+        prefetch(known.data, known.offsets[_guess(table, hashes[min(i + _LOOK_AHEAD, last_name)])])
         text, length = at(names.data, names.offsets[i]), names.offsets[i + 1] - names.offsets[i]
         slot = hashes[i] & mask
         ids[i] = -1

@@ -1,20 +1,25 @@
 """Prediction with a trained chain."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from margent._data.batch import Batch
 from margent._data.labels import Label, PackedLabels, Targets, pack_labels
 from margent._data.sparse import cut
+from margent._features.encoder import Chunk
 from margent._model.container import Contents, merged, require
 from margent._model.lattice import Lattice
 from margent._model.scorer import Scorer
 from margent._model.temperatures import finite_beta, restore_betas, store_betas
+from margent._native.threads import in_order
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
+
+T = TypeVar("T")
 
 
 class ChainModel(NamedTuple):
@@ -27,15 +32,18 @@ class ChainModel(NamedTuple):
     # The labels in the order that breaks ties, if that is not their own: an imported model's.
     preference: Ints = np.empty(0, np.int64)
 
-    def predict(self, X: Any, allowed: Any = None) -> list[list[Label]]:
-        return self.predict_encoded(self.scorer.encoder.batches(X), allowed)
+    def predict(self, X: Any, allowed: Any = None, n_threads: int = 1) -> list[list[Label]]:
+        return self.predict_parts(self.scorer.encoder.chunks(X), allowed, n_threads)
 
-    def predict_encoded(self, batches: Iterable[Batch], allowed: Any = None) -> list[list[Label]]:
+    def predict_parts(
+        self, parts: Iterable[Chunk | Batch], allowed: Any = None, n_threads: int = 1
+    ) -> list[list[Label]]:
         labels = np.fromiter(self.scorer.classes, object)
-        results: list[list[Label]] = []
-        for lattice, _ in self.lattices(batches, allowed):
-            results += cut(labels[self.decode(lattice)].tolist(), lattice.offsets)
-        return results
+
+        def infer(free: Lattice, _: Lattice) -> list[list[Label]]:
+            return cut(labels[self.decode(free)].tolist(), free.offsets)
+
+        return [row for rows in self._each(infer, parts, allowed, None, n_threads) for row in rows]
 
     def decode(self, lattice: Lattice) -> Ints:
         """The number of each node's predicted label."""
@@ -51,26 +59,38 @@ class ChainModel(NamedTuple):
             lattice.offsets, np.where(possible, chances, -np.inf), self.forbidden
         ).best()[0]
 
-    def predict_proba(self, X: Any, allowed: Any = None) -> list[Floats]:
-        beta = finite_beta(self.prediction_beta)
-        results: list[Floats] = []
-        for lattice, _ in self.lattices(self.scorer.encoder.batches(X), allowed):
-            results += cut(self._by_label(lattice, beta), lattice.offsets)
-        return results
+    def predict_proba(self, X: Any, allowed: Any = None, n_threads: int = 1) -> list[Floats]:
+        beta, parts = finite_beta(self.prediction_beta), self.scorer.encoder.chunks(X)
 
-    def log_probability(self, X: Any, y: Any, allowed: Any = None) -> Floats:
-        beta = finite_beta(self.prediction_beta)
-        pairs = self.lattices(self.scorer.encoder.batches(X), allowed, pack_labels(y))
-        return log_shares(pairs, beta)
+        def infer(free: Lattice, _: Lattice) -> list[Floats]:
+            return cut(self._by_label(free, beta), free.offsets)
+
+        return [row for rows in self._each(infer, parts, allowed, None, n_threads) for row in rows]
+
+    def log_probability(self, X: Any, y: Any, allowed: Any = None, n_threads: int = 1) -> Floats:
+        infer = functools.partial(log_shares, beta=finite_beta(self.prediction_beta))
+        found = self._each(infer, self.scorer.encoder.chunks(X), allowed, pack_labels(y), n_threads)
+        return np.concatenate([np.empty(0), *found])
 
     def lattices(
         self, batches: Iterable[Batch], allowed: Any, y: PackedLabels | None = None
     ) -> Iterator[tuple[Lattice, Lattice]]:
         """Yield each batch restricted to ``allowed``, and to the labels ``y`` as well."""
+        return self._each(lambda free, gold: (free, gold), batches, allowed, y, 1)
+
+    def _each(
+        self,
+        infer: Callable[[Lattice, Lattice], T],
+        parts: Iterable[Chunk | Batch],
+        allowed: Any,
+        y: PackedLabels | None,
+        n_threads: int,
+    ) -> Iterator[T]:
+        """Apply ``infer`` to the two `lattices` of each part."""
         scorer = self.scorer
         limits = gold = None
         if allowed is not None or y is not None:
-            batches = list(batches)
+            parts = batches = list(in_order(scorer.encoder.encode, parts, n_threads))
             offsets = Batch.joined_offsets(batches)
             if allowed is not None:
                 packed = pack_labels(allowed, "allowed", offsets)
@@ -78,8 +98,11 @@ class ChainModel(NamedTuple):
             if y is not None:
                 y.check_lengths(offsets)
                 gold = y.targets(scorer.classes, strict=False)
-        barrier, sample, node = barrier_of(self.forbidden, scorer.states_per_label), 0, 0
-        for batch in batches:
+        barrier = barrier_of(self.forbidden, scorer.states_per_label)
+
+        def work(placed: tuple[Chunk | Batch, int, int]) -> T:
+            part, sample, node = placed
+            batch = scorer.encoder.encode(part)
             free = Lattice(batch.offsets, scorer.scores(batch, sample), scorer.tables(batch))
             free = self._restrict(free, limits, node).with_barrier(barrier)
             if len(barrier) and (place := free.dead_end()):
@@ -87,8 +110,9 @@ class ChainModel(NamedTuple):
                     f"sample {sample + place[0]}, item {place[1]}: no labelling meets the "
                     f"constraints{'' if limits is None else ' and the allowed labels'}"
                 )
-            yield free, self._restrict(free, gold, node)
-            sample, node = sample + batch.n_examples, node + len(free.nodes)
+            return infer(free, self._restrict(free, gold, node))
+
+        return in_order(work, _placed(parts), n_threads)
 
     def store(self) -> Contents:
         pairs = np.argwhere(self.forbidden).astype(np.int32)
@@ -130,7 +154,14 @@ def legal_paths(offsets: Ints, scores: Floats, forbidden: Bools) -> Lattice:
     return lattice.with_barrier(barrier_of(forbidden, 1))
 
 
-def log_shares(pairs: Iterable[tuple[Lattice, Lattice]], beta: float) -> Floats:
+def log_shares(whole: Lattice, part: Lattice, beta: float) -> Floats:
     """For each sample, the log-probability of the second lattice's paths within the first's."""
-    differences = [part.marginals(beta)[1] - whole.marginals(beta)[1] for whole, part in pairs]
-    return np.minimum(beta * np.concatenate([np.empty(0), *differences]), 0.0)
+    return np.minimum(beta * (part.marginals(beta)[1] - whole.marginals(beta)[1]), 0.0)
+
+
+def _placed(parts: Iterable[Chunk | Batch]) -> Iterator[tuple[Chunk | Batch, int, int]]:
+    """Each part with the numbers of its first sample and node."""
+    sample = node = 0
+    for part in parts:
+        yield part, sample, node
+        sample, node = sample + len(part.offsets) - 1, node + int(part.offsets[-1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from margent._data.sparse import offsets_of
 from margent._native.memory import aligned_zeros
-from margent._native.threads import split
+from margent._native.threads import run_spans, split
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.graph import RELAXATION, Graphs, infer_examples
 
@@ -24,6 +24,7 @@ class Field(NamedTuple):
     graphs: Graphs
     nodes: Floats  # (n_nodes, width)
     tables: Floats  # (n_edges, n_states, width)
+    n_threads: int = 1
 
     def restricted(self, allowed: Bools) -> "Field":
         nodes = self.nodes.copy()
@@ -62,18 +63,17 @@ class Field(NamedTuple):
         # Short calls on a large graph keep Ctrl-C prompt.
         pace = int(np.clip(_CELLS / 30 / sizes.max(initial=1), 2, 30))
         graphs = graphs._replace(most_sweeps=pace, whole=True)
-        values, work, effort = (
-            np.zeros(len(sizes)),
-            aligned_zeros(graphs.work_size()),
-            graphs.effort(),
-        )
+        values, effort = np.zeros(len(sizes)), graphs.effort()
+        rooms = [aligned_zeros(graphs.work_size()) for _ in range(min(self.n_threads, len(sizes)))]
+
+        def work(thread: int, start: int, stop: int) -> None:
+            some = pending[start:stop]
+            infer_examples(graphs, some, starts, potentials, beta, out, values, rooms[thread])
+
         budgets = np.clip(_CELLS / np.maximum(sizes, 1), _FEWEST, _MOST)
         pending, done = np.flatnonzero((lengths > 0) & (True if chosen is None else chosen)), 0
         while len(pending):
-            for start, stop in split(effort[pending]):
-                infer_examples(
-                    graphs, pending[start:stop], starts, potentials, beta, out, values, work
-                )
+            run_spans(work, split(effort[pending], len(rooms)), len(rooms))
             done += pace
             unsettled = graphs.slack.left.max(axis=1) > graphs.slack.wanted[0] * lengths
             pending = np.flatnonzero(unsettled & (budgets > done))

@@ -27,7 +27,7 @@ class GraphModel(NamedTuple):
     inference: str
     exact: bool
 
-    def fields(self, X: Any) -> tuple[Ints, Iterator[Field]]:
+    def fields(self, X: Any, n_threads: int) -> tuple[Ints, Iterator[Field]]:
         """The offsets of all the samples' nodes, and their potentials a batch at a time."""
         graphs = as_graphs(X)
         batches = list(self.scorer.encoder.batches(graph.nodes for graph in graphs))
@@ -50,6 +50,7 @@ class GraphModel(NamedTuple):
                     plan,
                     self.scorer.scores(nodes, first),
                     self.scorer.edge_scores(batch.edge_features),
+                    n_threads,
                 )
                 first += nodes.n_examples
 

@@ -38,19 +38,17 @@ class LabelSetModel(NamedTuple):
     def scores(self, rows: Any) -> Floats:
         return self.scorer.scores(batch_of(rows, self.columns))
 
-    def fields(self, scores: Floats) -> Iterator[Field]:
+    def fields(self, scores: Floats, n_threads: int) -> Iterator[Field]:
         """For ``(n_samples, n_labels)`` scores."""
         n_labels, width = scores.shape[1], padded(2)
         step = _CHUNK // (n_labels + len(self.edges)) + 1
         for part in np.split(scores, range(step, len(scores), step)):
             nodes = np.full((part.size, width), -np.inf)
             tables = np.zeros((len(part) * len(self.edges), 2, width))
-            nodes[:, 0], nodes[:, 1], tables[:, 1, 1] = (
-                0.0,
-                part.ravel(),
-                np.tile(self.couplings, len(part)),
-            )
-            yield Field(copies(len(part), n_labels, self.edges, self.inference), nodes, tables)
+            nodes[:, 0], nodes[:, 1] = 0.0, part.ravel()
+            tables[:, 1, 1] = np.tile(self.couplings, len(part))
+            graphs = copies(len(part), n_labels, self.edges, self.inference)
+            yield Field(graphs, nodes, tables, n_threads)
 
     def store(self) -> Contents:
         own = Contents(

@@ -14,12 +14,12 @@ from margent._data.sparse import SparseRows, offsets_of
 from margent._data.weights import Weights
 from margent._features.encoder import Encoder
 from margent._model.container import Contents, merged, require
+from margent._model.products import add_dense, add_sparse, first_beyond, with_whole_rows
 from margent._model.stored_encoder import restore_encoder, store_encoder
 from margent._model.values import from_json, to_json
-from margent._native.jit import kernel
 from margent._native.memory import require_memory
 from margent._native.simd import padded
-from margent._native.types import Floats, Ids, Ints
+from margent._native.types import Floats
 
 # Far enough below overflow that sums along any sample stay finite.
 LARGEST_SCORE = 1e290
@@ -55,17 +55,14 @@ class Scorer:
         """A padded row of potentials for each node, intercepts included."""
         n_nodes, width = int(batch.offsets[-1]), padded(self.n_states)
         require_memory(32 * n_nodes * width, "prediction", "Split the longest sample.")
-        rows = np.full((n_nodes, width), -np.inf)
-        scores = rows[:, : self.n_states]
-        bias, start, end = self.weights.intercepts
-        scores[:] = bias
+        rows = self._bias.repeat(n_nodes, axis=0)
+        scores, (_, start, end) = rows[:, : self.n_states], self.weights.intercepts
         with np.errstate(over="ignore", invalid="ignore"):
             self._add_features(batch, rows)
             filled = np.flatnonzero(np.diff(batch.offsets))
             scores[batch.offsets[filled]] += start
             scores[batch.offsets[filled + 1] - 1] += end
-        if n_nodes and not np.abs(scores).max() < LARGEST_SCORE:
-            node = int(np.argmin(np.abs(scores).max(axis=1) < LARGEST_SCORE))
+        if (node := first_beyond(rows, self.n_states, LARGEST_SCORE)) >= 0:
             raise ValueError(
                 f"{locate(batch.offsets, node, first_sample)}: the feature values are so large "
                 "that the scores overflow"
@@ -77,8 +74,9 @@ class Scorer:
 
         An index of -1 is skipped.
         """
-        rows = self._blank.repeat(inputs.n_rows, axis=0)
-        return rows if _add_sparse(*inputs, *self.weights.sparse, rows) < LARGEST_SCORE else None
+        rows = self._bias.repeat(inputs.n_rows, axis=0)
+        add_sparse(*inputs, *self._padded_sparse, rows)
+        return rows if first_beyond(rows, self.n_states, LARGEST_SCORE) < 0 else None
 
     def tables(self, batch: Batch) -> Floats:
         """A chain's padded transition table; or if they vary, that of the edge into each node."""
@@ -91,7 +89,7 @@ class Scorer:
         shape = (features.n_rows, self.n_states, padded(self.n_states))
         require_memory(32 * math.prod(shape), "prediction", "Split the largest sample.")
         tables = np.zeros(shape)
-        _add_sparse(*features, *self._padded_edges, tables.reshape(shape[0], shape[1] * shape[2]))
+        add_sparse(*features, *self._padded_edges, tables.reshape(shape[0], shape[1] * shape[2]))
         if not np.abs(tables).max(initial=0) < LARGEST_SCORE:
             raise ValueError("the edges' feature values are so large that the scores overflow")
         return tables
@@ -104,24 +102,38 @@ class Scorer:
         return edges.to_array(self.n_states**2).reshape(-1, self.n_states, self.n_states)
 
     @functools.cached_property
-    def _blank(self) -> Floats:
-        return np.where(np.arange(padded(self.n_states)) < self.n_states, 0.0, -np.inf)[None]
+    def _bias(self) -> Floats:
+        return self._padded(self.weights.intercepts[:1], -np.inf)
 
     @functools.cached_property
     def table(self) -> Floats:
         """The transitions, padded, as a stack of one table."""
-        return np.pad(
-            self.weights.transitions, [(0, 0), (0, padded(self.n_states) - self.n_states)]
-        )[None]
+        return self._padded(self.weights.transitions)[None]
+
+    @functools.cached_property
+    def _padded_dense(self) -> Floats:
+        return self._padded(self.weights.dense)
+
+    @functools.cached_property
+    def _padded_sparse(self) -> SparseRows:
+        return with_whole_rows(self.weights.sparse, padded(self.n_states))
 
     @functools.cached_property
     def _padded_edges(self) -> SparseRows:
-        return self.weights.edges.regrouped(self.n_states, padded(self.n_states))
+        width = padded(self.n_states)
+        edges = self.weights.edges.regrouped(self.n_states, width)
+        return with_whole_rows(edges, self.n_states * width)
+
+    def _padded(self, rows: Floats, value: float = 0.0) -> Floats:
+        out = np.full((len(rows), padded(self.n_states)), value)
+        out[:, : self.n_states] = rows
+        return out
 
     def _add_features(self, batch: Batch, rows: Floats) -> None:
         if batch.dense.shape[1]:
-            rows[:, : self.n_states] += batch.dense @ self.weights.dense
-        _add_sparse(*batch.sparse, *self.weights.sparse, rows)
+            add_dense(batch.dense, self._padded_dense, rows)
+        if len(batch.sparse.indices):
+            add_sparse(*batch.sparse, *self._padded_sparse, rows)
 
     def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
         """These weights for other features and labels, matched by name. New ones get zero."""
@@ -203,28 +215,3 @@ def _restore_rows(contents: Contents, name: str, count: int | None, width: int) 
     require(in_range, "a weight's state is out of range")
     values = contents.array(f"{name}_weights", np.float64, len(states))
     return SparseRows(offsets_of(counts), states, values)
-
-
-@kernel
-def _add_sparse(
-    indptr: Ints,
-    indices: Ids,
-    values: Floats,
-    starts: Ints,
-    states: Ids,
-    weights: Floats,
-    out: Floats,
-) -> float:
-    """out += inputs @ weights. Returns a bound on any entry's change.
-
-    The two matrices come as plain arrays, which Numba takes far quicker than named tuples.
-    """
-    total = 0.0
-    for node in range(len(out)):
-        for j in range(indptr[node], indptr[node + 1]):
-            if indices[j] >= 0:
-                feature, value = np.uint32(indices[j]), values[j] if len(values) else 1.0
-                for k in range(np.uint64(starts[feature]), np.uint64(starts[feature + 1])):
-                    out[node, np.uint32(states[k])] += value * weights[k]
-                    total += abs(value * weights[k])
-    return total

@@ -33,10 +33,19 @@ def add_scaled(out: Pointer, row: Pointer, size: int, factor: float) -> None:
 
 @inlined
 def dot(a: Pointer, b: Pointer, size: int) -> float:
-    total = splat(0.0)
+    sums = splat(0.0)
     for i in range(0, size, LANES):
-        total = fma(load(a, i), load(b, i), total)
-    result: float = lane_sum(total)
+        sums = fma(load(a, i), load(b, i), sums)
+    result: float = lane_sum(sums)
+    return result
+
+
+@inlined
+def total(row: Pointer, size: int) -> float:
+    sums = splat(0.0)
+    for i in range(0, size, LANES):
+        sums = sums + load(row, i)
+    result: float = lane_sum(sums)
     return result
 
 

@@ -1,10 +1,14 @@
 """Splitting work into pieces, for threads and for prompt interruption."""
 
+import collections
+import contextlib
+import contextvars
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +20,9 @@ _PIECE = 2e8
 _THREAD_WORTH = 2e6
 
 Span = tuple[int, int]
+A = TypeVar("A")
+B = TypeVar("B")
+_KEPT = contextvars.ContextVar[tuple[int, ThreadPoolExecutor | None]]("kept", default=(0, None))
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -36,25 +43,42 @@ def split(effort: Floats, multiple_of: int = 1) -> list[Span]:
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(effort)})))
 
 
+@contextlib.contextmanager
+def keeping_threads(n_threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Let `run_spans` use the same threads throughout, since a new one takes milliseconds.
+
+    They end with the block, which keeps a later fork safe.
+    """
+    size, pool = _KEPT.get()
+    if pool is not None and size >= n_threads:
+        yield pool
+        return
+    with ThreadPoolExecutor(max(n_threads - 1, 1)) as pool:
+        token = _KEPT.set((n_threads, pool))
+        try:
+            yield pool
+        finally:
+            _KEPT.reset(token)
+
+
 def run_spans(work: Callable[[int, int, int], None], spans: Sequence[Span], n_threads: int) -> None:
     """Call ``work(thread, start, stop)`` for each span.
 
-    Spans are dealt to threads in a fixed order, so sums kept per thread are repeatable. The
-    threads end with the call, which keeps a later fork safe.
+    Spans are dealt to threads in a fixed order, so sums kept per thread are repeatable.
     """
     n_threads = min(n_threads, len(spans))
     if n_threads <= 1:
         for span in spans:
             work(0, *span)
         return
-    abandoned = threading.Event()
+    abandoned, others = threading.Event(), []
 
     def share(thread: int) -> None:
         for span in spans[thread::n_threads]:
             if not abandoned.is_set():
                 work(thread, *span)
 
-    with ThreadPoolExecutor(n_threads - 1) as pool:
+    with keeping_threads(n_threads) as pool:
         try:
             others = [pool.submit(share, thread) for thread in range(1, n_threads)]
             share(0)
@@ -62,3 +86,31 @@ def run_spans(work: Callable[[int, int, int], None], spans: Sequence[Span], n_th
                 other.result()
         finally:
             abandoned.set()
+            wait(others)
+
+
+def in_order(
+    work: Callable[[A], B], items: Iterable[A], n_threads: int, ended: threading.Event | None = None
+) -> Iterator[B]:
+    """Like ``map``, on threads. Items are drawn by the caller's thread, only a few ahead.
+
+    ``ended`` is set once no more results are wanted, so that long work can stop.
+    """
+    items = iter(items)
+    head = list(itertools.islice(items, 2 if n_threads > 1 else 0))
+    if len(head) < 2:
+        yield from map(work, itertools.chain(head, items))
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    running: collections.deque[Future[B]] = collections.deque()
+    try:
+        for item in itertools.chain(head, items):
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        if ended is not None:
+            ended.set()
+        pool.shutdown(cancel_futures=True)

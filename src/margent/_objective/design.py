@@ -12,6 +12,9 @@ from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ids, Ints
 from margent._objective.layout import Group, check_weight_count, lay_out, table_group
+from margent._structures.base import Structure
+from margent._structures.chain import Chain
+from margent._structures.listed_chain import ListedChain, list_size, worth_listing
 
 
 class Support(NamedTuple):
@@ -23,6 +26,7 @@ class Support(NamedTuple):
     transitions: bool
     intercepts: bool
     least: float = 0.0  # With single labels, how often an observed pair must be non-zero.
+    pattern: Weights | None = None  # If given, the model has just the weights that it has.
 
 
 class Design:
@@ -51,46 +55,46 @@ class Design:
         examples = np.arange(batch.n_examples, dtype=np.int32)
         owners = np.repeat(examples, lengths)
         rows = (np.arange(offsets[-1]) - offsets[owners]) * width
-        active = batch.sparse.transposed(batch.n_sparse)
-        states = observed_states(active, ids, observed, support.first_observed)
-        if support.least:
-            states = _frequent(active, ids, n_states, support.least)
+        active, constants = batch.sparse.transposed(batch.n_sparse), _constants(offsets, biased)
+        pattern = support.pattern or _pattern(batch, active, constants, ids, observed, support)
         if len(active.values):
             # A zero, such as a False flag, has given its weights and now only costs time.
             active = active.select(active.values != 0)
             active = active._replace(values=np.empty(0)) if (active.values == 1).all() else active
-        constants = _constants(offsets, biased)
-        everywhere = np.outer(np.diff(constants.indptr) > 0, [support.intercepts] * n_states)
-        pairs = np.zeros((self._side, width), bool)
-        if support.transitions:
-            seen: Any = True
-            if support.transitions_observed:
-                seen = _pair_counts(offsets, ids, observed) >= max(support.least, 1)
-            pairs[:, :n_states] = seen
+        pairs = pattern.transitions[: self._side, : self._side] != 0
+        self._listed = worth_listing(pairs) if edges is None else None
+        self._pairs: Any = np.argwhere(pairs) if self._listed is None else self._listed
+        exists = np.pad(pairs, [(0, 0), (0, width - self._side)]).ravel()
+        if self._listed is not None:
+            exists = np.arange(list_size(self._listed)) < len(self._listed)
+        if edges and support.pattern:
+            edges = edges._replace(support=pattern.edges.regrouped(n_states, width))
         groups = [
-            Group(active, states, width, owners, rows),
-            Group(constants, SparseRows.from_mask(everywhere), width, owners, rows),
-            table_group(pairs.ravel(), lengths * width),
+            Group(active, pattern.sparse, width, owners, rows),
+            Group(constants, SparseRows.from_mask(pattern.intercepts != 0), width, owners, rows),
+            table_group(exists, lengths * width),
             *([edges] if edges else []),
         ]
-        dense_support = np.ones((batch.dense.shape[1], n_states), bool)
-        if support.dense_observed:
-            dense_support = (batch.dense != 0).T @ observed[ids]
-        self.layout = lay_out(offsets, batch.dense, dense_support, groups)
+        self._dense_support = pattern.dense != 0
+        self.layout = lay_out(offsets, batch.dense, self._dense_support, groups)
         self._supports = [group.support for group in groups]
-        self._dense_support = dense_support
+
+    def chain(self, barrier: Floats = Chain._field_defaults["barrier"]) -> Structure:
+        """The chains whose potentials this design gives."""
+        chain = Chain(self.layout.linear.offsets, self.n_states, barrier, len(self._supports) > 3)
+        return chain if self._listed is None else ListedChain(chain, self._listed)
 
     def pack(self, weights: Weights) -> Floats:
         """The flat form of those of the weights that this design has."""
         n_states, flat = self.n_states, aligned_zeros(self.layout.n_weights)
         self.layout.dense_rows(flat)[:, :n_states] = weights.dense * self._dense_support
-        (sparse, intercepts, transitions), slots = self._supports[:3], self.layout.slots
-        flat[slots[0]] = _looked_up(sparse, weights.sparse, n_states)
+        (sparse, intercepts), slots = self._supports[:2], self.layout.slots
+        flat[slots[0]] = weights.sparse.values_at(sparse, n_states)
         if len(slots) > 3:
             cells = self._supports[3].regrouped(padded(n_states), n_states)
-            flat[slots[3]] = _looked_up(cells, weights.edges, n_states**2)
+            flat[slots[3]] = weights.edges.values_at(cells, n_states**2)
         flat[slots[1]] = weights.intercepts[intercepts.row_of_entries(), intercepts.indices]
-        flat[slots[2]] = weights.transitions[np.divmod(transitions.indices, padded(n_states))]
+        flat[slots[2]] = weights.transitions[tuple(self._pairs.T)]
         return flat
 
     def unpack(self, weights: Floats) -> Weights:
@@ -99,12 +103,13 @@ class Design:
             support._replace(values=weights[slots])
             for support, slots in zip(self._supports, self.layout.slots, strict=True)
         )
-        table = transitions.to_array(self._side * padded(n_states)).reshape(-1, padded(n_states))
+        table = np.zeros((self._side, self._side))
+        table[tuple(self._pairs.T)] = transitions.values
         return Weights(
             self.layout.dense_rows(weights)[:, :n_states].copy(),
             sparse.select(sparse.values != 0),
             intercepts.to_array(n_states),
-            table[:, : self._side].copy(),
+            table,
             *(e.select(e.values != 0).regrouped(padded(n_states), n_states) for e in more),
         )
 
@@ -119,13 +124,28 @@ def _constants(offsets: Ints, biased: Ints | None) -> SparseRows:
     )
 
 
-def _looked_up(wanted: SparseRows, rows: SparseRows, width: int) -> Floats:
-    """The value in ``rows`` of each entry of ``wanted``, or zero."""
-    ours, theirs = (r.row_of_entries() * width + r.indices for r in (wanted, rows))
-    _, here, there = np.intersect1d(ours, theirs, return_indices=True)
-    values = np.zeros(len(ours))
-    values[here] = rows.values[there]
-    return values
+def _pattern(
+    batch: Batch,
+    active: SparseRows,
+    constants: SparseRows,
+    ids: Ids,
+    observed: Bools,
+    support: Support,
+) -> Weights:
+    """Marks for the weights that ``support`` asks for on this batch."""
+    n_states = observed.shape[1]
+    dense: Any = np.ones((batch.dense.shape[1], n_states), bool)
+    if support.dense_observed:
+        dense = (batch.dense != 0).T @ observed[ids]
+    if support.least:
+        states = _frequent(active, ids, n_states, support.least)
+    else:
+        states = observed_states(active, ids, observed, support.first_observed)
+    intercepts: Any = np.outer(np.diff(constants.indptr) > 0, [support.intercepts] * n_states)
+    pairs: Any = np.broadcast_to(support.transitions, (n_states, n_states))
+    if support.transitions and support.transitions_observed:
+        pairs = _pair_counts(batch.offsets, ids, observed) >= max(support.least, 1)
+    return Weights(dense, states, intercepts, pairs)
 
 
 def _frequent(active: SparseRows, ids: Ids, n_states: int, least: float) -> SparseRows:

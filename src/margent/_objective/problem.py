@@ -51,7 +51,8 @@ class Problem:
         self.structure, self.beta, self.n_threads = structure, beta, n_threads
         self.layout, self.n_weights = layout, layout.n_weights
         self.sample_weight, self.n_examples = sample_weight, len(sample_weight)
-        self.convex = targets.complete
+        self.scales, self.frequencies = layout.scales, layout.frequencies
+        self.convex, self.sample_total = targets.complete, float(sample_weight.sum())
         self.costs = cost_rows(targets.allowed, costs)
         self.clamps = clamp_rows(targets.allowed)
         self.total_weight = float((sample_weight * np.diff(structure.offsets)).sum())
@@ -68,6 +69,7 @@ class Problem:
         )
         self.effort = structure.effort() + mapping
         self._spans = split(self.effort, n_threads)
+        n_threads = min(n_threads, len(self._spans))
         buffers = [int(sizes.max())] * 4 + [structure.work_size(), per_node]
         require_memory(
             8 * n_threads * sum(buffers),
@@ -75,6 +77,7 @@ class Problem:
             "Split it into shorter ones, or use fewer labels.",
         )
         self.spaces = [Workspace(*map(aligned_zeros, buffers)) for _ in range(n_threads)]
+        self._gradients = [aligned_zeros(self.n_weights) for _ in range(1, n_threads)]
 
     def sweep(
         self,
@@ -87,9 +90,11 @@ class Problem:
     ) -> Floats:
         """Run `oracle.sweep` over every example, and return their values."""
         values = np.empty(self.n_examples)
-        parts = [gradient] + [aligned_zeros(len(gradient)) for _ in self.spaces[1:]]
+        parts = [gradient, *(part[: len(gradient)] for part in self._gradients)]
 
         def work(thread: int, start: int, stop: int) -> None:
+            if thread and start == self._spans[thread][0]:
+                parts[thread].fill(0.0)
             inputs = (self.structure, self.examples, start, stop, rows, less, self.beta, weights)
             sweep(*inputs, self.spaces[thread], values, parts[thread], stored, extras)
 

@@ -10,6 +10,9 @@ The dual has one distribution u_n over outputs per example. With q_n the clamped
 Steps shrink with l2. So where l2 is small, they are taken on the problem with an added
 (pull / 2) |w - centre|^2, and after each pass the centre moves to the weights: the proximal point
 method (Shalev-Shwartz and Zhang, 2014). The distributions still give the true problem's bound.
+
+A pass has one thread. Two that merge their steps now and then correct the same errors twice, and
+need so many more passes that little or nothing is gained.
 """
 
 import math
@@ -40,6 +43,9 @@ _EASING, _SLOW = 0.8, 0.7
 _PULLED_PASSES = 150
 # The share of the present gap that inexact inference may take.
 _SLACK = 0.1
+# The weights jitter, and their mean over a pass has a far lower objective than the last. It is
+# taken from this many moments, in passes that begin within a factor of `_NEAR` of the wanted gap.
+_MOMENTS, _NEAR = 8, 20
 
 
 def dual_bytes(problem: Problem) -> int:
@@ -75,6 +81,7 @@ class DualSolver:
             marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
         )
         self._centre, self._inner, self._passes = origin, penalty, 0
+        self._mean = self._point.weights
         self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
         self._pull_to(origin if start is None else start, _pull(problem, penalty))
         if start is not None:
@@ -85,19 +92,20 @@ class DualSolver:
     def passes(self, monitor: Monitor) -> Iterator[None]:
         """Make one pass over the data for each item taken."""
         # Measuring the gap costs half a pass, so the examples' stale gaps say when to do it.
-        ratio, unmeasured = 0.6, 0
+        ratio, unmeasured, estimate = 0.6, 0, 1.0
         while not monitor.done:
-            stale = self.step()
+            unmeasured += 1
+            overdue = unmeasured >= max(20, len(monitor.history) // 4) or monitor.remaining == 1
+            due = monitor.measure_every and (len(monitor.history) + 1) % monitor.measure_every == 0
+            near = overdue or due or estimate <= _NEAR * monitor.tol
+            stale = self.step(averaged=bool(near))
             bound = self.lower_bound()
             monitor.bound(bound)
             self._problem.tolerate(_SLACK * max(min(ratio, 1.0) * stale, monitor.tol * bound))
             estimate = ratio * stale / max(bound + ratio * stale, 1e-300)
-            unmeasured += 1
-            overdue = unmeasured >= max(20, len(monitor.history) // 4) or monitor.remaining == 1
-            due = monitor.measure_every and (len(monitor.history) + 1) % monitor.measure_every == 0
             measured = bool(estimate <= monitor.tol or overdue or due)
             if measured:
-                weights = self.weights()
+                weights = self._thresholded(self._mean)
                 objective = self._problem.upper_bound(weights, self.tangent)
                 objective += self._penalty.value(weights)
                 monitor.offer(weights, objective)
@@ -105,20 +113,18 @@ class DualSolver:
             monitor.record("dual", measured=measured, estimate=estimate)
             yield
 
-    def step(self) -> float:
+    def step(self, *, averaged: bool = False) -> float:
         """Make one pass, and return the sum of the gaps that the examples last showed."""
         problem, order = self._problem, self._order()
         if self._inner != self._penalty and self._passes:
             self._recentre()
         self._passes += 1
-        rest = (problem.costs, problem.beta, self._inner, self._point, problem.spaces[0])
-        for start, stop in split(problem.effort[order]):
-            if problem.beta < math.inf:
-                mixing_steps(problem.structure, problem.examples, order[start:stop], *rest)
-            else:
-                pairwise_steps(
-                    problem.structure, problem.examples, order[start:stop], *rest, self._atoms
-                )
+        count = min(_MOMENTS, len(order) // _MOMENTS + 1) if averaged else 1
+        self._mean = aligned_zeros(problem.n_weights) if averaged else self._point.weights
+        for part in np.array_split(order, count):
+            self._visit(part)
+            if averaged:
+                add_scaled(self._mean, self._point.weights, 1 / count)
         stale = float((problem.sample_weight * self._point.gaps).sum())
         if self._inner != self._penalty:
             weights, counts, penalty = self.weights(), self._counts(), self._penalty
@@ -156,12 +162,25 @@ class DualSolver:
         return mixed_marginals(self._atoms, self._point.marginals, self._problem.examples.starts)
 
     def weights(self) -> Floats:
-        return soft_threshold(self._point.weights, self._inner.l1 / self._inner.l2)
+        return self._thresholded(self._point.weights)
 
     def lower_bound(self) -> float:
         extras = self._point.extras - self.tangent.entropies
         quadratic = self._penalty.conjugate(self._counts())
         return float((self._problem.sample_weight * extras).sum()) - self.tangent.offset - quadratic
+
+    def _visit(self, order: Ints) -> None:
+        problem = self._problem
+        rest = (problem.costs, problem.beta, self._inner, self._point, problem.spaces[0])
+        for start, stop in split(problem.effort[order]):
+            inputs = (problem.structure, problem.examples, order[start:stop], *rest)
+            if problem.beta < math.inf:
+                mixing_steps(*inputs)
+            else:
+                pairwise_steps(*inputs, self._atoms)
+
+    def _thresholded(self, weights: Floats) -> Floats:
+        return soft_threshold(weights, self._inner.l1 / self._inner.l2)
 
     def _counts(self) -> Floats:
         """The features of the labels, less those that the distributions expect."""

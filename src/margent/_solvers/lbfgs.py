@@ -9,7 +9,7 @@ marginals behind the loss's gradient g at w are a dual point, whose value is
 import collections
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,15 +17,30 @@ from margent._native.memory import aligned_zeros
 from margent._native.types import Floats
 from margent._native.vectors import add_scaled, inner
 from margent._objective.penalty import Penalty, soft_threshold
-from margent._objective.problem import Problem
 from margent._solvers.monitor import Monitor, check_finite
+from margent._solvers.quasi_newton import InverseHessian
 
-_MEMORY = 10
 _TRIALS = 60
 # The share of the wanted gap that inexact inference may take. Line searches need it small.
 _SLACK = 1e-3
 # With l2 = 0 there is no gap. Then stop when this many iterations gain under tol / 100.
 _PERIOD = 10
+
+
+class Smooth(Protocol):
+    """As much of a `Problem` as L-BFGS needs. The data may be elsewhere."""
+
+    beta: float
+    convex: bool
+    slack: float
+    n_threads: int
+    sample_total: float
+    scales: Floats
+    frequencies: Floats
+
+    def tolerate(self, slack: float) -> None: ...
+
+    def loss(self, weights: Floats, gradient: Floats) -> float: ...
 
 
 class _Point(NamedTuple):
@@ -35,32 +50,23 @@ class _Point(NamedTuple):
     bound: float  # On the objective with the clamped term linearised here.
 
 
-class _Pair(NamedTuple):
-    step: Floats
-    change: Floats  # In the gradient.
-    curvature: float
-
-
 def lbfgs_steps(
-    problem: Problem, penalty: Penalty, start: Floats, monitor: Monitor
+    problem: Smooth, penalty: Penalty, start: Floats, monitor: Monitor
 ) -> Iterator[None]:
     """Make one iteration for each item taken. Ends early if no step lowers the objective."""
-    metric = _metric(problem, penalty)
-    pairs: collections.deque[_Pair] = collections.deque(maxlen=_MEMORY)
+    inverse = InverseHessian(_metric(problem, penalty), problem.n_threads)
     point = _evaluate(problem, penalty, start)
     monitor.offer(point.weights, point.objective)
     recent = collections.deque([point.objective], maxlen=_PERIOD + 1)
     while not monitor.done:
         problem.tolerate(_SLACK * monitor.tol * point.objective)
         slope = _steepest(point, penalty.l1)
-        found = _search(problem, penalty, point, slope, _direction(slope, pairs, metric))
-        stuck = found is None and not pairs
+        found = _search(problem, penalty, point, slope, inverse.direction(slope))
+        stuck = found is None and inverse.empty
         if found is None:
-            pairs.clear()
+            inverse.forget()
         else:
-            step, change = found.weights - point.weights, found.gradient - point.gradient
-            if (curvature := inner(step, change)) > 0:
-                pairs.append(_Pair(step, change, curvature))
+            inverse.learn((found.weights, point.weights), (found.gradient, point.gradient))
             point = found
             recent.append(point.objective)
         monitor.offer(point.weights, point.objective)
@@ -80,17 +86,17 @@ def lbfgs_steps(
             return
 
 
-def _metric(problem: Problem, penalty: Penalty) -> Floats:
+def _metric(problem: Smooth, penalty: Penalty) -> Floats:
     """A guess at the inverse Hessian's diagonal, so that the scales of columns matter little."""
-    check_finite(float(problem.layout.scales.max()))
-    floor = penalty.l2 / (problem.beta * float(problem.sample_weight.sum()))
+    check_finite(float(problem.scales.max()))
+    floor = penalty.l2 / (problem.beta * problem.sample_total)
     # Frequent features overlap, so allowing for their frequency in full is slower on text.
-    diagonal = (problem.layout.scales + floor) * np.sqrt(1 + problem.layout.frequencies / 20)
+    diagonal = (problem.scales + floor) * np.sqrt(1 + problem.frequencies / 20)
     return 1.0 / np.where(diagonal > 1e-300, diagonal, 1.0)
 
 
-def _evaluate(problem: Problem, penalty: Penalty, weights: Floats) -> _Point:
-    gradient = aligned_zeros(problem.n_weights)
+def _evaluate(problem: Smooth, penalty: Penalty, weights: Floats) -> _Point:
+    gradient = aligned_zeros(len(weights))
     loss = problem.loss(weights, gradient)
     bound = (
         loss - problem.slack - inner(gradient, weights) - penalty.conjugate(gradient)
@@ -109,26 +115,8 @@ def _steepest(point: _Point, l1: float) -> Floats:
     return np.where(signs == 0, soft_threshold(point.gradient, l1), point.gradient + l1 * signs)
 
 
-def _direction(slope: Floats, pairs: collections.deque[_Pair], metric: Floats) -> Floats:
-    """The two-loop recursion."""
-    direction = np.negative(slope, out=aligned_zeros(len(slope)))
-    factors = []
-    for pair in reversed(pairs):
-        factors.append(inner(pair.step, direction) / pair.curvature)
-        add_scaled(direction, pair.change, -factors[-1])
-    direction *= metric
-    if pairs:
-        last = pairs[-1]
-        direction *= last.curvature / max(inner(last.change * metric, last.change), 1e-300)
-    else:
-        direction /= max(math.sqrt(-inner(direction, slope)), 1e-300)
-    for pair, factor in zip(pairs, reversed(factors), strict=True):
-        add_scaled(direction, pair.step, factor - inner(pair.change, direction) / pair.curvature)
-    return direction
-
-
 def _search(
-    problem: Problem, penalty: Penalty, point: _Point, slope: Floats, direction: Floats
+    problem: Smooth, penalty: Penalty, point: _Point, slope: Floats, direction: Floats
 ) -> _Point | None:
     """Find a step that meets the weak Wolfe conditions, within one orthant if there is an l1."""
     if penalty.l1:
@@ -136,19 +124,22 @@ def _search(
         # Only weights at zero need the steepest sign; the rest keep their curvature.
         direction[(point.weights == 0) & (direction * orthant <= 0)] = 0.0
     best, short, long, length = None, 0.0, math.inf, 1.0
-    if not inner(slope, direction) < 0:
+    if not (descent := inner(slope, direction)) < 0:
         return None
     for _ in range(_TRIALS):
         weights = np.multiply(direction, length, out=aligned_zeros(len(direction)))
         weights += point.weights
         if penalty.l1:
             weights[weights * orthant < 0] = 0.0
-        step = weights - point.weights
-        if not step.any():
+        if np.array_equal(weights, point.weights):
             break
         trial = _evaluate(problem, penalty, weights)
-        before = inner(slope, step)
-        after = before + inner(trial.gradient, step) - inner(point.gradient, step)
+        if penalty.l1:
+            step = weights - point.weights
+            before = inner(slope, step)
+            after = before + inner(trial.gradient, step) - inner(point.gradient, step)
+        else:
+            before, after = length * descent, length * inner(trial.gradient, direction)
         rise = trial.objective - point.objective
         # Where rounding hides the decrease, slopes still show it (Hager and Zhang, 2005).
         if abs(rise) <= 1e-12 * abs(point.objective):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._native.memory import aligned_zeros, fits, require_memory
+from margent._native.threads import keeping_threads
 from margent._native.types import Floats
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
@@ -51,7 +52,7 @@ def minimise(
         previous = start.dual if problem.convex and solver != "lbfgs" else None
         start = None if previous else start.weights
     # Overflow in a trial step is routine, and any that matters is raised by the monitor.
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"), keeping_threads(problem.n_threads):
         origin = aligned_zeros(problem.n_weights) if start is None else start
         if solver == "lbfgs":
             _run(lbfgs_steps(problem, penalty, origin, monitor))

@@ -72,7 +72,7 @@ def _marginals(
     work: Pointer,
 ) -> float:
     rest = (length, n_states, width, beta, node_marginals, table_marginals, work)
-    value = math.nan if step else scaled_marginals(nodes, table, *rest)
+    value = math.nan if step else scaled_marginals(nodes, table, None, *rest)
     return log_marginals(nodes, table, step, *rest) if math.isnan(value) else value
 
 

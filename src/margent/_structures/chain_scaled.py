@@ -11,13 +11,16 @@ positive numbers are raised to `_FLOOR` instead. Every message is then an upper 
 one number changes the result by at most `_FLOOR` over the overlap of the two messages at that
 place. If every overlap is above `_TRUSTED`, the result is exact to rounding; otherwise the caller
 falls back to logarithms.
+
+If the table is a list of cells, E is a constant plus a sparse matrix.
 """
 
 import math
+from typing import Any
 
 from margent._native.jit import inlined, routine
 from margent._native.pointers import at
-from margent._native.rows import add_product, add_row_product, fill, largest, transpose
+from margent._native.rows import add_product, add_row_product, fill, largest, total, transpose
 from margent._native.simd import (
     LANES,
     exp,
@@ -49,17 +52,33 @@ def _exponentiate(out: Pointer, row: Pointer, size: int, beta: float) -> float:
 
 
 @inlined
-def _rescale(row: Pointer, width: int, total: float) -> None:
-    factor = splat(1.0 / total)
+def _rescale(row: Pointer, width: int, mass: float) -> None:
+    factor = splat(1.0 / mass)
     for j in range(0, width, LANES):
         value = load(row, j)
         store(row, j, where_above(value, splat(0.0), maximum(value * factor, splat(_FLOOR))))
+
+
+@inlined
+def _pass_on(
+    out: Pointer, row: Pointer, factors: Pointer, cells: Any, side: int, n_states: int, width: int
+) -> None:
+    """out = row E. For a list, the cells' ``side`` is the state that ``row`` is indexed by."""
+    if cells is None:
+        fill(out, width, 0.0)
+        add_row_product(out, row, 1, factors, n_states, width)
+    else:
+        rest, states = factors[len(cells)], at(cells, 0)
+        fill(out, width, rest * total(row, width))
+        for c in range(len(cells)):
+            out[states[2 * c + 1 - side]] += row[states[2 * c + side]] * (factors[c] - rest)
 
 
 @routine
 def scaled_marginals(
     nodes: Pointer,
     table: Pointer,
+    cells: Any,
     length: int,
     n_states: int,
     width: int,
@@ -68,16 +87,20 @@ def scaled_marginals(
     table_marginals: Pointer,
     work: Pointer,
 ) -> float:
-    """Return the value and write the marginals, or return NaN if they cannot be trusted."""
-    area = n_states * width
+    """Return the value and write the marginals, or return NaN if they cannot be trusted.
+
+    ``cells`` is None for a whole table, or those of a `ListedChain`.
+    """
+    area = n_states * width if cells is None else (len(cells) // LANES + 1) * LANES
     factors = work
-    reverse = at(factors, area)
+    reverse = at(factors, area if cells is None else 0)
     backward = at(reverse, area)
     local = at(backward, width)
     forward = at(local, length * width)
 
     table_shift = _exponentiate(factors, table, area, beta)
-    transpose(reverse, factors, n_states, width)
+    if cells is None:
+        transpose(reverse, factors, n_states, width)
     shifts = table_shift * (length - 1) if length > 1 else 0.0
     for t in range(length):
         shifts += _exponentiate(at(local, t * width), at(nodes, t * width), width, beta)
@@ -85,19 +108,20 @@ def scaled_marginals(
     log_scale, product = 0.0, 1.0
     for t in range(length):
         row = at(forward, t * width)
-        fill(row, width, 0.0 if t else 1.0)
         if t:
-            add_row_product(row, at(row, -width), 1, factors, n_states, width)
+            _pass_on(row, at(row, -width), factors, cells, 0, n_states, width)
+        else:
+            fill(row, width, 1.0)
         sums = splat(0.0)
         for j in range(0, width, LANES):
             value = load(row, j) * load(local, t * width + j)
             store(row, j, value)
             sums = sums + value
-        total = lane_sum(sums)
-        if not total > _TRUSTED:
+        mass = lane_sum(sums)
+        if not mass > _TRUSTED:
             return math.nan
-        _rescale(row, width, total)
-        product *= total
+        _rescale(row, width, mass)
+        product *= mass
         if not 1e-200 < product < 1e200:
             log_scale += math.log(product)
             product = 1.0
@@ -123,11 +147,18 @@ def scaled_marginals(
             _rescale(backward, width, lane_sum(sums))
             for j in range(0, width, LANES):
                 store(local, here + j, load(local, here + j) * load(backward, j))
-                store(backward, j, splat(0.0))
-            add_row_product(backward, at(local, here), 1, reverse, n_states, width)
+            _pass_on(backward, at(local, here), reverse, cells, 1, n_states, width)
 
     fill(table_marginals, area, 0.0)
-    add_product(table_marginals, forward, 1, width, at(local, width), n_states, length - 1, width)
+    later = at(local, width)
+    if cells is None:
+        add_product(table_marginals, forward, 1, width, later, n_states, length - 1, width)
+    else:
+        states = at(cells, 0)
+        for t in range(length - 1):
+            before, after = at(forward, t * width), at(later, t * width)
+            for c in range(len(cells)):
+                table_marginals[c] += before[states[2 * c]] * after[states[2 * c + 1]]
     for i in range(0, area, LANES):
         store(table_marginals, i, load(table_marginals, i) * load(factors, i))
     return shifts + (log_scale + math.log(product)) / beta

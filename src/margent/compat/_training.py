@@ -15,7 +15,6 @@ from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
 from margent._solvers.minimise import Settings, minimise
 from margent._solvers.online import online_passes
-from margent._structures.chain import Chain
 from margent.compat._parameters import NO_LIMIT, Parameters
 
 # A pass of fewer multiply-adds than this is so quick that an iteration may have several.
@@ -41,7 +40,7 @@ class Training:
             least=least,
         )
         self.design = Design(batch, labels, single, support)
-        inputs = (Chain(batch.offsets, n_labels), self.design.layout, Targets(labels, single))
+        inputs = (self.design.chain(), self.design.layout, Targets(labels, single))
         self._problem = Problem(*inputs, 0.0 * single, np.ones(batch.n_examples), 1.0)
 
     @property
