@@ -1,7 +1,9 @@
 import io
 import json
+import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from test_formats import CONLLU
 
 import margent
 from margent._cli.main import main
+from margent._formats.file_tagger import FileTagger
+from margent._solvers.monitor import Monitor
 
 TRAIN = "The DT B-NP\ndog NN I-NP\nbarks VB O\n\nCats NN B-NP\nsleep VB O\n\n" * 6
 
@@ -180,3 +184,49 @@ def test_tag_answers_a_pipe_at_once_and_never_imports_scikit_learn():
         print("Cats NN\n", file=process.stdin, flush=True)
         assert process.stdout.readline() == "Cats NN B-NP\n"
     assert process.returncode == 0
+
+
+def test_several_files_train_as_one():
+    Path("more.txt").write_text("new JJ B-ADJP")
+    assert "13 sequences" in run("train train.txt more.txt -o two").stderr
+    run("train - -o one", TRAIN + "new JJ B-ADJP")
+    assert np.array_equal(margent.load("one").coef_, margent.load("two").coef_)
+    Path("more.txt").write_text("new JJ")
+    assert "more.txt: expected a column" in run("train train.txt more.txt -o m", status=1).stderr
+
+
+def test_tag_needs_no_more_memory_for_a_longer_file():
+    tagger, peaks = FileTagger.open("model"), []
+    for copies in (1, 1500, 4500):
+        Path("long").write_text(TRAIN * copies)
+        tracemalloc.start()
+        lines = sum(t.count("\n") for t in tagger.tagged(tagger.table("long", None, "auto"), False))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert lines == TRAIN.count("\n") * copies
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+@pytest.mark.parametrize("options", ["", "--solver lbfgs", "--hidden-states 2"])
+def test_an_interrupt_keeps_a_checkpoint_to_resume_from(stop, options, monkeypatch):
+    line, before = f"train train.txt -o model --tol 1e-9 {options}", Path("model").read_bytes()
+    assert "no checkpoint" in run(f"{line} --resume", status=1).stderr
+    run(line.replace("-o model", "-o whole"))
+    whole, record = margent.load("whole"), Monitor.record
+
+    def interrupted(self, *args, **kwargs):
+        record(self, *args, **kwargs)
+        if self.tol == 1e-9 and len(self.history) == whole.n_iter_ * 2 // 3:
+            signal.raise_signal(stop)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Monitor, "record", interrupted)
+        assert "--resume" in run(line, status=128 + stop).stderr
+    assert Path("model").read_bytes() == before
+    assert not margent.load("model.checkpoint").converged_
+    assert run("tag model.checkpoint", "The DT").stdout == "The DT B-NP\n"
+    run(f"{line} --resume")
+    assert margent.load("model").objective_ == pytest.approx(whole.objective_, rel=1e-8)
+    assert margent.load("model").n_iter_ < whole.n_iter_
+    assert not Path("model.checkpoint").exists()

@@ -1,6 +1,7 @@
 """Odd input works, and bad input gets an error that says where and why."""
 
 import _thread
+import itertools
 import threading
 
 import brute
@@ -170,3 +171,35 @@ def test_an_interrupt_stops_training_and_keeps_the_old_model(solver, rng):
     finally:
         timer.cancel()
     assert np.array_equal(tagger.coef_, before)
+
+
+class Item(dict):
+    """A dict that counts how many of its kind exist."""
+
+    alive = most = 0
+
+    def __init__(self, **entries):
+        super().__init__(entries)
+        Item.alive += 1
+        Item.most = max(Item.most, Item.alive)
+
+    def __del__(self):
+        Item.alive -= 1
+
+
+def test_a_stream_is_read_once_and_never_held(monkeypatch):
+    def stream():
+        for n in range(600):
+            yield [Item(w=str(n % 3)), Item(w="end")], [f"L{n % 3}", "end"], 1 + n % 2
+
+    monkeypatch.setattr("margent._features.encoder._CHUNK", 20)
+    Item.most = 0
+    from_tuples = ChainTagger().fit(stream())
+    left, right = itertools.tee(stream())
+    from_views = ChainTagger().fit((s[0] for s in left), (s[1] for s in right), [1, 2] * 300)
+    assert Item.most < 300
+    expected = ChainTagger().fit(*zip(*stream(), strict=True)).coef_
+    assert np.array_equal(from_tuples.coef_, expected)
+    assert np.array_equal(from_views.coef_, expected)
+    with pytest.raises(ValueError, match="given twice"):
+        ChainTagger().fit(stream(), sample_weight=[1] * 600)

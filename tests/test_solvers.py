@@ -54,7 +54,7 @@ def test_objective_is_that_of_enumeration(options, support, n_labels, rng):
 def test_gradient_is_the_slope_of_the_loss(options, more, rng):
     X, y = mixed_features(rng, 11)
     params = ChainTagger(classes=range(11), **options, **more).get_params()
-    training = ChainData(params, X * 10, y * 10, rng.random(10 * len(X))).training_set()
+    training = ChainData.read(params, X * 10, y * 10, rng.random(10 * len(X))).training_set()
     problem, design = training.problem(check_options(params)), training.design
     # The round trip keeps only the weights that exist.
     point, step = (design.pack(design.unpack(rng.normal(size=problem.n_weights))) for _ in "ab")

@@ -51,7 +51,7 @@ def test_a_start_from_another_setting_keeps_the_certificate_true(first, beta, l2
         check_options(ChainTagger(beta=b, cost=1, l2=c, l1=0.1, tol=1e-8).get_params())
         for b, c in [(first, 3), (beta, l2)]
     ]
-    training, result = ChainData(ChainTagger().get_params(), X, y, None).training_set(), None
+    training, result = ChainData.read(ChainTagger().get_params(), X, y, None).training_set(), None
     for each in options:
         result = minimise(training.problem(each), each.penalty, each.settings, result)
     alone = ChainTagger(beta=beta, cost=1, l2=l2, l1=0.1, tol=1e-8).fit(X, y)

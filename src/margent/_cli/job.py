@@ -1,8 +1,11 @@
 """What the commands that train a tagger share: their options, input files and output."""
 
 import contextlib
+import functools
+import itertools
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -33,7 +36,7 @@ def _prior(_context: click.Context, _option: click.Parameter, text: str | None) 
 def training_options(command: F) -> F:
     """The arguments of every command that trains a tagger."""
     options: list[Callable[[F], F]] = [
-        click.argument("file"),
+        click.argument("files", nargs=-1, required=True, metavar="FILE..."),
         click.option("-o", "--output", required=True, metavar="MODEL", help="The file to write."),
         click.option("--template", metavar="FILE", help="CRF++ templates, for the text features."),
         click.option("--dev", metavar="FILE", help="Held-out data to score the model on."),
@@ -64,31 +67,36 @@ def training_options(command: F) -> F:
 
 
 class Job:
-    """The files of a training command, all checked before any training starts."""
+    """The files of a training command. All are read before any training starts."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         """Takes the options about files out of ``options``, leaving the estimator's."""
         from margent._features.template import Template
-        from margent._formats.conll import read_labelled
+        from margent._formats.conll import LabelledFile, labelled
         from margent._formats.layout import Layout
         from margent._formats.table import Table
         from margent._model.files import names_crfsuite
 
         self._started = time.perf_counter()
-        self._output, self._quiet = options.pop("output"), options.pop("quiet")
-        file, template, dev = (options.pop(name) for name in ("file", "template", "dev"))
+        self.output, self._quiet = options.pop("output"), options.pop("quiet")
+        self._paths, template, dev = (options.pop(name) for name in ("files", "template", "dev"))
         encoding, format = options.pop("encoding"), options.pop("format")
         columns, label, partial = (options.pop(name) for name in ("columns", "label", "partial"))
-        check_outputs([self._output], [file, template, dev])
+        check_outputs([self.output], [*self._paths, template, dev])
+        if [*self._paths, template, dev].count("-") > 1:
+            raise click.UsageError("standard input can be read only once")
+        for path in self._paths[1:]:
+            if path != "-":
+                os.stat(path)
         if not self._quiet:
             announce_compiling()
         features = Template.from_file(template, encoding=encoding) if template else "text"
 
-        table = Table(file, encoding, format)
+        table = Table(self._paths[0], encoding, format)
         chosen = (columns and [*map(column_of, columns.split(","))], label and column_of(label))
-        self.X, self.y, self._layout = read_labelled(
-            table, lambda: Layout.choose(table, *chosen), partial
-        )
+        first = labelled(table, lambda _: Layout.choose(table, *chosen), partial)
+        self._first = itertools.chain([next(first)], first)
+        self._layout = Layout.choose(table, *chosen)
         attributes = table.format == "crfsuite"
         if template and attributes:
             raise ValueError(f"{table.name} is in CRFsuite's format, to which no template applies")
@@ -98,27 +106,43 @@ class Job:
         plain = not (
             options["fit_intercept"] or options["constraints"] or options["hidden_states"] > 1
         )
-        if names_crfsuite(self._output) and not (attributes and plain):
+        if names_crfsuite(self.output) and not (attributes and plain):
             raise ValueError(
-                f"{self._output}: a .crfsuite file holds only a model of data in CRFsuite's "
+                f"{self.output}: a .crfsuite file holds only a model of data in CRFsuite's "
                 "format, with no intercepts, constraints or hidden states"
             )
-        self.weights = [table.weights.get(n, 1.0) for n in range(len(self.X))]
-        self.dev = None
-        if dev:
-            held_out = Table(dev, encoding, "crfsuite" if attributes else format)
-            self.dev = read_labelled(held_out, lambda: self._layout.adapt(held_out), partial)[:2]
-        self._say(f"Read {len(self.X):,} sequences with {sum(map(len, self.X)):,} tokens.")
+        form = "crfsuite" if attributes else format
+        self._file = functools.partial(
+            LabelledFile, encoding=encoding, format=form, layout=self._layout, partial=partial
+        )
+        self.dev = [*map(list, zip(*self._file(dev), strict=True))][:2] if dev else None
+
+    def samples(self) -> Iterator[Any]:
+        """The sequences of all the files with their labels, one at a time and only once."""
+        sequences = tokens = 0
+        for sample in itertools.chain(self._first, *map(self._file, self._paths[1:])):
+            sequences, tokens = sequences + 1, tokens + len(sample.tokens)
+            yield sample
+        self._say(f"Read {sequences:,} sequences with {tokens:,} tokens.")
+
+    def files(self) -> list[Any]:
+        """The files, for other processes to read."""
+        if "-" in self._paths:
+            raise click.UsageError("workers cannot read standard input; give files")
+        return [self._file(os.path.abspath(path)) for path in self._paths]
+
+    def save(self, tagger: Any, path: str) -> None:
+        tagger._layout = self._layout._asdict()
+        tagger.save(path)
 
     def finish(self, tagger: Any) -> None:
         """Save the fitted tagger, and score it on the held-out file."""
         from margent._formats.report import report_text, score
 
-        tagger._layout = self._layout._asdict()
-        tagger.save(self._output)
+        self.save(tagger, self.output)
         gap = "" if tagger.duality_gap_ is None else f", gap {tagger.duality_gap_:.1e}"
         self._say(
-            f"Saved {self._output}: {len(tagger.classes_)} labels, {tagger.n_iter_} passes, "
+            f"Saved {self.output}: {len(tagger.classes_)} labels, {tagger.n_iter_} passes, "
             f"objective {tagger.objective_:.7g}{gap}, {time.perf_counter() - self._started:.1f} s."
         )
         if self.dev:

@@ -1,8 +1,12 @@
 """The ``margent`` command: its subcommands, and how errors and notices are shown."""
 
+import contextlib
 import os
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -13,10 +17,13 @@ from margent._cli import convert, demo, evaluate, inspect, segment, tag, train, 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _terminating_gently():
             warnings.showwarning = _show_warning
             try:
                 return super().invoke(ctx)
+            except KeyboardInterrupt as stop:
+                click.echo("Interrupted.", err=True)
+                sys.exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))
             except BrokenPipeError:
                 # Otherwise Python complains again when it flushes at exit.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -24,10 +31,30 @@ class _Commands(click.Group):
             except OSError as error:
                 place = f"{error.filename}: " if error.filename else ""
                 raise click.ClickException(f"{place}{error.strerror or error}") from None
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, ImportError) as error:
                 raise click.ClickException(str(error)) from None
             except MemoryError:
                 raise click.ClickException("there is not enough memory") from None
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+@contextlib.contextmanager
+def _terminating_gently() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, so that a checkpoint is kept and no temporary file is left."""
+
+    def stop(*_: Any) -> None:
+        raise _Terminated
+
+    in_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, stop) if in_main else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

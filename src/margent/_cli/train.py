@@ -1,10 +1,12 @@
 """``margent train``"""
 
+import os
 from typing import Any
 
 import click
 
 from margent._cli.job import Job, training_options
+from margent._cli.shared import say
 
 
 def _cost(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -22,17 +24,38 @@ def _cost(_context: click.Context, _option: click.Parameter, text: str | None) -
 @click.option("--cost", callback=_cost, help="Of a wrong label: none (default), hamming, a number.")
 @click.option("--l2", default=1.0, show_default=True, help="The squared penalty.")
 @click.option("--warm-start", metavar="MODEL", help="Start from the weights of this model.")
-def train(warm_start: str | None, **options: Any) -> None:
-    """Train a tagger on the labelled FILE.
+@click.option("--resume", is_flag=True, help="Go on from the checkpoint of an interrupted run.")
+@click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster, a FILE a shard.")
+def train(warm_start: str | None, resume: bool, scheduler: str | None, **options: Any) -> None:
+    """Train a tagger on one or more labelled files.
 
     By default it is a CRF with built-in features for text, which take the first column as the
-    word. For a structured SVM, give --beta inf --cost hamming.
+    word. For a structured SVM, give --beta inf --cost hamming. Ctrl-C or SIGTERM leaves
+    MODEL.checkpoint, and the same command with --resume goes on from there.
     """
-    job = Job(options)
+    checkpoint = options["output"] + ".checkpoint"
+    if resume and not os.path.exists(checkpoint):
+        raise ValueError(f"{checkpoint}: there is no checkpoint to resume from")
+    job, start = Job(options), checkpoint if resume else warm_start
     from margent._estimators.chain import ChainTagger
     from margent._formats.file_tagger import FileTagger
 
-    tagger = ChainTagger(warm_start=bool(warm_start), **options)
-    if warm_start:
-        tagger._model = FileTagger.open(warm_start).model
-    job.finish(tagger.fit(job.X, job.y, job.weights))
+    tagger = ChainTagger(warm_start=bool(start), **options)
+    if start:
+        tagger._model = FileTagger.open(start).model
+
+    def keep(unfinished: ChainTagger) -> None:
+        job.save(unfinished, checkpoint)
+        say(f"Kept {checkpoint}. To go on, run the same command with --resume.")
+
+    if scheduler is None:
+        tagger._fit((job.samples(), None, None), None, keep)
+    else:
+        from margent._estimators import cluster
+
+        files = cluster.as_partitions(job.files())
+        with cluster.connected(scheduler) as client:
+            tagger._fit((files, None, None), client, keep)
+    job.finish(tagger)
+    if resume:
+        os.remove(checkpoint)

@@ -28,7 +28,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str | None
     help="By default entity_f1 if the labels are entity tags.",
 )
 def tune(**options: Any) -> None:
-    """Choose beta, the cost and l2 on held-out data, and train on FILE with the best.
+    """Choose beta, the cost and l2 on held-out data, and train on each FILE with the best.
 
     Settings are scored on --dev, or else by three-fold cross-validation.
     """
@@ -39,10 +39,11 @@ def tune(**options: Any) -> None:
     from margent._estimators.tuning import ChainTaggerCV
 
     X_val, y_val = job.dev or (None, None)
-    entities = are_entity_tags(set(itertools.chain(*(y_val or job.y))))
+    samples = list(job.samples())
+    entities = are_entity_tags(set(itertools.chain(*(y_val or [s.labels for s in samples]))))
     options["scoring"] = options["scoring"] or ("entity_f1" if entities else "accuracy")
     tagger = ChainTaggerCV(**{name: value for name, value in options.items() if value is not None})
-    tagger.fit(job.X, job.y, job.weights, X_val=X_val, y_val=y_val)
+    tagger.fit(samples, X_val=X_val, y_val=y_val)
     job.finish(tagger)
 
     columns = [tagger.cv_results_[key] for key in ("beta", "cost_scale", "l2", "mean_test_score")]

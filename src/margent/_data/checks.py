@@ -3,6 +3,8 @@
 import math
 import numbers
 import reprlib
+import sys
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -12,6 +14,18 @@ from margent._native.types import Floats, Ints
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
+
+
+class NoDataError(ValueError):
+    """There is nothing to train on. For one partition among several, that is no fault."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, naming the caller's line however deep in the package this is."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("margent."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, level)
 
 
 def describe(value: object) -> str:
@@ -91,11 +105,11 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> Floats:
             f"sample {sample}: a weight must be finite and >= 0; got {weights[sample]}"
         )
     if n_samples and not weights.any():
-        raise ValueError("every sample weight is zero; at least one must be positive")
+        raise NoDataError("every sample weight is zero; at least one must be positive")
     return weights
 
 
 def require_training_data(labelled_weights: Floats) -> None:
     """Raise unless one of these weights, of the samples that have labels, is positive."""
     if not labelled_weights.any():
-        raise ValueError("there is no training data: no sample of positive weight has a label")
+        raise NoDataError("there is no training data: no sample of positive weight has a label")

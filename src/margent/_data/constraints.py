@@ -1,12 +1,11 @@
 """The ``constraints`` option: pairs of labels that may not be neighbours."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from margent._data.checks import check_choice, describe, is_sequence
+from margent._data.checks import check_choice, describe, is_sequence, warn
 from margent._data.entity_tags import OUTSIDE, Tag, parse_tag
 from margent._data.labels import Label, PackedLabels, is_label
 from margent._native.types import Bools
@@ -51,11 +50,9 @@ def repair_stray_tags(labels: PackedLabels) -> PackedLabels:
             entries[t] = f"B{entry[1:]}"
             repaired.append(t)
     if repaired:
-        warnings.warn(
+        warn(
             f"{len(repaired)} I- tag(s) continue no entity, and were taken as B- tags; the first "
             f"is at {labels.locate(repaired[0])}",
-            UserWarning,
-            stacklevel=4,
         )
     return labels._replace(entries=entries)
 

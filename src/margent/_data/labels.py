@@ -1,7 +1,8 @@
 """Labels, and what is known about each node: one label, a set of them, or nothing."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -103,22 +104,47 @@ class PackedLabels(NamedTuple):
         )
 
 
+class LabelReader:
+    """Packs label lists one at a time. If ``shared``, equal labels become one object."""
+
+    def __init__(self, name: str = "y", *, shared: bool = False) -> None:
+        self.entries: list[Any] = []
+        self._name, self._ends = name, [0]
+        self._known: dict[Any, Any] | None = {} if shared else None
+
+    def rows(self, y: Any) -> Iterator[Any]:
+        if not is_sequence(y):
+            raise TypeError(
+                f"{self._name} must hold a list of labels for each sample; got {describe(y)}"
+            )
+        rows: Iterator[Any] = iter(y)
+        return rows
+
+    def add(self, labels: Any) -> None:
+        if type(labels) is not list:
+            if not is_sequence(labels):
+                raise TypeError(
+                    f"{self._name}, sample {len(self._ends) - 1}: expected a list of labels, one "
+                    f"per item, as in {self._name}=[['DET', 'NOUN'], ['VERB']]; "
+                    f"got {describe(labels)}"
+                )
+            labels = list(labels)
+        if self._known is not None:
+            with contextlib.suppress(TypeError):  # A set, or what `finish` will refuse.
+                labels = list(map(self._known.setdefault, labels, labels))
+        self.entries += labels
+        self._ends.append(len(self.entries))
+
+    def finish(self) -> PackedLabels:
+        return _checked(PackedLabels(np.array(self._ends), self.entries), self._name)
+
+
 def pack_labels(y: Any, name: str = "y", samples: Ints | None = None) -> PackedLabels:
     """Validate a list of label lists, against the offsets of the ``samples`` if they are given."""
-    if not is_sequence(y):
-        raise TypeError(f"{name} must hold a list of labels for each sample; got {describe(y)}")
-    entries: list[Any] = []
-    lengths = []
-    for n, labels in enumerate(y):
-        if type(labels) is not list and not is_sequence(labels):
-            raise TypeError(
-                f"{name}, sample {n}: expected a list of labels, one per item, as in "
-                f"{name}=[['DET', 'NOUN'], ['VERB']]; got {describe(labels)}"
-            )
-        before = len(entries)
-        entries.extend(labels)
-        lengths.append(len(entries) - before)
-    packed = _checked(PackedLabels(offsets_of(lengths), entries), name)
+    reader = LabelReader(name)
+    for labels in reader.rows(y):
+        reader.add(labels)
+    packed = reader.finish()
     if samples is not None:
         packed.check_lengths(samples, name)
     return packed

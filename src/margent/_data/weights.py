@@ -18,6 +18,16 @@ class Weights(NamedTuple):
     # For each feature of an edge, its non-zero weights at from * n_states + to; or no rows.
     edges: SparseRows = SparseRows.empty(0)
 
+    def for_features(self, dense: Ints, sparse: Ints) -> "Weights":
+        """Weights whose features are copies of these, or are zero where the number is -1."""
+        known = dense >= 0
+        rows = np.zeros((len(dense), self.dense.shape[1]))
+        rows[known] = self.dense[dense[known]]
+        # A graph's edges have features of their own.
+        chained = self.edges.n_rows and len(self.transitions)
+        edges = _rows(self.edges, sparse) if chained else self.edges
+        return self._replace(dense=rows, sparse=_rows(self.sparse, sparse), edges=edges)
+
     def for_states(self, states: Ints) -> "Weights":
         """Weights whose state k is a copy of ``states[k]``, or is zero where that is -1."""
         table, old = self.transitions, self.intercepts.shape[1]
@@ -34,6 +44,11 @@ class Weights(NamedTuple):
             np.pad(table, (0, 1))[np.ix_(states, states)] if len(table) else table,
             edges,
         )
+
+
+def _rows(rows: SparseRows, chosen: Ints) -> SparseRows:
+    found = rows.take(chosen[chosen >= 0].astype(np.int64))
+    return found._replace(indptr=found.indptr[offsets_of(chosen >= 0)])
 
 
 def _copied(rows: SparseRows, columns: Ints, width: int) -> SparseRows:

@@ -1,11 +1,12 @@
 """What all estimators share, which is saving; and how the supervised ones solve and report."""
 
-import warnings
+import copy
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from margent._data.checks import warn
 from margent._data.labels import label_array
 from margent._estimators.options import Options, check_jobs
 from margent._estimators.progress import progress
@@ -17,6 +18,7 @@ from margent._native.types import Floats
 from margent._objective.problem import Problem
 from margent._solvers.minimise import minimise
 from margent._solvers.monitor import Monitor
+from margent._solvers.sharded import ShardedLoss
 
 RESULTS = ("objective_", "lower_bound_", "duality_gap_", "n_iter_", "converged_", "history_")
 
@@ -96,21 +98,29 @@ class Supervised(Estimator):
     def prediction_beta_(self) -> float:
         return float(self._fitted().prediction_beta)
 
-    def _solve(self, problem: Problem, options: Options, start: Floats | None) -> Monitor:
+    def _solve(
+        self, problem: Problem | ShardedLoss, options: Options, start: Floats | None
+    ) -> Monitor:
         with progress(options.settings.tol, verbose=options.verbose) as report:
             settings = options.settings._replace(report=report)
             return minimise(problem, options.penalty, settings, start)
+
+    def _unfinished(self, model: Any, monitor: Monitor) -> Self:
+        """A copy with a model whose objective has not been measured."""
+        other, history = copy.copy(self), monitor.history
+        other.__dict__.update(dict.fromkeys(RESULTS), _model=model, _layout=None)
+        other.__dict__.update(n_iter_=len(history), converged_=False, history_=history)
+        return other
 
     def _adopt(self, model: Any, monitor: Monitor, **results: Any) -> None:
         if not monitor.converged:
             gap = "" if monitor.gap is None else f" at a relative gap of {monitor.gap:.2g}"
             cause = "no step helped any more" if monitor.remaining > 0 else "max_iter was reached"
-            warnings.warn(
+            warn(
                 f"training stopped after {len(monitor.history)} iterations{gap}, short of "
                 f"tol={monitor.tol:g}: {cause}. Raise max_iter, tol or l2; and if features are "
                 "large or differ in size, scaling them helps most.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         bound = None if monitor.lower_bound is None else min(monitor.lower_bound, monitor.objective)
         self.__dict__.update(

@@ -1,12 +1,12 @@
 """Choosing the temperature of a model's probabilities."""
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import scipy.optimize
 
+from margent._data.checks import warn
 from margent._model.field import Field, log_shares
 from margent._native.types import Bools, Floats
 
@@ -20,11 +20,9 @@ def best_beta(surprise: Callable[[float], float], spread: float) -> float:
     grid = centre + np.linspace(-_REACH, _REACH, 13)
     values = np.array([surprise(math.exp(x)) for x in grid])
     if values.min() < 1e-6:
-        warnings.warn(
+        warn(
             "the model makes no mistake on this data, so its probabilities will be too sure. "
             "Calibrate on more data, none of which was used in training.",
-            UserWarning,
-            stacklevel=3,
         )
         return math.exp(grid[np.argmax(values < 1e-2)])
     # With partial labels there may be several minima, so the grid comes first.

@@ -1,10 +1,17 @@
 """The sequence tagger."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
+from margent._data.weights import Weights
 from margent._estimators.chain_base import ChainBase
-from margent._estimators.chain_data import ChainData
+from margent._estimators.chain_data import ChainData, ChainOptions
 from margent._estimators.options import check_options
+from margent._native.types import Floats
+from margent._objective.problem import Problem
+from margent._solvers.monitor import Monitor
+from margent._solvers.sharded import ShardedLoss
 
 
 class ChainTagger(ChainBase):
@@ -66,7 +73,7 @@ class ChainTagger(ChainBase):
     warm_start : bool, default=False
         Start from the weights of the last fit, matched by feature and label name.
     n_jobs : int, optional
-        Threads for L-BFGS and for measuring the gap. None is one and -1 is every core.
+        Threads for prediction, L-BFGS and measuring the gap. None is one and -1 is every core.
     random_state : int, RandomState, Generator or None, default=0
         Seeds the order in which the dual solver visits samples, and the start of hidden states.
     verbose : bool, default=False
@@ -133,27 +140,59 @@ class ChainTagger(ChainBase):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, client: Any = None) -> Self:
         """Train the model. If this fails, the estimator is left as it was.
+
+        The data is read once into compact arrays, so generators need little memory.
 
         Parameters
         ----------
         X : iterable of n_samples sequences
-        y : iterable of n_samples label lists
+        y : iterable of n_samples label lists, optional
+            Without it, ``X`` holds ``(sequence, labels)`` or ``(sequence, labels, weight)`` tuples.
         sample_weight : array-like of shape (n_samples,), optional
             Multiplies each sequence's loss.
+        client : distributed.Client, optional
+            Train on this Dask cluster, by L-BFGS. The other arguments are then Dask bags, or lists
+            with a delayed object or a future for each partition.
 
         Returns
         -------
         self
         """
+        return self._fit((X, y, sample_weight), client, None)
+
+    def _fit(self, inputs: Any, client: Any, keep: Callable[[Self], None] | None) -> Self:
+        """``keep`` gets an unfinished tagger if the solver is interrupted."""
         options = check_options(vars(self))
-        data = ChainData(vars(self), X, y, sample_weight)
-        training, previous = data.training_set(), None
-        if options.warm_start and self.__sklearn_is_fitted__():
-            old = self._chain().scorer
-            if old.states_per_label == training.states_per_label:
-                previous = old.weights_for(data.encoder, data.classes)
-        monitor = self._solve(training.problem(options), options, training.start(options, previous))
-        self._adopt(data.model(training, monitor.weights, options.beta), monitor)
+        problem: Problem | ShardedLoss
+        if client is None:
+            data = ChainData.read(vars(self), *inputs)
+            training = data.training_set()
+            problem, start = training.problem(options), training.start(options, self._warm(data))
+            model_of: Any = functools.partial(data.model, training, beta=options.beta)
+        else:
+            from margent._estimators.cluster import ClusterData
+
+            shards = ClusterData(client, ChainOptions.of(vars(self)), options, inputs)
+            previous = self._warm(shards)
+            problem, start = shards.problem, None if previous is None else shards.pack(previous)
+            model_of = shards.model
+
+        def interrupted(weights: Floats, monitor: Monitor) -> None:
+            if keep is not None:
+                keep(self._unfinished(model_of(weights), monitor))
+
+        settings = options.settings._replace(interrupted=interrupted)
+        monitor = self._solve(problem, options._replace(settings=settings), start)
+        self._adopt(model_of(monitor.weights), monitor)
         return self
+
+    def _warm(self, data: Any) -> Weights | None:
+        """With ``warm_start``, the last fit's weights for the features and labels of ``data``."""
+        if not vars(self)["warm_start"] or not self.__sklearn_is_fitted__():
+            return None
+        old = self._chain().scorer
+        if old.states_per_label != vars(self)["hidden_states"]:
+            return None
+        return old.weights_for(data.encoder, data.classes)

@@ -1,8 +1,7 @@
 """Turning a user's sequences and labels into a chain's training set."""
 
-import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,57 +10,100 @@ from margent._data.checks import (
     check_choice,
     check_flag,
     check_integer,
-    check_sample_weight,
     require_training_data,
+    warn,
 )
 from margent._data.constraints import forbidden_pairs, repair_stray_tags
 from margent._data.entity_tags import are_entity_tags
-from margent._data.labels import Targets, check_classes, pack_labels, sort_labels
+from margent._data.labels import Label, Targets, check_classes, sort_labels
+from margent._data.weights import Weights
+from margent._estimators.sequences import Sequences, read_sequences
 from margent._estimators.training import TrainingSet
 from margent._features.encoder import Encoder
 from margent._features.sources import sources_of, wants_transitions
 from margent._model.chain import ChainModel, legal_paths
 from margent._model.scorer import Scorer
-from margent._native.memory import require_memory
-from margent._native.types import Floats, Ints
+from margent._native.types import Bools, Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.edges import chain_edge_group
+from margent._objective.layout import check_state_count
 from margent._objective.prior import Prior, check_prior
 from margent._structures.chain import barrier_of
 
 
-class ChainData:
-    """Labelled sequences, encoded once."""
+class ChainOptions(NamedTuple):
+    """The options that shape a chain's training set, validated."""
 
-    def __init__(self, params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any) -> None:
-        self._support = check_choice("support", params["support"], ("auto", "observed", "all"))
-        self._intercepts = check_flag("fit_intercept", params["fit_intercept"])
-        self._block = check_integer("hidden_states", params["hidden_states"])
-        self._prior = None if params["class_prior"] is None else check_prior(params["class_prior"])
-        min_count = check_integer("min_count", params["min_count"])
-        classes = None if params["classes"] is None else check_classes(params["classes"])
-        self.encoder = Encoder(sources_of(params["features"]))
-        self.labels, constraints = pack_labels(y), params["constraints"]
-        if isinstance(constraints, str) and constraints == "bio":
-            self.labels = repair_stray_tags(self.labels)
-        self.batch = self.encoder.fit(X, min_count)
-        self.labels.check_lengths(self.batch.offsets)
-        self.sample_weight = check_sample_weight(sample_weight, self.batch.n_examples)
-        seen = self.labels.classes()
-        self.classes = classes or sort_labels([*seen, *(self._prior or [])[:1]])
-        if self._prior and self._prior[0] not in self.classes:
-            raise ValueError(f"class_prior: {self._prior[0]!r} is not one of the classes")
-        n_states = len(self.classes) * self._block
-        require_memory(80 * n_states**2, f"{n_states:,} states", "Use fewer labels or states.")
-        self._targets = self.labels.targets(self.classes)
-        self._forbidden = forbidden_pairs(constraints, self.classes)
+    features: Any
+    support: str
+    min_count: int
+    constraints: Any
+    hidden_states: int
+    prior: tuple[Label, float] | None
+    intercepts: bool
+    classes: list[Label] | None
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "ChainOptions":
+        return cls(
+            params["features"],
+            check_choice("support", params["support"], ("auto", "observed", "all")),
+            check_integer("min_count", params["min_count"]),
+            params["constraints"],
+            check_integer("hidden_states", params["hidden_states"]),
+            None if params["class_prior"] is None else check_prior(params["class_prior"]),
+            check_flag("fit_intercept", params["fit_intercept"]),
+            None if params["classes"] is None else check_classes(params["classes"]),
+        )
+
+    def encoder(self) -> Encoder:
+        return Encoder(sources_of(self.features))
+
+    def read(self, X: Any, y: Any, sample_weight: Any) -> Sequences:
+        sequences = read_sequences(self.encoder(), X, y, sample_weight)
+        if isinstance(self.constraints, str) and self.constraints == "bio":
+            return sequences._replace(labels=repair_stray_tags(sequences.labels))
+        return sequences
+
+    def choose_classes(self, seen: list[Label], has_unknown: bool) -> list[Label]:
+        classes = self.classes or sort_labels([*seen, *(self.prior or [])[:1]])
+        if self.prior and self.prior[0] not in classes:
+            raise ValueError(f"class_prior: {self.prior[0]!r} is not one of the classes")
+        check_state_count(len(classes) * self.hidden_states)
+        if seen and has_unknown and not self.prior:
+            _warn_if_one_sided(seen, classes)
+        return classes
+
+    def forbidden(self, classes: list[Label]) -> Bools:
+        return forbidden_pairs(self.constraints, classes)
+
+
+class ChainData:
+    """Labelled sequences, encoded once. ``named`` is `Encoder.only_named` of the whole data."""
+
+    def __init__(
+        self, options: ChainOptions, sequences: Sequences, classes: list[Label], *, named: bool
+    ) -> None:
+        self._options, self._prior, self._named = options, options.prior, named
+        self.encoder, self.batch, self.labels, self.sample_weight = sequences
+        self.classes, self._targets = classes, self.labels.targets(classes)
+        self._forbidden = options.forbidden(classes)
         if self._forbidden.any():
             self._check_labels_are_legal()
-        if seen and not self._prior and (self._targets.ids == len(self.classes)).any():
-            _warn_if_one_sided(seen, self.classes)
 
-    def training_set(self, samples: Ints | None = None) -> TrainingSet:
-        """The set of the chosen samples, less those that can teach nothing."""
+    @classmethod
+    def read(cls, params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any) -> "ChainData":
+        options = ChainOptions.of(params)
+        encoder, batch, labels, weights = options.read(X, y, sample_weight)
+        batch = encoder.without_rare(batch, options.min_count)
+        classes = options.choose_classes(labels.classes(), None in labels.entries)
+        sequences = Sequences(encoder, batch, labels, weights)
+        return cls(options, sequences, classes, named=encoder.only_named)
+
+    def training_set(
+        self, samples: Ints | None = None, pattern: Weights | None = None
+    ) -> TrainingSet:
+        """The set of the chosen samples, less those that teach nothing. See `Support.pattern`."""
         batch, targets = self.batch, self._targets
         known = targets.any_known(batch.offsets)
         weights = self.sample_weight
@@ -73,7 +115,7 @@ class ChainData:
         if len(useful) < batch.n_examples:
             batch, nodes = batch.take(useful)
             targets = targets._replace(ids=targets.ids[nodes])
-        return self._build(batch, targets, weights[useful], final=True)
+        return self._build(batch, targets, weights[useful], pattern, final=True)
 
     def model(self, training: TrainingSet, weights: Floats, beta: float) -> ChainModel:
         scorer = Scorer(self.encoder, self.classes, training.design.unpack(weights))
@@ -89,19 +131,26 @@ class ChainData:
             )
 
     def _build(
-        self, batch: Batch, targets: Targets, weights: Floats, *, final: bool
+        self,
+        batch: Batch,
+        targets: Targets,
+        weights: Floats,
+        pattern: Weights | None,
+        *,
+        final: bool,
     ) -> TrainingSet:
-        whole = batch
-        encoder, choice, block = self.encoder, self._support, self._block if final else 1
+        whole, encoder, choice = batch, self.encoder, self._options.support
+        block = self._options.hidden_states if final else 1
         first = {"observed": 0, "auto": encoder.first_named, "all": encoder.n_sparse}[choice]
         # Few neighbours may both be labelled, and then an unseen transition means little.
-        named = not encoder.matrices and len(encoder.vocabulary) > 0 and targets.complete
+        named = self._named and targets.complete
         support = Support(
             dense_observed=choice == "observed",
             first_observed=first,
             transitions_observed=choice == "observed" or (choice == "auto" and named),
             transitions=wants_transitions(encoder.sources),
-            intercepts=self._intercepts,
+            intercepts=self._options.intercepts,
+            pattern=pattern,
         )
         observed, prior = targets.observed(), None
         if self._prior and final:
@@ -140,7 +189,7 @@ class ChainData:
         offsets = np.append(starts, len(nodes))
         runs = Batch(offsets, batch.dense[nodes], batch.sparse.take(nodes), batch.n_sparse)
         known = targets._replace(ids=ids[nodes])
-        return self._build(runs, known, weights[owners[starts]], final=False)
+        return self._build(runs, known, weights[owners[starts]], None, final=False)
 
     def _check_share(self, targets: Targets, label: int, weights: Floats) -> None:
         assert self._prior is not None
@@ -157,11 +206,9 @@ def _warn_if_one_sided(seen: list[Any], classes: list[Any]) -> None:
     entities = are_entity_tags(seen) and "O" not in seen
     missing = "O" if entities else next((label for label in classes if label not in seen), None)
     if missing is not None:
-        warnings.warn(
+        warn(
             f"the label {missing!r} never occurs and some labels are unknown, so the model will "
             f"give every item another label. If unknown items are often {missing!r}, give "
             f"its share of all items, as in class_prior={{{missing!r}: 0.85}} or --class-prior "
             f"{missing}=0.85.",
-            UserWarning,
-            stacklevel=4,
         )

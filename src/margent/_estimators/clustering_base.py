@@ -1,12 +1,12 @@
 """What the two clusterers share: reporting on a fit."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from margent._data.checks import warn
 from margent._estimators.base import Estimator
 from margent._native.types import Ints
 from margent._unsupervised.balance import Balance
@@ -46,8 +46,8 @@ class Clusterer(Estimator):
                 f"{sizes.tolist()}. Equal items and gaps can cause that."
             )
         for notice in notices:
-            warnings.warn(notice, UserWarning, stacklevel=3)
+            warn(notice)
         if not results["converged_"]:
             cause = _SHORTFALLS[plan.method].format(tol=plan.tol)
-            warnings.warn(f"after {results['n_iter_']} iterations {cause}.", ConvergenceWarning, 3)
+            warn(f"after {results['n_iter_']} iterations {cause}.", ConvergenceWarning)
         self.__dict__.update(results, _model=model, _layout=None, method_=plan.method)

@@ -1,13 +1,12 @@
 """The options that all supervised estimators share, validated."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from margent._data.checks import check_choice, check_flag, check_integer, check_number
+from margent._data.checks import check_choice, check_flag, check_integer, check_number, warn
 from margent._native.threads import thread_count
 from margent._objective.costs import check_cost
 from margent._objective.penalty import Penalty
@@ -54,11 +53,9 @@ def check_options(params: Mapping[str, Any]) -> Options:
         check_flag("verbose", params["verbose"]),
     )
     if beta != 1 and not has_cost:
-        warnings.warn(
+        warn(
             f"with no cost, beta={beta:g} only rescales l2: the model is that of beta=1 and "
             f"l2={penalty.l2 / beta:g}. Set cost='hamming' to train with a margin.",
-            UserWarning,
-            stacklevel=3,
         )
     return options
 

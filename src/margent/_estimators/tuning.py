@@ -5,7 +5,6 @@ import functools
 import itertools
 import math
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
@@ -15,7 +14,14 @@ from sklearn.model_selection import KFold, check_cv
 
 from margent import metrics
 from margent._data.batch import Batch
-from margent._data.checks import check_choice, check_integer, check_number, describe, is_sequence
+from margent._data.checks import (
+    check_choice,
+    check_integer,
+    check_number,
+    describe,
+    is_sequence,
+    warn,
+)
 from margent._data.labels import pack_labels
 from margent._estimators.base import RESULTS
 from margent._estimators.chain_base import ChainBase
@@ -98,14 +104,21 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         self._keep(locals())
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
         """Try the settings, and train with the best. If this fails, nothing changes.
 
         Parameters
         ----------
         X : iterable of n_samples sequences
-        y : iterable of n_samples label lists
+        y : iterable of n_samples label lists, optional
+            As in `ChainTagger.fit`.
         sample_weight : array-like of shape (n_samples,), optional
             Multiplies each sequence's loss. Held-out scores are not weighted.
         X_val, y_val : optional
@@ -122,7 +135,7 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
             raise ValueError("X_val and y_val must be given together")
         if X_val is not None and self.cv is not None:
             raise ValueError("cv has no effect when X_val is given")
-        data = ChainData(vars(self), X, y, sample_weight)
+        data = ChainData.read(vars(self), X, y, sample_weight)
         options = [self._options(setting, data) for setting in settings]
         whole = functools.cache(data.training_set)
         if X_val is None:
@@ -136,11 +149,10 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
             raise ValueError("cv gave no splits")
         scores, converged = trials[:, :, 0], trials[:, :, 2].all(axis=0)
         if not converged.all():
-            warnings.warn(
+            warn(
                 f"{np.count_nonzero(~converged)} of {len(settings)} settings did not converge, so "
                 "their scores may be too low: see cv_results_. Raise max_iter, or scale features.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         best = int(scores.mean(axis=0).argmax())
 

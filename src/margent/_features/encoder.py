@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.checks import describe, is_sequence, locate
+from margent._data.checks import NoDataError, describe, is_sequence, locate
 from margent._data.sparse import SparseRows, merge, offsets_of, stack
 from margent._features.items import read_items
 from margent._features.matrices import (
@@ -23,7 +23,7 @@ from margent._features.matrices import (
 from margent._features.patterns import EDGE, Patterns
 from margent._features.sources import Source
 from margent._features.vocabulary import Strings, Vocabulary
-from margent._native.types import Bools, Floats, Ints
+from margent._native.types import Bools, Floats, Ids, Ints
 
 # Samples are read this many nodes at a time, so a generator's objects never all exist at once.
 _CHUNK = 1 << 14
@@ -75,6 +75,11 @@ class Encoder:
     def n_sparse(self) -> int:
         return self.first_named + len(self.vocabulary)
 
+    @property
+    def only_named(self) -> bool:
+        """Whether there are named attributes, and no matrices."""
+        return not self.matrices and len(self.vocabulary) > 0
+
     def feature_names(self) -> list[str]:
         names = self.vocabulary.names()
         return self.column_names() + (
@@ -113,7 +118,7 @@ class Encoder:
             batches.append(self._encode(chunk, grow=True, define=not started))
             started = started or chunk.offsets[-1] > 0
         if not started:
-            raise ValueError("there is no training data: X has no samples, or only empty ones")
+            raise NoDataError("there is no training data: X has no samples, or only empty ones")
         offsets = offsets_of(np.concatenate([np.diff(batch.offsets) for batch in batches]))
         sparse = stack([batch.sparse for batch in batches])
         # A vector first seen in a later chunk is zero in the earlier ones.
@@ -122,9 +127,7 @@ class Encoder:
             block = batches.pop(0).dense
             dense[node : node + len(block), : block.shape[1]] = block
             node += len(block)
-        if min_count > 1:
-            sparse = self._drop_rare(sparse, min_count)
-        return Batch(offsets, dense, sparse, self.n_sparse)
+        return self.without_rare(Batch(offsets, dense, sparse, self.n_sparse), min_count)
 
     def batches(self, X: Any) -> Iterator[Batch]:
         """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
@@ -137,11 +140,40 @@ class Encoder:
     def encode(self, part: Chunk | Batch) -> Batch:
         return part if isinstance(part, Batch) else self._encode(part, grow=False, define=False)
 
-    def _drop_rare(self, sparse: SparseRows, min_count: int) -> SparseRows:
-        keep = np.bincount(sparse.indices, minlength=self.n_sparse) >= min_count
+    def drop_rare(self, counts: Ints, min_count: int) -> Ids:
+        """Forget the rarer attributes. Returns each sparse feature's new number, or -1."""
+        keep = counts >= min_count
         keep[: self.first_named] = True
-        self.vocabulary = self.vocabulary.subset(np.flatnonzero(keep[self.first_named :]))
-        return sparse.renumbered(np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32))
+        if not keep.all():
+            self.vocabulary = self.vocabulary.subset(np.flatnonzero(keep[self.first_named :]))
+        return np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32)
+
+    def without_rare(self, batch: Batch, min_count: int) -> Batch:
+        """`drop_rare` by the counts in the batch that `fit` gave."""
+        if min_count == 1:
+            return batch
+        numbers = self.drop_rare(np.bincount(batch.sparse.indices, None, self.n_sparse), min_count)
+        return batch._replace(sparse=batch.sparse.renumbered(numbers), n_sparse=self.n_sparse)
+
+    def absorb(self, other: "Encoder", name: str, *, first: bool) -> tuple[Ints, Ints]:
+        """Add an encoder's features. Returns the numbers here of its dense and its sparse ones."""
+        if first:
+            self.matrices = other.matrices
+            if other.n_columns:
+                self._define_columns(other.n_columns, str)
+        widths = {key: self.vectors.setdefault(key, width) for key, width in other.vectors.items()}
+        for what, ours, theirs in [
+            ("columns of a token", self.n_columns, other.n_columns),
+            ("matrices", self.matrices, other.matrices),
+            ("lengths of the vectors", widths, other.vectors),
+        ]:
+            if ours != theirs:
+                raise ValueError(f"{name}: the {what} are {theirs}, and before it they were {ours}")
+        starts = self.n_dense - sum(self.vectors.values()) + offsets_of([*self.vectors.values()])
+        runs = dict(zip(self.vectors, itertools.pairwise(starts), strict=True))
+        dense = np.concatenate([np.arange(starts[0]), *(np.arange(*runs[key]) for key in widths)])
+        named = self.first_named + self.vocabulary.add(other.vocabulary.packed())
+        return dense, np.append(np.arange(self.first_named), named)
 
     def _encode(self, chunk: Chunk, *, grow: bool, define: bool) -> Batch:
         """``define`` says that these are the first nodes, which fix the form of all later ones."""
@@ -245,12 +277,16 @@ def _as_sample(sample: Any, number: int, what: str) -> Any:
     return sample if isinstance(sample, Sized) else list(sample)
 
 
-def _chunks(X: Any) -> Iterator[Chunk]:
+def check_samples(X: Any) -> None:
     if not is_sequence(X) or is_sparse(X) or hasattr(X, "columns"):
         raise TypeError(
             f"X must be a list of samples, each a whole sequence; got {describe(X)}. "
             "For a single sample, pass [X]."
         )
+
+
+def _chunks(X: Any) -> Iterator[Chunk]:
+    check_samples(X)
     first, samples, offsets = 0, [], [0]
     for number, sample in enumerate(X):
         plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)

@@ -1,10 +1,12 @@
 """Reading a whole labelled file."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from margent._data.checks import check_flag
+from margent._data.checks import check_flag, warn
 from margent._data.streams import Source
 from margent._formats.layout import Layout, Token
 from margent._formats.table import Block, Table
@@ -48,24 +50,25 @@ def read_conll(
         Its label. A UPOS of ``_`` is None.
     """
     table = Table(path, encoding, format)
-    X, y, _ = read_labelled(
-        table, lambda: Layout.choose(table, columns, label), check_flag("partial", partial)
-    )
-    if table.weights:
-        warnings.warn(f"{table.name}: the @weight lines are left out", stacklevel=2)
-    return X, y
+    choose = functools.partial(Layout.choose, columns=columns, label=label)
+    X, y, weights = zip(*labelled(table, choose, check_flag("partial", partial)), strict=True)
+    if any(weight is not None for weight in weights):
+        warn(f"{table.name}: the @weight lines are left out")
+    return list(X), list(y)
 
 
-def read_labelled(
-    table: Table, choose: Callable[[], Layout], partial: bool
-) -> tuple[list[list[Token]], list[list[Any]], Layout]:
-    """Read the file with the layout that ``choose`` gives once the table's form is known."""
-    X: list[list[Token]] = []
-    y: list[list[Any]] = []
-    layout = None
+class Sample(NamedTuple):
+    tokens: list[Token]
+    labels: list[Any]
+    weight: float | None
+
+
+def labelled(table: Table, choose: Callable[[Table], Layout], partial: bool) -> Iterator[Sample]:
+    """Yield one sample or more, in the layout that ``choose`` gives once the form is known."""
+    layout, has_inputs = None, False
     for block in table.blocks():
         if block.sentences:
-            layout = layout or choose()
+            layout = layout or choose(table)
             if layout.label is None:
                 raise ValueError(
                     f"{table.name}: expected a column of true labels after the "
@@ -73,13 +76,28 @@ def read_labelled(
                 )
             if table.format == "crfsuite":
                 _require_labels(table, block)
-            X += layout.tokens(block.sentences)
-            y += layout.labels(block.sentences, partial=partial)
+            X, y = layout.tokens(block.sentences), layout.labels(block.sentences, partial=partial)
+            has_inputs = has_inputs or any(map(any, X))
+            yield from map(Sample, X, y, map(block.weights.get, itertools.count()))
     if layout is None:
         raise ValueError(f"{table.name}: there are no tokens in it")
-    if table.format == "crfsuite" and not any(map(any, X)):
+    if not has_inputs:
         raise ValueError(f"{table.name}: no line has attributes, which must follow tabs")
-    return X, y, layout
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledFile:
+    """A file like one whose layout is known. It is small, and any process may read it."""
+
+    path: str
+    encoding: str | None
+    format: str
+    layout: Layout
+    partial: bool
+
+    def __iter__(self) -> Iterator[Sample]:
+        table = Table(self.path, self.encoding, self.format)
+        return labelled(table, self.layout.adapt, self.partial)
 
 
 def _require_labels(table: Table, block: Block) -> None:

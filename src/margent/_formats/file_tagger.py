@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from margent._data.constraints import forbidden_pairs
-from margent._formats.conll import read_labelled
+from margent._formats.conll import labelled
 from margent._formats.layout import CRFSUITE, Layout, Token
 from margent._formats.table import Block, Table
 from margent._model import files
@@ -68,7 +68,7 @@ class FileTagger:
 
     def read(self, table: Table, partial: bool) -> tuple[list[list[Token]], list[list[Any]]]:
         """The tokens and true labels of a file."""
-        X, y, _ = read_labelled(table, lambda: self._layout.adapt(table), partial)
+        X, y, _ = map(list, zip(*labelled(table, self._layout.adapt, partial), strict=True))
         self._confirm(table, X)
         return X, y
 

@@ -2,11 +2,10 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from margent._data.checks import check_choice
+from margent._data.checks import check_choice, warn
 from margent._data.streams import Source, name_of, read_lines
 from margent._formats.crfsuite_data import (
     WEIGHT_LINE,
@@ -27,6 +26,7 @@ class Block(NamedTuple):
     sentences: list[list[list[Any]]]  # Each token's fields; for CRFsuite, its label and its item.
     places: list[int]  # For each token, its index in ``lines``.
     first_line: int  # The number in the file of ``lines[0]``.
+    weights: dict[int, float]  # By sentence, for those that the file gives one.
 
 
 class Table:
@@ -44,8 +44,8 @@ class Table:
         self.width = 0
         self.tabs = False
         self.first_token_line = 0
-        self.weights: dict[int, float] = {}  # By sentence, for those that the file gives one.
-        self._sentences, self._warned = 0, False
+        self._weight: float | None = None  # For the sentence that is being read.
+        self._warned = False
         self._groups = read_lines(source, encoding)
 
     def blocks(self) -> Iterator[Block]:
@@ -108,17 +108,20 @@ class Table:
         yield from self._groups
 
     def _parse(self, lines: list[str], first_line: int) -> Block:
-        block = Block(lines, [[]], [], first_line)
+        block, sentence = Block(lines, [], [], first_line, {}), []
         splitters = {"conllu": self._split_conllu, "crfsuite": self._split_crfsuite}
         split = splitters.get(self.format, self._split_columns)
-        for place, line in enumerate(lines):
-            if _is_boundary(line):
-                self._sentences += bool(block.sentences[-1])
-                block.sentences.append([])
-            elif row := split(line, first_line + place):
-                block.sentences[-1].append(row)
-                block.places.append(place)
-        return block._replace(sentences=[sentence for sentence in block.sentences if sentence])
+        for place, line in enumerate([*lines, ""]):
+            if not _is_boundary(line):
+                if row := split(line, first_line + place):
+                    sentence.append(row)
+                    block.places.append(place)
+            elif sentence:
+                if self._weight is not None:
+                    block.weights[len(block.sentences)], self._weight = self._weight, None
+                block.sentences.append(sentence)
+                sentence = []
+        return block
 
     def _split_columns(self, line: str, number: int) -> list[str]:
         if not self.width:
@@ -141,7 +144,7 @@ class Table:
     def _split_crfsuite(self, line: str, number: int) -> list[Any]:
         try:
             if line.startswith(WEIGHT_LINE):
-                self.weights[self._sentences] = parse_weight(line)
+                self._weight = parse_weight(line)
                 return []
             label, item, odd = parse_item(line)
             if label.startswith("@"):
@@ -150,10 +153,9 @@ class Table:
             raise ValueError(f"{self.name}, line {number}: {error}") from None
         if odd and not self._warned:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"{self.name}, line {number}: in {odd[:60]!r} what follows the colon is a weight, "
                 "and as in CRFsuite text counts as 0. Write \\: for a colon in a name.",
-                stacklevel=2,
             )
         self.width, self.tabs, self.first_token_line = 2, True, self.first_token_line or number
         return [label, item]

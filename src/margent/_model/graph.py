@@ -1,11 +1,10 @@
 """Prediction with a trained graph model."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from margent._data.batch import Batch
-from margent._data.checks import check_choice
+from margent._data.checks import check_choice, warn
 from margent._features.graphs import as_graphs, read_edges
 from margent._features.matrices import Columns
 from margent._model.container import Contents, merged, require
@@ -41,10 +40,9 @@ class GraphModel(NamedTuple):
                 shape = (nodes.offsets, batch.edge_offsets, batch.edges, self.scorer.n_states)
                 plan = plan_graphs(*shape, self.inference, first_sample=first)
                 if self.exact and not plan.exact:
-                    warnings.warn(
+                    warn(
                         "the model was trained with exact inference, but some of these graphs are "
                         "too wide for it, so their results are approximate",
-                        stacklevel=4,
                     )
                 yield Field(
                     plan,

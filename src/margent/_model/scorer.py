@@ -148,18 +148,7 @@ class Scorer:
         index, block = {label: k for k, label in enumerate(self.classes)}, self.states_per_label
         labels = np.array([index.get(label, -1) for label in classes])
         states = np.maximum((labels[:, None] * block + np.arange(block)).ravel(), -1)
-
-        # Index -1 finds the row of zeros, or the empty row, that is added at the end.
-        def take(rows: SparseRows) -> SparseRows:
-            rows = rows._replace(indptr=np.append(rows.indptr, rows.indptr[-1]))
-            return rows.take(np.where(sparse_rows < 0, rows.n_rows - 1, sparse_rows))
-
-        dense, sparse, *_, edges = self.weights
-        return self.weights._replace(
-            dense=np.pad(dense, [(0, 1), (0, 0)])[dense_rows],
-            sparse=take(sparse),
-            edges=take(edges) if edges.n_rows and len(self.weights.transitions) else edges,
-        ).for_states(states)
+        return self.weights.for_features(dense_rows, sparse_rows).for_states(states)
 
     def store(self) -> Contents:
         dense, sparse, intercepts, transitions, edges = self.weights

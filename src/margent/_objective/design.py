@@ -97,6 +97,11 @@ class Design:
         flat[slots[2]] = weights.transitions[tuple(self._pairs.T)]
         return flat
 
+    def marks(self) -> Weights:
+        """1 for each weight that exists."""
+        marks = self.unpack(np.ones(self.layout.n_weights))
+        return marks._replace(dense=marks.dense * self._dense_support)
+
     def unpack(self, weights: Floats) -> Weights:
         n_states = self.n_states
         sparse, intercepts, transitions, *more = (

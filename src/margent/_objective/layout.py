@@ -60,6 +60,10 @@ def check_weight_count(count: int) -> None:
         raise ValueError(f"{what} is over the limit of 2**32. {remedy}")
 
 
+def check_state_count(count: int) -> None:
+    require_memory(80 * count**2, f"{count:,} states", "Use fewer labels or states.")
+
+
 def lay_out(offsets: Ints, dense: Floats, dense_support: Bools, groups: Sequence[Group]) -> Layout:
     """Lay out dense features, whose support is ``(n_dense, n_states)``, and sparse groups."""
     width = padded(dense_support.shape[1])

@@ -16,6 +16,7 @@ from margent._solvers.concave_convex import concave_convex
 from margent._solvers.dual import DualSolver, dual_bytes
 from margent._solvers.lbfgs import lbfgs_steps
 from margent._solvers.monitor import Monitor, Record
+from margent._solvers.sharded import ShardedLoss
 
 SOLVERS = ("auto", "dual", "lbfgs")
 # With fewer examples a dual pass is little more than one gradient step.
@@ -32,10 +33,14 @@ class Settings(NamedTuple):
     rng: np.random.Generator
     report: Callable[[Record], None] | None = None
     measure_every: int = 0
+    interrupted: Callable[[Floats, Monitor], None] | None = None  # Gets the latest weights.
 
 
 def minimise(
-    problem: Problem, penalty: Penalty, settings: Settings, start: Floats | Monitor | None = None
+    problem: Problem | ShardedLoss,
+    penalty: Penalty,
+    settings: Settings,
+    start: Floats | Monitor | None = None,
 ) -> Monitor:
     """Minimise the loss plus the penalty.
 
@@ -46,30 +51,43 @@ def minimise(
     resolution = 1e-14 * problem.total_weight
     monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
     monitor.measure_every = settings.measure_every
-    solver = _choose(problem, penalty, settings.solver)
+    try:
+        # Overflow in a trial step is routine, and any that matters is raised by the monitor.
+        with np.errstate(over="ignore", invalid="ignore"), keeping_threads(problem.n_threads):
+            _solve(problem, penalty, settings, start, monitor)
+    except KeyboardInterrupt:
+        if settings.interrupted and len(latest := monitor.latest_weights()):
+            settings.interrupted(latest, monitor)
+        raise
+    return monitor
+
+
+def _solve(
+    problem: Problem | ShardedLoss,
+    penalty: Penalty,
+    settings: Settings,
+    start: Floats | Monitor | None,
+    monitor: Monitor,
+) -> None:
+    solver = _choose(problem, penalty, settings.solver) if isinstance(problem, Problem) else "lbfgs"
     previous = None
     if isinstance(start, Monitor):
         previous = start.dual if problem.convex and solver != "lbfgs" else None
         start = None if previous else start.weights
-    # Overflow in a trial step is routine, and any that matters is raised by the monitor.
-    with np.errstate(over="ignore", invalid="ignore"), keeping_threads(problem.n_threads):
-        origin = aligned_zeros(problem.n_weights) if start is None else start
-        if solver == "lbfgs":
-            _run(lbfgs_steps(problem, penalty, origin, monitor))
-            return monitor
-        monitor.dual = dual = DualSolver(problem, penalty, settings.rng, start)
-        if previous:
-            dual.take_over(previous)
-        if not problem.convex:
-            concave_convex(problem, penalty, dual, origin, monitor)
-            return monitor
-        if start is not None:
-            monitor.offer(start, problem.upper_bound(start, dual.tangent) + penalty.value(start))
-        if solver == "dual":
-            _run(dual.passes(monitor))
-        else:
-            _take_turns(problem, penalty, dual.passes(monitor), monitor)
-    return monitor
+    origin = aligned_zeros(problem.n_weights) if start is None else start
+    if solver == "lbfgs":
+        return _run(lbfgs_steps(problem, penalty, origin, monitor))
+    assert isinstance(problem, Problem)
+    monitor.dual = dual = DualSolver(problem, penalty, settings.rng, start)
+    if previous:
+        dual.take_over(previous)
+    if not problem.convex:
+        return concave_convex(problem, penalty, dual, origin, monitor)
+    if start is not None:
+        monitor.offer(start, problem.upper_bound(start, dual.tangent) + penalty.value(start))
+    if solver == "dual":
+        return _run(dual.passes(monitor))
+    return _take_turns(problem, penalty, dual.passes(monitor), monitor)
 
 
 def _choose(problem: Problem, penalty: Penalty, solver: str) -> str:

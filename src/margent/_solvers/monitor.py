@@ -58,6 +58,15 @@ class Monitor:
     def done(self) -> bool:
         return self.converged or self.remaining <= 0
 
+    def latest_weights(self) -> Floats:
+        """Those of the solver that is running, which may not be measured. Empty before a pass."""
+        if not self.history:
+            return np.empty(0)
+        weights: Floats = (
+            self.dual.weights() if self.history[-1]["solver"] == "dual" else self.weights
+        )
+        return weights
+
     def inner(self, tol: float) -> "Monitor":
         """A monitor for a subproblem whose objective is this one's at the present weights."""
         inner = Monitor(tol, self.remaining, self._resolution)

@@ -1,13 +1,13 @@
 """CRFsuite's training problem, on margent's solvers."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from margent._data.batch import Batch
+from margent._data.checks import warn
 from margent._data.labels import Targets
 from margent._native.types import Floats, Ids
 from margent._objective.design import Design, Support
@@ -94,10 +94,9 @@ class Training:
             from sklearn.exceptions import ConvergenceWarning
 
             gap = "" if monitor.gap is None else f", and may be {monitor.gap:.0%} above the optimum"
-            warnings.warn(
+            warn(
                 f"training stopped after {len(monitor.history)} passes{gap}. Raise max_iterations "
                 "or c2; and if feature values are large, scaling them helps most.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
         return monitor.weights

@@ -1,0 +1,74 @@
+"""One flat numbering of a model's weights, which several parts of the data can agree on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._data.sparse import SparseRows, offsets_of
+from margent._data.weights import Weights
+from margent._native.memory import aligned_zeros
+from margent._native.simd import padded
+from margent._native.types import Floats, Ints
+
+
+class NumberedWeights(NamedTuple):
+    """In ``places`` each weight that exists is 1 + its place in a flat vector, and the rest 0."""
+
+    places: Weights
+    size: int
+
+    @classmethod
+    def union(
+        cls, parts: Sequence[tuple[Weights, Ints, Ints]], n_dense: int, n_sparse: int
+    ) -> "NumberedWeights":
+        """Each part has marks, and the new numbers, or -1, of its dense and sparse features."""
+        k = parts[0][0].intercepts.shape[1]
+        dense, intercepts, table = np.zeros((n_dense, k)), np.zeros((3, k)), np.zeros((k, k))
+        for marks, rows, _ in parts:
+            dense[rows] += marks.dense
+            intercepts += marks.intercepts
+            table += marks.transitions
+        sparse = _joined([(marks.sparse, rows) for marks, _, rows in parts], n_sparse, k)
+        varying = [(marks.edges, rows) for marks, _, rows in parts if marks.edges.n_rows]
+        edges = _joined(varying, n_sparse, k * k) if varying else SparseRows.empty(0)
+        places, count = Weights(dense, sparse, intercepts, table, edges), 0
+        for array in _arrays(places):
+            marked = np.flatnonzero(array)
+            array.flat[marked] = count + 1 + np.arange(len(marked))
+            count += len(marked)
+        return cls(places, count)
+
+    def pack(self, weights: Weights) -> Floats:
+        k, places = weights.intercepts.shape[1], self.places
+        aligned = weights._replace(
+            sparse=places.sparse._replace(values=weights.sparse.values_at(places.sparse, k)),
+            edges=places.edges._replace(values=weights.edges.values_at(places.edges, k * k)),
+        )
+        flat = aligned_zeros(padded(self.size))
+        pairs = zip(_arrays(aligned), _arrays(places), strict=True)
+        flat[: self.size] = np.concatenate([values[own != 0] for values, own in pairs])
+        return flat
+
+    def unpack(self, flat: Floats) -> Weights:
+        values = np.append(0.0, flat)
+        dense, listed, intercepts, table, paired = (
+            values[array.astype(np.int64)] for array in _arrays(self.places)
+        )
+        sparse = self.places.sparse._replace(values=listed).select(listed != 0)
+        edges = self.places.edges._replace(values=paired).select(paired != 0)
+        return Weights(dense, sparse, intercepts, table, edges)
+
+
+def _arrays(weights: Weights) -> list[Floats]:
+    dense, sparse, intercepts, transitions, edges = weights
+    return [dense, sparse.values, intercepts, transitions, edges.values]
+
+
+def _joined(parts: Sequence[tuple[SparseRows, Ints]], n_rows: int, width: int) -> SparseRows:
+    keys = np.concatenate(
+        [rows[own.row_of_entries()].astype(np.int64) * width + own.indices for own, rows in parts]
+    )
+    rows, columns = np.divmod(np.unique(keys[keys >= 0]), width)
+    indptr = offsets_of(np.bincount(rows, minlength=n_rows))
+    return SparseRows(indptr, columns.astype(np.int32), np.ones(len(columns)))
