@@ -1,5 +1,8 @@
 """The objective against enumeration, and the solvers against each other and against peers."""
 
+import threading
+import time
+
 import brute
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from margent import ChainTagger
 from margent._estimators.chain_data import ChainData
 from margent._estimators.options import check_options
+from margent._objective.oracle import sweep
 
 SETTINGS = [
     {},
@@ -181,3 +185,20 @@ def test_proximal_steps_reach_the_same_optimum_in_fewer_passes(options, rng, mon
     assert pulled.lower_bound_ <= plain.objective_
     assert plain.lower_bound_ <= pulled.objective_
     assert 3 * pulled.n_iter_ < plain.n_iter_
+
+
+def test_threads_give_the_same_bits_however_they_are_timed(rng, monkeypatch):
+    X, y = brute.random_chains(rng, 60)
+    monkeypatch.setattr("margent._native.threads._THREAD_WORTH", 0)
+    monkeypatch.setattr("margent._native.threads._SHARED_PIECE", 2e4)
+    tagger = ChainTagger(solver="lbfgs", n_jobs=2)
+    first, threads = tagger.fit(X, y).coef_, set()
+
+    def unevenly(*inputs):
+        threads.add(threading.get_ident())
+        time.sleep(0.002 if threading.current_thread() is threading.main_thread() else 0)
+        sweep(*inputs)
+
+    monkeypatch.setattr("margent._objective.problem.sweep", unevenly)
+    assert np.array_equal(tagger.fit(X, y).coef_, first)
+    assert len(threads) == 2

@@ -26,7 +26,9 @@ from margent._features.vocabulary import Strings, Vocabulary
 from margent._native.types import Bools, Floats, Ids, Ints
 
 # Samples are read this many nodes at a time, so a generator's objects never all exist at once.
-_CHUNK = 1 << 14
+_CHUNK = 1 << 12
+# Tokens come in larger chunks, since a word is transformed once in each.
+_TOKEN_CHUNKS = 4
 
 
 class Chunk(NamedTuple):
@@ -114,7 +116,7 @@ class Encoder:
         """Read ``X`` once, keeping the attributes that occur at least ``min_count`` times."""
         batches: list[Batch] = []
         started = False
-        for chunk in _chunks(X):
+        for chunk in self._chunks(X):
             batches.append(self._encode(chunk, grow=True, define=not started))
             started = started or chunk.offsets[-1] > 0
         if not started:
@@ -131,11 +133,13 @@ class Encoder:
 
     def batches(self, X: Any) -> Iterator[Batch]:
         """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
-        return map(self.encode, _chunks(X))
+        return map(self.encode, self._chunks(X))
 
     def chunks(self, X: Any) -> Iterator[Chunk | Batch]:
         """Cut ``X`` into parts that any thread may `encode`. A user's functions run in this one."""
-        return self.batches(X) if any(source.function for source in self.sources) else _chunks(X)
+        return (
+            self.batches(X) if any(source.function for source in self.sources) else self._chunks(X)
+        )
 
     def encode(self, part: Chunk | Batch) -> Batch:
         return part if isinstance(part, Batch) else self._encode(part, grow=False, define=False)
@@ -174,6 +178,10 @@ class Encoder:
         dense = np.concatenate([np.arange(starts[0]), *(np.arange(*runs[key]) for key in widths)])
         named = self.first_named + self.vocabulary.add(other.vocabulary.packed())
         return dense, np.append(np.arange(self.first_named), named)
+
+    def _chunks(self, X: Any) -> Iterator[Chunk]:
+        tokens = any(source.reads_tokens for source in self.sources)
+        return _chunks(X, _CHUNK * (_TOKEN_CHUNKS if tokens else 1))
 
     def _encode(self, chunk: Chunk, *, grow: bool, define: bool) -> Batch:
         """``define`` says that these are the first nodes, which fix the form of all later ones."""
@@ -285,14 +293,14 @@ def check_samples(X: Any) -> None:
         )
 
 
-def _chunks(X: Any) -> Iterator[Chunk]:
+def _chunks(X: Any, size: int) -> Iterator[Chunk]:
     check_samples(X)
     first, samples, offsets = 0, [], [0]
     for number, sample in enumerate(X):
         plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)
         samples.append(sample if plain else _as_sample(sample, number, "it to be"))
         offsets.append(offsets[-1] + (len(sample) if plain else n_rows(samples[-1])))
-        if offsets[-1] >= _CHUNK:
+        if offsets[-1] >= size:
             yield Chunk(first, samples, np.array(offsets))
             first, samples, offsets = number + 1, [], [0]
     if samples:

@@ -17,7 +17,14 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 def aligned_zeros(size: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    raw = np.zeros(size + _CACHE_LINE // 8)
+    return _aligned(np.zeros(size + _CACHE_LINE // 8), size)
+
+
+def aligned_empty(size: int) -> Floats:
+    return _aligned(np.empty(size + _CACHE_LINE // 8), size)
+
+
+def _aligned(raw: Floats, size: int) -> Floats:
     skip = -raw.__array_interface__["data"][0] % _CACHE_LINE // 8
     return raw[skip : skip + size]
 

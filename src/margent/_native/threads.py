@@ -16,6 +16,8 @@ from margent._native.types import Floats
 
 # Multiply-adds in one call to a kernel: about a twentieth of a second, so Ctrl-C is soon seen.
 _PIECE = 2e8
+# Threads take less at a time, so that none waits long for the last.
+_SHARED_PIECE = 4e7
 # Less work than this does not repay starting a thread.
 _THREAD_WORTH = 2e6
 
@@ -38,7 +40,8 @@ def split(effort: Floats, multiple_of: int = 1) -> list[Span]:
     total = float(effort.sum())
     if total < _THREAD_WORTH:
         return [(0, len(effort))]
-    count = multiple_of * int(np.ceil(total / _PIECE / multiple_of))
+    piece = _PIECE if multiple_of == 1 else _SHARED_PIECE
+    count = multiple_of * int(np.ceil(total / piece / multiple_of))
     cuts = np.searchsorted(np.cumsum(effort), np.arange(1, count) * (total / count), side="right")
     return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(effort)})))
 
@@ -61,10 +64,13 @@ def keeping_threads(n_threads: int) -> Iterator[ThreadPoolExecutor]:
             _KEPT.reset(token)
 
 
-def run_spans(work: Callable[[int, int, int], None], spans: Sequence[Span], n_threads: int) -> None:
-    """Call ``work(thread, start, stop)`` for each span.
+def run_spans(
+    work: Callable[[int, int, int], None], spans: Sequence[Span], n_threads: int, n_lanes: int = 0
+) -> None:
+    """Call ``work(thread, start, stop)`` for each span, on whichever thread is free.
 
-    Spans are dealt to threads in a fixed order, so sums kept per thread are repeatable.
+    With ``n_lanes``, span k waits for span ``k - n_lanes``, so that sums kept for each lane are
+    repeatable. One lane more than there are threads lets a fast core do more than a slow one.
     """
     n_threads = min(n_threads, len(spans))
     if n_threads <= 1:
@@ -73,10 +79,18 @@ def run_spans(work: Callable[[int, int, int], None], spans: Sequence[Span], n_th
         return
     abandoned, others = threading.Event(), []
 
+    step = n_lanes or len(spans)
+    ready = collections.deque(range(min(step, len(spans))))
+
     def share(thread: int) -> None:
-        for span in spans[thread::n_threads]:
-            if not abandoned.is_set():
-                work(thread, *span)
+        while not abandoned.is_set():
+            try:
+                place = ready.popleft()
+            except IndexError:
+                return
+            work(thread, *spans[place])
+            if place + step < len(spans):
+                ready.append(place + step)
 
     with keeping_threads(n_threads) as pool:
         try:

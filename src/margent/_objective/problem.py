@@ -68,7 +68,9 @@ class Problem:
             3.0 * per_node * (np.diff(linear.offsets) + 4) + (12 * linear.width + 50) * entries
         )
         self.effort = structure.effort() + mapping
-        self._spans = split(self.effort, n_threads)
+        self._spans = split(self.effort, n_threads + (n_threads > 1))
+        n_lanes = min(n_threads + (n_threads > 1), len(self._spans))
+        self._lanes = {start: k % n_lanes for k, (start, _) in enumerate(self._spans)}
         n_threads = min(n_threads, len(self._spans))
         buffers = [int(sizes.max())] * 4 + [structure.work_size(), per_node]
         require_memory(
@@ -77,7 +79,7 @@ class Problem:
             "Split it into shorter ones, or use fewer labels.",
         )
         self.spaces = [Workspace(*map(aligned_zeros, buffers)) for _ in range(n_threads)]
-        self._gradients = [aligned_zeros(self.n_weights) for _ in range(1, n_threads)]
+        self._gradients = [aligned_zeros(self.n_weights) for _ in range(1, n_lanes)]
 
     def sweep(
         self,
@@ -93,12 +95,13 @@ class Problem:
         parts = [gradient, *(part[: len(gradient)] for part in self._gradients)]
 
         def work(thread: int, start: int, stop: int) -> None:
-            if thread and start == self._spans[thread][0]:
-                parts[thread].fill(0.0)
+            lane = self._lanes[start]
+            if lane and start == self._spans[lane][0]:
+                parts[lane].fill(0.0)
             inputs = (self.structure, self.examples, start, stop, rows, less, self.beta, weights)
-            sweep(*inputs, self.spaces[thread], values, parts[thread], stored, extras)
+            sweep(*inputs, self.spaces[thread], values, parts[lane], stored, extras)
 
-        run_spans(work, self._spans, self.n_threads)
+        run_spans(work, self._spans, len(self.spaces), len(parts))
         for part in parts[1:]:
             gradient += part
         return values

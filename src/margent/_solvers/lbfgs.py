@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from margent._native.memory import aligned_zeros
+from margent._native.memory import aligned_empty
 from margent._native.types import Floats
-from margent._native.vectors import add_scaled, inner
+from margent._native.vectors import add_scaled, inner, moved
 from margent._objective.penalty import Penalty, soft_threshold
 from margent._solvers.monitor import Monitor, check_finite
 from margent._solvers.quasi_newton import InverseHessian
@@ -96,7 +96,7 @@ def _metric(problem: Smooth, penalty: Penalty) -> Floats:
 
 
 def _evaluate(problem: Smooth, penalty: Penalty, weights: Floats) -> _Point:
-    gradient = aligned_zeros(len(weights))
+    gradient = aligned_empty(len(weights))
     loss = problem.loss(weights, gradient)
     bound = (
         loss - problem.slack - inner(gradient, weights) - penalty.conjugate(gradient)
@@ -127,12 +127,11 @@ def _search(
     if not (descent := inner(slope, direction)) < 0:
         return None
     for _ in range(_TRIALS):
-        weights = np.multiply(direction, length, out=aligned_zeros(len(direction)))
-        weights += point.weights
+        weights = aligned_empty(len(direction))
+        if not moved(weights, point.weights, direction, length):
+            break
         if penalty.l1:
             weights[weights * orthant < 0] = 0.0
-        if np.array_equal(weights, point.weights):
-            break
         trial = _evaluate(problem, penalty, weights)
         if penalty.l1:
             step = weights - point.weights

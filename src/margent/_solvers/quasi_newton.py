@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from margent._native.jit import kernel
-from margent._native.memory import aligned_zeros
+from margent._native.memory import aligned_empty, aligned_zeros
 from margent._native.pointers import at
 from margent._native.rows import add_scaled, dot, fill
-from margent._native.simd import LANES, load, store
+from margent._native.simd import LANES, fma, lane_sum, load, splat, store
 from margent._native.threads import run_spans
 from margent._native.types import Floats, Ints
 from margent._native.vectors import inner
@@ -46,14 +46,21 @@ class InverseHessian:
     def learn(self, weights: tuple[Floats, Floats], gradients: tuple[Floats, Floats]) -> None:
         """Each pair is (after, before). A `direction` must be taken before the next one comes."""
         free = min(set(range(_MEMORY + 1)) - set(self._used))
-        step = np.subtract(*weights, out=self._rows[2 * free])
-        if inner(step, np.subtract(*gradients, out=self._rows[2 * free + 1])) > 0:
+        step, change = self._rows[2 * free : 2 * free + 2]
+        curvatures = np.zeros(len(self._spans))
+
+        def subtract(_: int, start: int, stop: int) -> None:
+            inputs = (*weights, *gradients, start, stop)
+            curvatures[start // _SPAN] = _differences(*inputs, step, change)
+
+        run_spans(subtract, self._spans, self._n_threads)
+        if curvatures.sum() > 0:
             self._used = [*self._used, free][-_MEMORY:]
 
     def direction(self, slope: Floats) -> Floats:
         """Minus the inverse Hessian times ``slope``."""
         if self.empty:
-            direction = np.multiply(slope, self._metric, out=aligned_zeros(len(slope)))
+            direction = np.multiply(slope, self._metric, out=aligned_empty(len(slope)))
             direction /= -max(math.sqrt(inner(direction, slope)), 1e-300)
             return direction
         used, latest = np.array(self._used), self._used[-1]
@@ -76,7 +83,7 @@ class InverseHessian:
         for k in used:
             along = scale * (changes[k] @ a - with_slope[2 * k + 1]) + b @ steps[:, k]
             b[k] = -a[k] - along / steps[k, k]
-        direction = aligned_zeros(len(slope))
+        direction = aligned_empty(len(slope))
 
         def combine(_: int, start: int, stop: int) -> None:
             inputs = (self._rows, used, self._metric, slope)
@@ -84,6 +91,20 @@ class InverseHessian:
 
         run_spans(combine, self._spans, self._n_threads)
         return direction
+
+
+@kernel
+def _differences(
+    a: Floats, b: Floats, c: Floats, d: Floats, start: int, stop: int, first: Floats, second: Floats
+) -> float:
+    """Write a - b and c - d, and return their inner product."""
+    sums = splat(0.0)
+    for j in range(start, stop, LANES):
+        store(first, j, load(a, j) - load(b, j))
+        store(second, j, load(c, j) - load(d, j))
+        sums = fma(load(first, j), load(second, j), sums)
+    product: float = lane_sum(sums)
+    return product
 
 
 @kernel
