@@ -1,8 +1,11 @@
 import datasets
+import matplotlib as mpl
 import numpy as np
 import pytest
 
 from margent import ChainTagger
+
+mpl.use("agg")
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,7 @@ def test_bad_data_is_named_and_changes_nothing(X, y, message):
         ({"min_count": 0.5}, "min_count"),
         ({"fit_intercept": "no"}, "fit_intercept"),
         ({"hidden_states": 0}, "hidden_states"),
-        ({"hidden_states": 10**6}, "GB of memory"),
+        ({"hidden_states": 10**6}, "states, and the limit"),
         ({"class_prior": 0.8}, "one label's share"),
         ({"class_prior": {"O": 1}}, "below 1"),
         ({"class_prior": {"O": 0.5}}, "less than 0"),

@@ -3,6 +3,9 @@
 import ast
 import doctest
 import re
+import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -71,3 +74,17 @@ def test_examples_in_the_docs_run_and_print_what_they_say(page, tmp_path, monkey
     exec(code, {"__name__": "example"})
     promised = re.findall(r"^print\(.*\)(?:  |\n)# (.*)", code, re.MULTILINE)
     assert capsys.readouterr().out.splitlines() == promised
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_each_example_ends_with_a_good_score(script, capsys):
+    runpy.run_path(str(script), run_name="__main__")
+    assert 0.85 < float(capsys.readouterr().out.split()[-1]) <= 1
+
+
+def test_the_manual_builds_without_warnings_and_has_every_public_name(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    page = (tmp_path / "api/index.html").read_text(encoding="utf-8")
+    names = [*margent.__all__, *(f"plots.{name}" for name in margent.plots.__all__)]
+    assert not [name for name in names if f'id="margent.{name}"' not in page]

@@ -1,12 +1,17 @@
 """``margent eval``"""
 
 import itertools
-import json
 from typing import Any
 
 import click
 
-from margent._cli.shared import announce_compiling, partial_option, reading_options, write
+from margent._cli.shared import (
+    announce_compiling,
+    partial_option,
+    reading_options,
+    write,
+    write_json,
+)
 
 
 @click.command("eval")
@@ -41,7 +46,10 @@ def evaluate(
     from margent._formats.report import report_text, score
 
     report = score(gold, predicted)
-    write(json.dumps(report, indent=2) + "\n" if as_json else report_text(report))
+    if as_json:
+        write_json(report, indent=2)
+    else:
+        write(report_text(report))
 
 
 def _read_tagged(table: Any) -> tuple[list[list[str]], list[list[str]]]:

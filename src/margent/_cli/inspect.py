@@ -1,11 +1,10 @@
 """``margent inspect``"""
 
-import json
 from typing import Any
 
 import click
 
-from margent._cli.shared import announce_compiling, write
+from margent._cli.shared import announce_compiling, write, write_json
 
 
 @click.command()
@@ -23,7 +22,10 @@ def inspect(model: str, top: int, as_json: bool) -> None:
 
     announce_compiling()
     summary = summarise(model, top)
-    write(json.dumps(summary, indent=2) + "\n" if as_json else _text(summary))
+    if as_json:
+        write_json(summary, indent=2)
+    else:
+        write(_text(summary))
 
 
 def _text(summary: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """``margent segment``"""
 
+import io
 import os
 from typing import Any
 
@@ -56,12 +57,15 @@ def segment(context: click.Context, /, file: str, **options: Any) -> None:
     if not options["model"] and not options["states"]:
         raise click.UsageError("give the number of states with --states, or a saved --model")
     check_outputs([options["save"], options["plot"]], [file, options["model"]])
+    if (options["save"] or "").lower().endswith(".crfsuite"):
+        raise ValueError(f"{options['save']}: a .crfsuite file can hold only a sequence tagger")
     figure = _figure(options["plot"]) if options["plot"] else None
     announce_compiling()
 
     from margent._cli.segment_input import open_input
     from margent._estimators.chain_clustering import ChainClustering
     from margent._estimators.loading import load
+    from margent._model.container import replace
 
     model = load(options["model"]) if options["model"] else None
     if model is not None and not isinstance(model, ChainClustering):
@@ -81,7 +85,9 @@ def segment(context: click.Context, /, file: str, **options: Any) -> None:
         model.save(options["save"])
     if figure is not None:
         _draw(figure, data, states)
-        figure.savefig(options["plot"], dpi=120)
+        picture = io.BytesIO()
+        figure.savefig(picture, format=options["plot"].rpartition(".")[2].lower(), dpi=120)
+        replace(options["plot"], [picture.getvalue()])
     say(_summary(states, len(model.transition_matrix_)))
     write(data.text(states))
 

@@ -1,7 +1,9 @@
 """Options and output that several commands share."""
 
 import functools
+import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 F = TypeVar("F", bound=Callable[..., Any])
-
+_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 constraints_option = click.option(
     "--constraints", type=click.Choice(["bio", "bioes"]), help="Rule out illegal tag sequences."
@@ -55,6 +57,12 @@ def write(text: str) -> None:
     """Write output at once, in UTF-8 whatever the locale."""
     sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
     sys.stdout.buffer.flush()
+
+
+def write_json(value: Any, indent: int | None = None) -> None:
+    """Text is written as itself, apart from what some readers take for the end of a line."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, default=lambda x: x.item())
+    write(_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
 
 
 @functools.cache

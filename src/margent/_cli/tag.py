@@ -1,12 +1,17 @@
 """``margent tag``"""
 
 import functools
-import json
 from typing import Any
 
 import click
 
-from margent._cli.shared import announce_compiling, constraints_option, reading_options, write
+from margent._cli.shared import (
+    announce_compiling,
+    constraints_option,
+    reading_options,
+    write,
+    write_json,
+)
 
 
 @click.command()
@@ -54,7 +59,7 @@ def tag(
         return
     details = functools.partial(_details, wanted, np.random.default_rng(seed))
     for record in tagger.records(table, allowed, details):
-        write(json.dumps(record, ensure_ascii=False, default=lambda value: value.item()) + "\n")
+        write_json(record)
 
 
 def _details(

@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from margent._data.checks import describe, is_sequence, locate
+from margent._data.limits import check_label_count
 from margent._data.sparse import cut, offsets_of
 from margent._native.types import Bools, Ids, Ints
 
@@ -77,6 +78,7 @@ class PackedLabels(NamedTuple):
 
     def targets(self, classes: Sequence[Label], name: str = "y", *, strict: bool = True) -> Targets:
         """Number the labels. Unless ``strict``, one outside ``classes`` allows nothing."""
+        check_label_count(len(classes))
         index = {label: k for k, label in enumerate(classes)}
         rows: dict[frozenset[int], int] = {}
         ids: dict[Any, int] = {None: len(classes)}
@@ -182,6 +184,8 @@ def sort_labels(labels: Iterable[Label]) -> list[Label]:
 
 
 def check_classes(classes: Any) -> list[Label]:
+    if isinstance(classes, Sized) and is_sequence(classes):
+        check_label_count(len(classes))
     labels = list(classes) if is_sequence(classes) or isinstance(classes, _SET_TYPES) else []
     if not labels or not all(map(is_label, labels)):
         raise TypeError(f"classes must be a list of strings or integers; got {describe(classes)}")

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import IO, Any, TypeAlias
 
 from margent._data.checks import describe
+from margent._data.limits import MAX_LINE
 
 Source: TypeAlias = str | os.PathLike[str] | IO[Any]
 
-MAX_LINE = 1 << 24
 _BLOCK = 1 << 17
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
 _MARKS = {
@@ -35,8 +35,13 @@ def name_of(source: Source) -> str:
     return str(getattr(source, "name", "the stream"))
 
 
-def read_text(source: Source, encoding: str | None) -> str:
-    return "\n".join(itertools.chain.from_iterable(read_lines(source, encoding)))
+def read_text(source: Source, encoding: str | None, limit: int) -> str:
+    lines, size = [], 0
+    for line in itertools.chain.from_iterable(read_lines(source, encoding)):
+        if (size := size + len(line) + 1) > limit:
+            raise ValueError(f"{name_of(source)}: longer than {limit:,} characters")
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def read_lines(source: Source, encoding: str | None) -> Iterator[list[str]]:
@@ -51,9 +56,10 @@ def read_lines(source: Source, encoding: str | None) -> Iterator[list[str]]:
                 raise UnicodeError(f"byte 0x{ord(bad[0]) - 0xDC00:02x}")
             # A mark may also sit inside a file that was joined from several.
             *lines, rest = text.replace("\n\ufeff", "\n").removeprefix("\ufeff").split("\n")
-            count += len(lines)
-            if len(rest) > MAX_LINE:
+            # Only the first line can have grown over several blocks.
+            if len(lines[0] if lines else rest) > MAX_LINE:
                 raise ValueError(f"{name}, line {count + 1}: longer than {MAX_LINE:,} characters")
+            count += len(lines)
             yield lines
     except UnicodeError as error:
         raise ValueError(

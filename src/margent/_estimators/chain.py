@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from margent._data.weights import Weights
 from margent._estimators.chain_base import ChainBase
-from margent._estimators.chain_data import ChainData, ChainOptions
+from margent._estimators.chain_data import ChainData
+from margent._estimators.chain_options import ChainOptions
 from margent._estimators.options import check_options
 from margent._native.types import Floats
 from margent._objective.problem import Problem
@@ -104,8 +105,9 @@ class ChainTagger(ChainBase):
     n_iter_ : int
     converged_ : bool
     history_ : list of dict
-        Each pass's ``iteration``, ``solver``, ``seconds``, ``lower_bound``, ``objective`` and
-        ``duality_gap``. The last two are None after a pass that did not measure them.
+        Each pass's ``iteration``, ``solver``, ``seconds``, ``lower_bound``, ``estimated_gap``,
+        ``objective`` and ``duality_gap``. The last two are None after a pass that did not measure
+        them, and the estimate is no certificate.
 
     Examples
     --------

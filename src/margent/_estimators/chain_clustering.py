@@ -1,6 +1,7 @@
 """Segmenting sequences without labels."""
 
 import functools
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from margent._features.text import own_patterns
 from margent._model.container import Contents, merged
 from margent._model.kernel import attached_kernel
 from margent._model.segments import SegmentModel, is_observed
+from margent._objective.layout import check_weight_count
 from margent._unsupervised.plan import make_plan
 from margent._unsupervised.segmentation import Segmenter
 
@@ -87,8 +89,8 @@ class ChainClustering(ChainPredictor, Clusterer):
     objective_ : float
         Lower is better. For "ratio" minus the penalised gain per position; for the margin methods
         the objective of the structured SVM on ``labels_``.
-    lower_bound_ : float or None
-        From "sdp" and "alternating", as in `MaxMarginClustering`.
+    lower_bound_, equivalence_
+        From "sdp" and "alternating", as in `MaxMarginClustering`, over all the positions.
     n_iter_ : int
     converged_ : bool
 
@@ -143,7 +145,7 @@ class ChainClustering(ChainPredictor, Clusterer):
         -------
         self
         """
-        if y is not None and len(y) and isinstance(next(iter(y)), int | np.integer):
+        if isinstance(y, Collection) and isinstance(next(iter(y), None), int | np.integer):
             raise TypeError("fit takes no lengths: X is a list with one matrix for each sequence")
         sources, rng = sources_of(self.features), check_generator(self.random_state)
         kernel = check_kernel(vars(self), precomputed=False)
@@ -155,6 +157,7 @@ class ChainClustering(ChainPredictor, Clusterer):
         encoder = Encoder(sources, gaps=True)
         batch = encoder.fit(X, min_count)
         plan = make_plan(vars(self), int(is_observed(batch).sum()), rng)
+        check_weight_count((encoder.n_dense + encoder.n_sparse) * plan.n_states)
         if encoder.has_edges:
             raise ValueError("a template's bigram lines with macros need labels; leave them out")
         if plan.method == "ratio":

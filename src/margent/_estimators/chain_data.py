@@ -1,81 +1,26 @@
 """Turning a user's sequences and labels into a chain's training set."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from margent._data.batch import Batch
 from margent._data.checks import (
-    check_choice,
-    check_flag,
-    check_integer,
     require_training_data,
-    warn,
 )
-from margent._data.constraints import forbidden_pairs, repair_stray_tags
-from margent._data.entity_tags import are_entity_tags
-from margent._data.labels import Label, Targets, check_classes, sort_labels
+from margent._data.labels import Label, Targets
 from margent._data.weights import Weights
-from margent._estimators.sequences import Sequences, read_sequences
+from margent._estimators.chain_options import ChainOptions
+from margent._estimators.sequences import Sequences
 from margent._estimators.training import TrainingSet
-from margent._features.encoder import Encoder
-from margent._features.sources import sources_of, wants_transitions
+from margent._features.sources import wants_transitions
 from margent._model.chain import ChainModel, legal_paths
 from margent._model.scorer import Scorer
-from margent._native.types import Bools, Floats, Ints
+from margent._native.types import Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.edges import chain_edge_group
-from margent._objective.layout import check_state_count
-from margent._objective.prior import Prior, check_prior
 from margent._structures.chain import barrier_of
-
-
-class ChainOptions(NamedTuple):
-    """The options that shape a chain's training set, validated."""
-
-    features: Any
-    support: str
-    min_count: int
-    constraints: Any
-    hidden_states: int
-    prior: tuple[Label, float] | None
-    intercepts: bool
-    classes: list[Label] | None
-
-    @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "ChainOptions":
-        return cls(
-            params["features"],
-            check_choice("support", params["support"], ("auto", "observed", "all")),
-            check_integer("min_count", params["min_count"]),
-            params["constraints"],
-            check_integer("hidden_states", params["hidden_states"]),
-            None if params["class_prior"] is None else check_prior(params["class_prior"]),
-            check_flag("fit_intercept", params["fit_intercept"]),
-            None if params["classes"] is None else check_classes(params["classes"]),
-        )
-
-    def encoder(self) -> Encoder:
-        return Encoder(sources_of(self.features))
-
-    def read(self, X: Any, y: Any, sample_weight: Any) -> Sequences:
-        sequences = read_sequences(self.encoder(), X, y, sample_weight)
-        if isinstance(self.constraints, str) and self.constraints == "bio":
-            return sequences._replace(labels=repair_stray_tags(sequences.labels))
-        return sequences
-
-    def choose_classes(self, seen: list[Label], has_unknown: bool) -> list[Label]:
-        classes = self.classes or sort_labels([*seen, *(self.prior or [])[:1]])
-        if self.prior and self.prior[0] not in classes:
-            raise ValueError(f"class_prior: {self.prior[0]!r} is not one of the classes")
-        check_state_count(len(classes) * self.hidden_states)
-        if seen and has_unknown and not self.prior:
-            _warn_if_one_sided(seen, classes)
-        return classes
-
-    def forbidden(self, classes: list[Label]) -> Bools:
-        return forbidden_pairs(self.constraints, classes)
 
 
 class ChainData:
@@ -84,7 +29,7 @@ class ChainData:
     def __init__(
         self, options: ChainOptions, sequences: Sequences, classes: list[Label], *, named: bool
     ) -> None:
-        self._options, self._prior, self._named = options, options.prior, named
+        self._options, self._labelling, self._named = options, options.labelling, named
         self.encoder, self.batch, self.labels, self.sample_weight = sequences
         self.classes, self._targets = classes, self.labels.targets(classes)
         self._forbidden = options.forbidden(classes)
@@ -105,13 +50,11 @@ class ChainData:
     ) -> TrainingSet:
         """The set of the chosen samples, less those that teach nothing. See `Support.pattern`."""
         batch, targets = self.batch, self._targets
-        known = targets.any_known(batch.offsets)
         weights = self.sample_weight
         if samples is not None:
             weights = weights * np.bincount(samples, minlength=batch.n_examples)
-        require_training_data(weights[known])
-        # A prior makes use of unlabelled samples too.
-        useful = np.flatnonzero((np.diff(batch.offsets) if self._prior else known) * weights > 0)
+        require_training_data(weights[targets.any_known(batch.offsets)])
+        useful = np.flatnonzero(self._labelling.teaching(targets, batch.offsets) * weights)
         if len(useful) < batch.n_examples:
             batch, nodes = batch.take(useful)
             targets = targets._replace(ids=targets.ids[nodes])
@@ -153,13 +96,12 @@ class ChainData:
             pattern=pattern,
         )
         observed, prior = targets.observed(), None
-        if self._prior and final:
-            label = self.classes.index(self._prior[0])
-            self._check_share(targets, label, weights.repeat(np.diff(batch.offsets)))
-            observed[len(self.classes), label] = True
-            prior = Prior((np.arange(len(self.classes)) == label).repeat(block), self._prior[1])
+        of_nodes = weights.repeat(np.diff(batch.offsets))
+        if final and (prior := self._labelling.prior(self.classes, targets, of_nodes)):
+            observed[len(self.classes)] = prior.states
+            prior = prior._replace(states=prior.states.repeat(block))
         observed, n_states, edges = observed.repeat(block, axis=1), len(self.classes) * block, None
-        if (of_edges := encoder.edge_mask()).any():
+        if encoder.has_edges and (of_edges := encoder.edge_mask()).any():
             chosen = of_edges[batch.sparse.indices]
             inputs = (batch.offsets, batch.sparse.select(chosen), batch.n_sparse, targets.ids)
             edges = chain_edge_group(*inputs, None if choice == "all" else observed, n_states)
@@ -178,8 +120,8 @@ class ChainData:
     def _known_part(self, batch: Batch, targets: Targets, weights: Floats) -> TrainingSet | None:
         """Each run of known labels as a sample. With a prior, the unknown ones get its label."""
         ids = targets.ids
-        if self._prior:
-            label = self.classes.index(self._prior[0])
+        if self._labelling.share:
+            label = self.classes.index(self._labelling.share[0])
             ids = np.where(targets.allowed[ids, label], label, ids).astype(np.int32)
         nodes = np.flatnonzero(ids < len(self.classes))
         if not len(nodes):
@@ -190,25 +132,3 @@ class ChainData:
         runs = Batch(offsets, batch.dense[nodes], batch.sparse.take(nodes), batch.n_sparse)
         known = targets._replace(ids=ids[nodes])
         return self._build(runs, known, weights[owners[starts]], None, final=False)
-
-    def _check_share(self, targets: Targets, label: int, weights: Floats) -> None:
-        assert self._prior is not None
-        least = np.average(targets.ids == label, weights=weights)
-        most = np.average(targets.allowed[targets.ids, label], weights=weights)
-        if not least < self._prior[1] < most:
-            raise ValueError(
-                f"class_prior gives {self._prior[0]!r} a share of {self._prior[1]:g} of all items, "
-                f"but the labels in y leave it more than {least:.4g} and less than {most:.4g}"
-            )
-
-
-def _warn_if_one_sided(seen: list[Any], classes: list[Any]) -> None:
-    entities = are_entity_tags(seen) and "O" not in seen
-    missing = "O" if entities else next((label for label in classes if label not in seen), None)
-    if missing is not None:
-        warn(
-            f"the label {missing!r} never occurs and some labels are unknown, so the model will "
-            f"give every item another label. If unknown items are often {missing!r}, give "
-            f"its share of all items, as in class_prior={{{missing!r}: 0.85}} or --class-prior "
-            f"{missing}=0.85.",
-        )

@@ -18,7 +18,7 @@ from margent._data.labels import sort_labels
 from margent._data.numbered import NumberedWeights
 from margent._data.weights import Weights
 from margent._estimators import partition
-from margent._estimators.chain_data import ChainOptions
+from margent._estimators.chain_options import ChainOptions
 from margent._estimators.options import Options
 from margent._model.chain import ChainModel
 from margent._model.scorer import Scorer
@@ -91,7 +91,7 @@ class ClusterData:
             has_unknown |= survey.has_unknown
             for notice in survey.notices:
                 warn(notice)
-        if not seen and not self._chain.classes:
+        if not seen:
             raise NoDataError("there is no training data: no partition has a label")
         numbers = self.encoder.drop_rare(counts[: self.encoder.n_sparse], self._chain.min_count)
         self.classes = self._chain.choose_classes(sort_labels(seen), has_unknown)
@@ -178,7 +178,7 @@ def _check(client: Any, chain: ChainOptions, options: Options) -> None:
         "beta=inf; a large finite beta gives nearly the same model": options.beta == math.inf,
         "solver='dual'": options.settings.solver == "dual",
         "hidden_states": chain.hidden_states > 1,
-        "class_prior": chain.prior is not None,
+        "class_prior": chain.labelling.share is not None,
     }
     for option in filter(refusals.get, refusals):
         raise ValueError(f"a cluster trains by L-BFGS from one start, and cannot take {option}")

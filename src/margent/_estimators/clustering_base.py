@@ -1,6 +1,6 @@
-"""What the two clusterers share: reporting on a fit."""
+"""What the two clusterers share: reporting on a fit, and saving that."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from margent._data.checks import warn
 from margent._estimators.base import Estimator
+from margent._model.container import Contents, merged
 from margent._native.types import Ints
 from margent._unsupervised.balance import Balance
 from margent._unsupervised.plan import Plan
@@ -50,4 +51,17 @@ class Clusterer(Estimator):
         if not results["converged_"]:
             cause = _SHORTFALLS[plan.method].format(tol=plan.tol)
             warn(f"after {results['n_iter_']} iterations {cause}.", ConvergenceWarning)
+        self.equivalence_ = results.pop("equivalence_", None)
         self.__dict__.update(results, _model=model, _layout=None, method_=plan.method)
+
+    def _store(self) -> Contents:
+        whole = super()._store()
+        matrix = np.empty((0, 0)) if self.equivalence_ is None else self.equivalence_
+        return merged(whole, Contents({}, {"equivalence": matrix}))
+
+    @classmethod
+    def _restore(cls, contents: Contents) -> Self:
+        self, side = super()._restore(contents), len(contents.arrays["equivalence"])
+        matrix = contents.array("equivalence", np.float64, side, side)
+        self.equivalence_ = matrix if side else None
+        return self

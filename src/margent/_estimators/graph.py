@@ -11,10 +11,11 @@ from margent._data.checks import (
     check_sample_weight,
     require_training_data,
 )
-from margent._data.labels import Label, Targets, check_classes, pack_labels
+from margent._data.labels import Label, Targets, pack_labels
 from margent._data.sparse import SparseRows, cut
 from margent._estimators.base import Linear, read_only
 from margent._estimators.calibration import field_beta
+from margent._estimators.labelling import Labelling
 from margent._estimators.options import check_options
 from margent._estimators.training import TrainingSet
 from margent._features.encoder import Encoder
@@ -27,6 +28,7 @@ from margent._model.temperatures import finite_beta
 from margent._native.types import Bools, Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.edges import graph_edge_group
+from margent._objective.layout import check_state_count
 from margent._structures.graph_plan import INFERENCES, plan_graphs
 from margent.metrics import token_accuracy
 
@@ -53,7 +55,7 @@ class GraphTagger(Linear):
         uses a convex relaxation, whose loss is an upper bound on the true one.
     fit_intercept : bool, default=True
         Whether labels have a bias, and edges that have features a table that they all share.
-    classes, solver, tol, max_iter, warm_start, n_jobs, random_state, verbose
+    class_prior, classes, solver, tol, max_iter, warm_start, n_jobs, random_state, verbose
         As for `ChainTagger`.
 
     Attributes
@@ -89,6 +91,7 @@ class GraphTagger(Linear):
         directed: bool = True,
         inference: str = "auto",
         fit_intercept: bool = True,
+        class_prior: Any = None,
         classes: Any = None,
         solver: str = "auto",
         tol: float = 1e-3,
@@ -116,26 +119,27 @@ class GraphTagger(Linear):
         options, directed = check_options(vars(self)), check_flag("directed", self.directed)
         inference = check_choice("inference", self.inference, INFERENCES)
         intercepts = check_flag("fit_intercept", self.fit_intercept)
+        labelling = Labelling.of(vars(self))
         graphs, encoder = as_graphs(X), Encoder(sources_of(None))
         columns = edge_columns(graphs)
         batch = read_edges(graphs, encoder.fit(graph.nodes for graph in graphs), columns)
         labels = pack_labels(y, samples=batch.nodes.offsets)
-        classes = labels.classes() if self.classes is None else check_classes(self.classes)
+        classes = labelling.choose(labels.classes(), None in labels.entries)
+        check_state_count(len(classes))
         targets, k = labels.targets(classes), len(classes)
-        known = targets.any_known(batch.nodes.offsets)
-        weights = check_sample_weight(sample_weight, len(graphs)) * known
-        require_training_data(weights)
+        weights = check_sample_weight(sample_weight, len(graphs))
+        require_training_data(weights[targets.any_known(batch.nodes.offsets)])
+        weights *= labelling.teaching(targets, batch.nodes.offsets)
         if inference == "exact" and not weights.all():  # While samples have the user's numbers.
             plan_graphs(batch.nodes.offsets, batch.edge_offsets, batch.edges, k, inference)
         batch, nodes = batch.take(np.flatnonzero(weights))
-        targets = targets._replace(ids=targets.ids[nodes])
+        targets, weights = targets._replace(ids=targets.ids[nodes]), weights[weights > 0]
+        prior = labelling.prior(classes, targets, weights.repeat(np.diff(batch.nodes.offsets)))
 
         shape = (batch.nodes.offsets, batch.edge_offsets, batch.edges, k)
         structure = plan_graphs(*shape, inference, symmetric=not directed)
         design = _design(batch, targets, columns.width, intercepts=intercepts)
-        training = TrainingSet(
-            structure, design, targets, weights[weights > 0], classes, lambda: None
-        )
+        training = TrainingSet(structure, design, targets, weights, classes, lambda: None, prior)
         previous = None
         if options.warm_start and self.__sklearn_is_fitted__():
             previous = self._model.scorer.weights_for(encoder, classes)

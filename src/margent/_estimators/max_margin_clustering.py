@@ -12,17 +12,18 @@ from margent._data.weights import Weights
 from margent._estimators.clustering_base import Clusterer, one_thread
 from margent._estimators.kernels import check_kernel, factorise
 from margent._estimators.options import check_generator
-from margent._estimators.rows import RowInput, first_rows
+from margent._estimators.rows import RowEstimator, RowInput, first_rows
 from margent._features.matrices import Columns
 from margent._model.container import Contents, merged, require
 from margent._model.row_model import RowModel, encoder_of
 from margent._model.scorer import Scorer
 from margent._native.types import Floats, Ints
+from margent._objective.layout import check_weight_count
 from margent._unsupervised.margin import confidence, separate_widely
 from margent._unsupervised.plan import make_plan
 
 
-class MaxMarginClustering(ClusterMixin, RowInput, Clusterer):  # type: ignore[misc]
+class MaxMarginClustering(ClusterMixin, RowEstimator, RowInput, Clusterer):  # type: ignore[misc]
     """Find the balanced labels on which a support vector machine has the lowest objective.
 
     That objective is the one of ``MulticlassClassifier(beta=inf, cost="hamming", l2=l2)``, with
@@ -67,6 +68,8 @@ class MaxMarginClustering(ClusterMixin, RowInput, Clusterer):  # type: ignore[mi
     lower_bound_ : float or None
         No balanced labels have a lower objective, up to the solver's tolerance. None for "relabel",
         and when the solver stopped short.
+    equivalence_ : ndarray of shape (n_samples, n_samples) or None
+        From "sdp" and "alternating", the relaxed answer to whether two rows share a cluster.
     n_iter_ : int
     converged_ : bool
 
@@ -112,6 +115,7 @@ class MaxMarginClustering(ClusterMixin, RowInput, Clusterer):  # type: ignore[mi
         X, columns = first_rows(X, self.kernel)
         plan = make_plan(vars(self), X.shape[0], check_generator(self.random_state))
         kernel = check_kernel(vars(self), precomputed=True)
+        check_weight_count(columns.width * plan.n_states if kernel is None else 0)
         factor = None if kernel is None else factorise(kernel, X, self.n_landmarks, plan.rng)
         with one_thread():
             found = separate_widely(X if factor is None else factor.features, None, plan)

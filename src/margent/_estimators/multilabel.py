@@ -14,6 +14,7 @@ from margent._data.checks import (
     check_sample_weight,
     describe,
     require_training_data,
+    warn,
 )
 from margent._data.graph import checked_edges
 from margent._data.labels import Targets
@@ -31,6 +32,7 @@ from margent._model.temperatures import finite_beta
 from margent._native.types import Bools, Floats, Ids, Ints
 from margent._objective.costs import cost_matrix
 from margent._objective.label_design import LabelDesign
+from margent._objective.layout import check_state_count
 from margent._objective.problem import Problem
 from margent._structures.graph_plan import INFERENCES
 
@@ -80,7 +82,6 @@ class MultiLabelClassifier(ClassifierMixin, Linear, RowInput):  # type: ignore[m
     """
 
     _model_type = LabelSetModel
-    _code_options = ()
 
     def __init__(
         self,
@@ -123,6 +124,8 @@ class MultiLabelClassifier(ClassifierMixin, Linear, RowInput):  # type: ignore[m
         weights = check_sample_weight(sample_weight, len(marks)) * (marks != _UNKNOWN).any(axis=1)
         require_training_data(weights)
         X, marks, weights = X[weights > 0], marks[weights > 0], weights[weights > 0]
+        check_state_count(marks.shape[1])
+        _warn_if_one_sided(marks)
         edges, n_labels = _choose_edges(self.edges, marks, weights), marks.shape[1]
 
         intercept = check_flag("fit_intercept", self.fit_intercept)
@@ -254,15 +257,12 @@ class MultiLabelClassifier(ClassifierMixin, Linear, RowInput):  # type: ignore[m
         model = self._fitted()
         return copies(1, model.scorer.n_states, model.edges, model.inference).exact
 
-    def _attach(self, path: Any, *, kernel: Any = None) -> None:
-        """No option is code."""
-
     def _fields(self, X: Any, allowed: Any) -> tuple[tuple[int, ...], Iterator[Field]]:
         scores = self._row_scores(X)
         fields = self._model.fields(scores, self._n_threads())
-        return scores.shape, fields if allowed is None else restrict(
-            fields, _mask(allowed, "allowed", scores.shape)
-        )
+        if allowed is not None:
+            fields = restrict(fields, _mask(allowed, "allowed", scores.shape))
+        return scores.shape, fields
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -273,6 +273,7 @@ class MultiLabelClassifier(ClassifierMixin, Linear, RowInput):  # type: ignore[m
 
 def _read_marks(y: Any, name: str, count: int, n_labels: int | None = None) -> Ids:
     try:
+        y = list(y) if isinstance(y, Iterator) else y
         marks = np.asarray(y.toarray() if is_sparse(y) else y, np.float64)
     except (TypeError, ValueError):
         marks = np.empty(0)
@@ -286,6 +287,14 @@ def _read_marks(y: Any, name: str, count: int, n_labels: int | None = None) -> I
             f"{name}, sample {n}, label {label}: expected 0, 1 or NaN; got {marks[n, label]:g}"
         )
     return np.ascontiguousarray(np.nan_to_num(marks, nan=_UNKNOWN), np.int32)
+
+
+def _warn_if_one_sided(marks: Ids) -> None:
+    if (marks == _UNKNOWN).any() and (marks == 1).any() and not (marks == 0).any():
+        warn(
+            "y has only 1s and unknowns, so the model will give every row every label. Mark with "
+            "0 the labels that are known to be absent, or if most are, all the unknown ones."
+        )
 
 
 def _mask(y: Any, name: str, shape: tuple[int, ...]) -> Bools:

@@ -16,7 +16,8 @@ import numpy as np
 from margent._data.checks import NoDataError
 from margent._data.labels import Label
 from margent._data.weights import Weights
-from margent._estimators.chain_data import ChainData, ChainOptions
+from margent._estimators.chain_data import ChainData
+from margent._estimators.chain_options import ChainOptions
 from margent._estimators.options import Options
 from margent._estimators.sequences import Sequences
 from margent._features.encoder import Encoder

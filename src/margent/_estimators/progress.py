@@ -37,6 +37,6 @@ def _describe(record: Record, tol: float) -> str:
         parts.append(f"objective {record['objective']:.7g}")
     if record["duality_gap"] is not None:
         parts.append(f"gap {record['duality_gap']:.1e}, aiming at {tol:g}")
-    elif record["estimate"] is not None:
-        parts.append(f"gap about {record['estimate']:.1e}, aiming at {tol:g}")
+    elif record["estimated_gap"] is not None:
+        parts.append(f"gap about {record['estimated_gap']:.1e}, aiming at {tol:g}")
     return ", ".join(parts)

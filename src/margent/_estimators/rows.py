@@ -1,5 +1,6 @@
 """Input that is one matrix with a row for each sample, read as scikit-learn reads it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,8 @@ from margent._model.row_model import RowModel, encoder_of
 from margent._native.types import Floats
 
 
-class RowEstimator(Estimator):
-    """An estimator whose model is a `RowModel`."""
-
-    _model_type: Any = RowModel
-    _code_options: tuple[str, ...] = ("kernel",)
+class ColumnEstimator(Estimator):
+    """An estimator whose model has ``columns``."""
 
     @property
     def feature_names_(self) -> Any:
@@ -28,12 +26,19 @@ class RowEstimator(Estimator):
     def n_features_in_(self) -> int:
         return int(self._fitted().columns.width)
 
+
+class RowEstimator(ColumnEstimator):
+    """One whose model is a `RowModel`."""
+
+    _model_type: Any = RowModel
+    _code_options: tuple[str, ...] = ("kernel",)
+
     def _attach(self, path: Any, *, kernel: Any = None) -> None:
         self._model = self._model._replace(kernel=attached_kernel(self._model.kernel, kernel, path))
         self.kernel = kernel or vars(self)["kernel"]
 
 
-class RowInput(RowEstimator):
+class RowInput(ColumnEstimator):
     """One whose samples are the rows themselves."""
 
     @property
@@ -64,6 +69,7 @@ def first_rows(X: Any, kernel: Any) -> tuple[Any, Columns]:
 
 
 def _read(estimator: Any, X: Any, *, reset: bool) -> Any:
+    X = list(X) if isinstance(X, Iterator) else X
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False
     )

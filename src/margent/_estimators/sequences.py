@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from margent._data.batch import Batch
 from margent._data.checks import NoDataError, check_sample_weight, describe
 from margent._data.labels import LabelReader, PackedLabels
-from margent._features.encoder import Encoder, check_samples
+from margent._features.chunks import check_samples
+from margent._features.encoder import Encoder
 from margent._native.types import Floats
 
 _END = object()

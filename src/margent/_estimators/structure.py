@@ -11,6 +11,11 @@ from scipy.special import logsumexp, softmax
 from margent._features.matrices import is_sparse
 from margent._native.types import Floats
 
+MUST_DEFINE = (
+    "must define outputs; or best, and for a finite beta also expectation. With best alone, set "
+    "beta=inf."
+)
+
 
 class Structure(ABC):
     """The outputs that an input can have, their features and their costs.
@@ -62,10 +67,7 @@ class Structure(ABC):
         -------
         iterable
         """
-        raise NotImplementedError(
-            f"{type(self).__name__} must define outputs; or best, and for a finite beta also "
-            "expectation. With best alone, set beta=inf."
-        )
+        raise NotImplementedError(f"{type(self).__name__} {MUST_DEFINE}")
 
     def best(self, x: Any, weights: Floats, y_true: Any = None) -> Any:
         """Find the output with the highest score, plus its cost if ``y_true`` is given.
@@ -123,6 +125,8 @@ class Structure(ABC):
     def _enumerate(self, x: Any, weights: Floats, y_true: Any) -> tuple[list[Any], Floats, Floats]:
         outputs = list(self.outputs(x))
         features = np.array([as_vector(self.joint_features(x, y)) for y in outputs])
+        if not np.isfinite(features).all():
+            raise ValueError("the joint features must be finite, not NaN or infinity")
         costs = [0.0 if y_true is None else self.cost(y_true, y) for y in outputs]
         return outputs, features, features @ weights + np.array(costs)
 

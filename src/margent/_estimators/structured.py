@@ -8,7 +8,7 @@ from margent._data.checks import check_sample_weight, describe, is_sequence, req
 from margent._estimators.base import Supervised, read_only
 from margent._estimators.calibration import best_beta
 from margent._estimators.options import Options, check_options
-from margent._estimators.structure import Structure, soft_best
+from margent._estimators.structure import MUST_DEFINE, Structure, soft_best
 from margent._estimators.user_examples import UserExamples
 from margent._model.container import Contents, merged
 from margent._model.temperatures import finite_beta, restore_betas, store_betas
@@ -86,10 +86,7 @@ class StructuredPredictor(Supervised):
         structure = self._structure()
         needed = "best" if options.beta == np.inf else "expectation"
         if not _defines(structure, "outputs") and not _defines(structure, "best", needed):
-            raise TypeError(
-                f"{type(structure).__name__} must define outputs; or best, and for a finite beta "
-                "also expectation. With best alone, set beta=inf."
-            )
+            raise TypeError(f"{type(structure).__name__} {MUST_DEFINE}")
         X, y = _samples(X, y)
         weights = check_sample_weight(sample_weight, len(X)) * [label is not None for label in y]
         kept = np.flatnonzero(weights)
@@ -117,8 +114,13 @@ class StructuredPredictor(Supervised):
         -------
         list of n_samples outputs
         """
-        weights, structure = self.coef_, self._structure()
-        return [structure.best(x, weights.copy()) for x in _listed("X", X)]
+        weights, structure, outputs = self.coef_, self._structure(), []
+        for n, x in enumerate(_listed("X", X)):
+            try:
+                outputs.append(structure.best(x, weights.copy()))
+            except ValueError as error:
+                raise ValueError(f"sample {n}: {error}") from error
+        return outputs
 
     def log_probability(self, X: Any, y: Any) -> Floats:
         """Give the natural logarithm of each output's probability.

@@ -2,21 +2,21 @@
 
 import functools
 import itertools
-import operator
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.checks import NoDataError, describe, is_sequence, locate
+from margent._data.checks import NoDataError, locate
+from margent._data.limits import MAX_COLUMNS
 from margent._data.sparse import SparseRows, merge, offsets_of, stack
+from margent._features.chunks import Chunk, chunks_of, items_of
 from margent._features.items import read_items
 from margent._features.matrices import (
     Columns,
     columns_of,
     is_matrix,
-    is_sparse,
     n_rows,
     read_matrices,
 )
@@ -29,14 +29,6 @@ from margent._native.types import Bools, Floats, Ids, Ints
 _CHUNK = 1 << 12
 # Tokens come in larger chunks, since a word is transformed once in each.
 _TOKEN_CHUNKS = 4
-
-
-class Chunk(NamedTuple):
-    """Some consecutive samples that are not yet encoded."""
-
-    first: int  # The number of the first.
-    samples: list[Any]
-    offsets: Ints
 
 
 class Encoder:
@@ -181,7 +173,7 @@ class Encoder:
 
     def _chunks(self, X: Any) -> Iterator[Chunk]:
         tokens = any(source.reads_tokens for source in self.sources)
-        return _chunks(X, _CHUNK * (_TOKEN_CHUNKS if tokens else 1))
+        return chunks_of(X, _CHUNK * (_TOKEN_CHUNKS if tokens else 1))
 
     def _encode(self, chunk: Chunk, *, grow: bool, define: bool) -> Batch:
         """``define`` says that these are the first nodes, which fix the form of all later ones."""
@@ -195,7 +187,9 @@ class Encoder:
         named: list[tuple[Strings, SparseRows]] = []  # The rows' indices are into the names.
         vectors: dict[str, Floats] = {}
         if any(source.reads_tokens for source in self.sources):
-            token_columns = self._token_columns(samples, where, define=define)
+            if define:
+                self._define_columns(chunk.first_width(), where)
+            token_columns = chunk.columns(self.n_columns or 0, where)
         first_column = 0
         for number, source in enumerate(self.sources):
             if source.patterns is not None:
@@ -203,7 +197,7 @@ class Encoder:
                 indptr = np.arange(n_nodes + 1) * len(source.patterns.patterns)
                 named.append((names, SparseRows(indptr, uses, np.empty(0))))
                 continue
-            given = samples if source.function is None else _call(source, samples, first)
+            given = samples if source.function is None else chunk.through(source.function)
             leader = next(sample for sample in given if n_rows(sample))
             if define and is_matrix(leader):
                 self.matrices[number] = columns_of(leader)
@@ -215,7 +209,7 @@ class Encoder:
                 else:
                     dense.append(block)
                 continue
-            (indptr, names, values), found = read_items(_flatten(given, first), where, self.vectors)
+            (indptr, names, values), found = read_items(items_of(given, first), where, self.vectors)
             named.append((names, SparseRows(indptr, np.arange(indptr[-1], dtype=np.int32), values)))
             for key, matrix in found.items():
                 vectors[key] = vectors.get(key, 0.0) + matrix
@@ -232,30 +226,11 @@ class Encoder:
             self.n_sparse,
         )
 
-    def _token_columns(
-        self, samples: list[Any], where: Any, *, define: bool
-    ) -> list[Sequence[str]]:
-        tokens = list(itertools.chain.from_iterable(samples))
-        if define:
-            self._define_columns(len(tokens[0]) if _is_row(tokens[0]) else 1, where)
-        kinds = set(map(type, tokens))
-        if self.n_columns == 1 and kinds == {str}:
-            return [tokens]
-        if kinds <= {tuple, list} and set(map(len, tokens)) == {self.n_columns}:
-            getters = map(operator.itemgetter, range(self.n_columns or 0))
-            columns: list[Sequence[str]] = [list(map(getter, tokens)) for getter in getters]
-            if all(set(map(type, column)) == {str} for column in columns):
-                return columns
-        rows = [tuple(token) if _is_row(token) else (token,) for token in tokens]
-        for node, row in enumerate(rows):
-            if len(row) != self.n_columns or not all(isinstance(cell, str) for cell in row):
-                wanted = "a string" if self.n_columns == 1 else f"{self.n_columns} strings"
-                raise ValueError(
-                    f"{where(node)}: expected a token of {wanted}; got {describe(tokens[node])}"
-                )
-        return list(zip(*rows, strict=True))
-
     def _define_columns(self, n_columns: int, where: Any) -> None:
+        if not 0 < n_columns <= MAX_COLUMNS:
+            raise ValueError(
+                f"{where(0)}: a token must have 1 to {MAX_COLUMNS:,} columns; got {n_columns:,}"
+            )
         self.n_columns = n_columns
         for source in self.sources:
             if source.kind == "text":
@@ -265,70 +240,3 @@ class Encoder:
                     f"{where(0)}: the features read column {source.patterns.n_columns - 1} "
                     f"(counting from 0), but a token has only {n_columns} input column(s)"
                 )
-
-
-def _is_row(token: Any) -> bool:
-    return isinstance(token, Sized) and is_sequence(token)
-
-
-def _as_sample(sample: Any, number: int, what: str) -> Any:
-    if type(sample) is list or is_sparse(sample):
-        return sample
-    if not is_sequence(sample):
-        raise TypeError(
-            f"sample {number}: expected {what} a whole sequence, such as a list of tokens, a list "
-            f"of feature dicts or a matrix; got {describe(sample)}. "
-            "X is a list of samples: for a single one, pass [X]."
-        )
-    if isinstance(sample, np.matrix):
-        return np.asarray(sample)
-    return sample if isinstance(sample, Sized) else list(sample)
-
-
-def check_samples(X: Any) -> None:
-    if not is_sequence(X) or is_sparse(X) or hasattr(X, "columns"):
-        raise TypeError(
-            f"X must be a list of samples, each a whole sequence; got {describe(X)}. "
-            "For a single sample, pass [X]."
-        )
-
-
-def _chunks(X: Any, size: int) -> Iterator[Chunk]:
-    check_samples(X)
-    first, samples, offsets = 0, [], [0]
-    for number, sample in enumerate(X):
-        plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)
-        samples.append(sample if plain else _as_sample(sample, number, "it to be"))
-        offsets.append(offsets[-1] + (len(sample) if plain else n_rows(samples[-1])))
-        if offsets[-1] >= size:
-            yield Chunk(first, samples, np.array(offsets))
-            first, samples, offsets = number + 1, [], [0]
-    if samples:
-        yield Chunk(first, samples, np.array(offsets))
-
-
-def _call(source: Source, samples: list[Any], first: int) -> list[Any]:
-    assert source.function is not None
-    results = []
-    for number, sample in enumerate(samples, first):
-        result = source.function(sample) if n_rows(sample) else []
-        results.append(_as_sample(result, number, "the feature function to return"))
-        if n_rows(results[-1]) != n_rows(sample):
-            raise ValueError(
-                f"sample {number}: the feature function returned {n_rows(results[-1])} items "
-                f"for {n_rows(sample)} tokens"
-            )
-    return results
-
-
-def _flatten(samples: Iterable[Any], first: int) -> list[Any]:
-    items: list[Any] = []
-    for number, sample in enumerate(samples, first):
-        plain = type(sample) is list and sample and type(sample[0]) is dict
-        if not plain and n_rows(sample) and is_matrix(sample):
-            raise TypeError(
-                f"sample {number}: expected feature dicts or attribute lists, as in the first "
-                f"training sample; got the numbers of {describe(sample)}"
-            )
-        items.extend(sample if plain or n_rows(sample) else ())
-    return items

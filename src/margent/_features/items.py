@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from margent._data.checks import describe
+from margent._data.limits import MAX_DEPTH
 from margent._data.sparse import offsets_of
-from margent._features.items_compiled import MAX_DEPTH, read_common_items
+from margent._features.items_compiled import read_common_items
 from margent._features.vocabulary import Attributes, Strings, to_bytes, to_text
 from margent._native.types import Floats
 

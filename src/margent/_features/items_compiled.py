@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from margent._data.limits import MAX_DEPTH
 from margent._features.vocabulary import SLACK, Attributes, Strings
 from margent._native import cpython
 from margent._native.jit import inlined, locked_kernel
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Bytes, Ints
-
-MAX_DEPTH = 32
 
 _TYPES = np.array([id(kind) for kind in (dict, list, str, float, np.float64, int, bool)])
 _DICT, _LIST, _STR, _FLOAT, _NUMPY_FLOAT, _INT, _BOOL = range(7)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margent._data.limits import MAX_PIECES
 from margent._features.transforms import TRANSFORMS, Transform, Transformed
 from margent._features.vocabulary import SLACK, Strings, Vocabulary
 from margent._features.wapiti_regex import Regex
@@ -18,7 +19,6 @@ from margent._native.jit import inlined, kernel
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Ids, Ints, Pointer
 
-MAX_REACH = 100
 # A name that starts with this noncharacter belongs to the edge into its node.
 EDGE = "\uffff"
 _MEMO_BITS = 14
@@ -61,6 +61,10 @@ class Patterns:
     """Patterns, prepared for expansion."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
+        if (count := sum(map(len, patterns))) > MAX_PIECES:
+            raise ValueError(
+                f"the patterns have {count:,} macros and texts, and the limit is {MAX_PIECES:,}"
+            )
         self.patterns = [list(pattern) for pattern in patterns]
         macros = [p for pattern in patterns for p in pattern if isinstance(p, Macro)]
         self.n_columns = max((macro.column + 1 for macro in macros), default=0)

@@ -4,8 +4,9 @@ import os
 import re
 
 from margent._data.checks import describe
+from margent._data.limits import MAX_REACH, MAX_TEMPLATE
 from margent._data.streams import read_text
-from margent._features.patterns import EDGE, MAX_REACH, Macro, Pattern
+from margent._features.patterns import EDGE, Macro, Pattern
 from margent._features.wapiti_regex import Regex
 
 _MACRO = re.compile(
@@ -44,6 +45,8 @@ class Template:
                 f"a Template takes the template's text; got {describe(text)}. "
                 "For a file, use Template.from_file(path)."
             )
+        if len(text) > MAX_TEMPLATE:
+            raise ValueError(f"a template may have {MAX_TEMPLATE:,} characters; got {len(text):,}")
         self._text = text
         self._patterns: list[Pattern] = []
         self._transitions = False
@@ -55,7 +58,9 @@ class Template:
                     self._add(line, wapiti=wapiti)
             except ValueError as error:
                 hint = " For a file, use Template.from_file(path)." if os.path.isfile(text) else ""
-                raise ValueError(f"template line {number}: {error}; got {line!r}.{hint}") from None
+                raise ValueError(
+                    f"template line {number}: {error}; got {line[:200]!r}.{hint}"
+                ) from None
         if not self._patterns and not self._transitions:
             raise ValueError("the template has no U or B line")
 
@@ -74,7 +79,7 @@ class Template:
         -------
         Template
         """
-        text = read_text(path, encoding)
+        text = read_text(path, encoding, MAX_TEMPLATE)
         try:
             return cls(text)
         except ValueError as error:

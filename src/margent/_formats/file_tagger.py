@@ -15,7 +15,7 @@ from margent._model.chain import ChainModel
 from margent._model.container import FilePath, interpreting, require
 
 _PLACE = re.compile(r"(?:allowed, )?sample (\d+), item (\d+): ")
-_WRITABLE = re.compile(r"[^\t\r\n ]([^\t\r\n]*[^\t\r\n ])?")
+_WRITABLE = re.compile(r"(?! )[^\t\r\n\ud800-\udfff]+(?<! )")
 
 
 class FileTagger:
@@ -76,7 +76,11 @@ class FileTagger:
         """Yield the file's text with predicted labels, as fast as the file arrives."""
         names = list(map(str, self.model.scorer.classes))
         for name in itertools.filterfalse(_WRITABLE.fullmatch, names):
-            raise ValueError(f"the model's label {name!r} cannot be written in a column file")
+            raise ValueError(
+                f"the model's label {name!r} cannot be written in a column file; use --json"
+            )
+        if len(set(names)) < len(names):
+            raise ValueError("two of the model's labels have the same text; use --json")
         tabs = any(" " in name for name in names)
         for block, layout, X, allowed in self._arrivals(table, restrict):
             with _located(table, block):

@@ -10,7 +10,7 @@ import numpy as np
 from margent._data.batch import Batch
 from margent._data.labels import Label, PackedLabels, Targets, pack_labels
 from margent._data.sparse import cut
-from margent._features.encoder import Chunk
+from margent._features.chunks import Chunk
 from margent._model.container import Contents, merged, require
 from margent._model.lattice import Lattice
 from margent._model.scorer import Scorer

@@ -13,12 +13,14 @@ import shutil
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from margent._data.checks import describe
+from margent._data.limits import MAX_HEADER
+from margent._native.memory import require_memory
 
 FORMAT_VERSION = 1
 MAGIC = b"\x89margent"
@@ -87,6 +89,8 @@ def check_destination(path: FilePath) -> Path:
 def write(path: FilePath, contents: Contents) -> None:
     table = [[name, array.dtype.name, array.shape] for name, array in contents.arrays.items()]
     header = json.dumps({**contents.header, "arrays": table}, allow_nan=False).encode()
+    if len(header) > MAX_HEADER:
+        raise ValueError(f"{path}: the labels, options and history exceed {MAX_HEADER:,} bytes")
     pieces = [_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header)), header]
     pieces += [a.astype(_TYPES[a.dtype.name]).tobytes() for a in contents.arrays.values()]
     digest = hashlib.sha256()
@@ -124,6 +128,9 @@ def read(path: FilePath) -> Contents:
                 f"{path}: the model has format version {version}, and this margent reads up to "
                 f"{FORMAT_VERSION}. Upgrade margent."
             )
+        with interpreting(path):
+            require(version and length <= MAX_HEADER, "its version or header length is impossible")
+        check_size(file, path)
         rest = memoryview(file.read())
     body, digest = rest[:-_DIGEST], hashlib.sha256(prefix)
     digest.update(body)
@@ -131,6 +138,12 @@ def read(path: FilePath) -> Contents:
         require(digest.digest() == rest[-_DIGEST:], "it is cut short or altered: wrong checksum")
         header = json.loads(bytes(body[:length]))
         return Contents(header, _read_arrays(header.pop("arrays"), body[length:]))
+
+
+def check_size(file: IO[bytes], path: FilePath) -> None:
+    """A model is in memory as its file, as its arrays, and in the form that tags."""
+    size = os.fstat(file.fileno()).st_size
+    require_memory(4 * size, f"{path}: opening it", "Train a smaller one, with l1 or min_count.")
 
 
 def _read_arrays(table: list[Any], data: memoryview) -> dict[str, NDArray[Any]]:

@@ -8,12 +8,13 @@ import struct
 
 import numpy as np
 
+from margent._data.limits import check_label_count
 from margent._data.sparse import SparseRows, offsets_of
 from margent._data.weights import Weights
 from margent._features.encoder import Encoder
 from margent._features.sources import sources_of
 from margent._features.vocabulary import Strings, Vocabulary, to_bytes
-from margent._model.container import require
+from margent._model.container import FilePath, check_size, require
 from margent._model.cqdb import as_words, read_table, words_at, write_table
 from margent._model.scorer import LARGEST_SCORE, Scorer
 from margent._native.memory import require_memory
@@ -26,6 +27,14 @@ _FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("wei
 _VERSION = 100
 
 
+def read_bytes(path: FilePath) -> bytes:
+    """A file's content, unless its first bytes or its size already show that it is no use."""
+    with open(path, "rb") as file:
+        head = file.read(len(MAGIC))
+        check_size(file, path)
+        return head + file.read() if head == MAGIC else head
+
+
 def parse(content: bytes) -> Scorer:
     """Raises `DamagedError` unless every offset, count and id holds."""
     require(len(content) >= HEADER.size and content[:4] == MAGIC, "it has no CRFsuite header")
@@ -34,6 +43,7 @@ def parse(content: bytes) -> Scorer:
     require((kind, version) == (b"FOMC", _VERSION), "it is of an unknown type or version")
     require(size == len(data), f"it has {len(data):,} bytes, and its header says {size:,}")
     require(n_labels, "it has no labels, so it was trained on no data")
+    check_label_count(n_labels)
     labels = Vocabulary(read_table(data, places[1], n_labels))
     encoder = Encoder(sources_of(None))
     encoder.vocabulary = Vocabulary(read_table(data, places[2], n_attributes))

@@ -25,8 +25,9 @@ def read(path: FilePath) -> Contents:
     """A CRFsuite model comes as the contents of an equal ``ChainTagger``."""
     if not isinstance(path, str | os.PathLike) or not _starts_with(path, crfsuite.MAGIC):
         return container.read(path)
-    with open(path, "rb") as file, interpreting(path):
-        scorer = crfsuite.parse(file.read())
+    content = crfsuite.read_bytes(path)
+    with interpreting(path):
+        scorer = crfsuite.parse(content)
     classes, place = sort_labels(scorer.classes), {x: k for k, x in enumerate(scorer.classes)}
     order = np.array([place[label] for label in classes])
     scorer = Scorer(scorer.encoder, classes, scorer.weights.for_states(order))

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from margent._data.limits import MAX_COLUMNS, MAX_REACH
 from margent._features.encoder import Encoder
 from margent._features.matrices import Columns
-from margent._features.patterns import MAX_REACH, Macro, Patterns
+from margent._features.patterns import Macro, Patterns
 from margent._features.sources import Source, sources_of
 from margent._features.template import Template
 from margent._features.transforms import TRANSFORMS
@@ -38,6 +39,7 @@ def restore_encoder(contents: Contents) -> Encoder:
     header = contents.header["features"]
     encoder = Encoder([])
     encoder.n_columns = None if header["n_columns"] is None else _count(header["n_columns"])
+    require((encoder.n_columns or 0) <= MAX_COLUMNS, "a token has too many columns")
     for number, entry in enumerate(header["sources"]):
         encoder.sources.append(_source(entry, encoder.n_columns))
         if entry["matrix"] is not None:

@@ -54,7 +54,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         # that finished machine code does not need.
         rtsys.initialize(target_context)
         with contextlib.suppress(OSError):
-            return self._load_overload(sig, target_context)
+            found = self._load_overload(sig, target_context)
+            # Two processes that compile at once can leave one's code under the other's name.
+            return found if found and tuple(found.signature.args) == tuple(sig) else None
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

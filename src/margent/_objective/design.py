@@ -13,7 +13,7 @@ from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ids, Ints
 from margent._objective.layout import Group, check_weight_count, lay_out, table_group
 from margent._structures.base import Structure
-from margent._structures.chain import Chain
+from margent._structures.chain import NO_BARRIER, Chain
 from margent._structures.listed_chain import ListedChain, list_size, worth_listing
 
 
@@ -79,7 +79,7 @@ class Design:
         self.layout = lay_out(offsets, batch.dense, self._dense_support, groups)
         self._supports = [group.support for group in groups]
 
-    def chain(self, barrier: Floats = Chain._field_defaults["barrier"]) -> Structure:
+    def chain(self, barrier: Floats = NO_BARRIER) -> Structure:
         """The chains whose potentials this design gives."""
         chain = Chain(self.layout.linear.offsets, self.n_states, barrier, len(self._supports) > 3)
         return chain if self._listed is None else ListedChain(chain, self._listed)

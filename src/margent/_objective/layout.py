@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margent._data.limits import MAX_WEIGHTS, check_label_count
 from margent._data.sparse import SparseRows, offsets_of
 from margent._native.jit import kernel
 from margent._native.memory import aligned_zeros, require_memory
@@ -56,11 +57,13 @@ def check_weight_count(count: int) -> None:
     what = f"a model with {count:,} weights"
     remedy = "Use support='observed', a higher min_count, or fewer features or labels."
     require_memory(count * _BYTES_PER_WEIGHT, what, remedy)
-    if count >= 2**32:
-        raise ValueError(f"{what} is over the limit of 2**32. {remedy}")
+    if count > MAX_WEIGHTS:
+        raise ValueError(f"{what} is over the limit of {MAX_WEIGHTS:,}. {remedy}")
 
 
-def check_state_count(count: int) -> None:
+def check_state_count(n_labels: int, states_per_label: int = 1) -> None:
+    count = n_labels * states_per_label
+    check_label_count(count, "labels" if states_per_label == 1 else "states")
     require_memory(80 * count**2, f"{count:,} states", "Use fewer labels or states.")
 
 

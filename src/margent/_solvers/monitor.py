@@ -94,10 +94,11 @@ class Monitor:
             "objective": self.objective if measured else None,
             "lower_bound": self.lower_bound,
             "duality_gap": self.gap if measured else None,
+            "estimated_gap": None if estimate is None else float(estimate),
         }
         self.history.append(record)
         if self._report is not None:
-            self._report({**record, "estimate": estimate, "weights": self.weights})
+            self._report({**record, "weights": self.weights})
 
 
 def check_finite(value: float) -> None:

@@ -14,6 +14,8 @@ from margent._structures.base import implements
 from margent._structures.chain_log import best_before, forward_scores, log_marginals, viterbi
 from margent._structures.chain_scaled import scaled_marginals
 
+NO_BARRIER: Floats = np.empty((0, 0))
+
 
 class Chain(NamedTuple):
     """Potentials are the node rows, then the ``(from, to)`` table with padded rows.
@@ -24,7 +26,7 @@ class Chain(NamedTuple):
 
     offsets: Ints
     n_states: int
-    barrier: Floats = np.empty((0, 0))
+    barrier: Floats = NO_BARRIER
     varying: bool = False
 
     def sizes(self) -> Ints:
@@ -50,7 +52,7 @@ class Chain(NamedTuple):
 def barrier_of(forbidden: Bools, states_per_label: int) -> Floats:
     """The barrier for a mask of label pairs whose last row and column are the start and the end."""
     if not forbidden.any():
-        return np.empty((0, 0))
+        return NO_BARRIER
     pairs = forbidden[:-1, :-1].repeat(states_per_label, axis=0)
     rows = np.vstack([pairs, forbidden[-1, :-1], forbidden[:-1, -1]]).repeat(states_per_label, 1)
     barrier = np.zeros((len(rows), padded(len(pairs))))

@@ -41,6 +41,7 @@ class Separation(NamedTuple):
     lower_bound: float | None = None
     n_iter: int = 0
     converged: bool = True
+    equivalence: Floats | None = None
 
     def results(self) -> dict[str, Any]:
         """What an estimator reports."""
@@ -206,5 +207,9 @@ def _relax(machine: Machine, features: Floats, offsets: Ints | None, plan: Plan)
     if bound is not None and not machine.balance.excess(found.labels).any():
         bound = min(bound, objective)  # Where the relaxation is tight, tolerances could cross them.
     return found._replace(
-        objective=objective, lower_bound=bound, n_iter=relaxed.n_iter, converged=relaxed.converged
+        objective=objective,
+        lower_bound=bound,
+        n_iter=relaxed.n_iter,
+        converged=relaxed.converged,
+        equivalence=np.clip(relaxed.nodes + 1 / k, 0.0, 1.0),
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margent._data.checks import check_choice, check_flag, check_integer, check_number
+from margent._data.limits import check_label_count
 from margent._model.expansion import MAX_WINDOW
 from margent._unsupervised.balance import Balance
 
@@ -64,6 +65,7 @@ def make_plan(params: Mapping[str, Any], count: int, rng: np.random.Generator) -
     chains = "n_states" in params
     name, things = ("n_states", "positions") if chains else ("n_clusters", "rows")
     k = check_integer(name, params[name])
+    check_label_count(k, name.removeprefix("n_"))
     if k > count:
         raise ValueError(
             f"{name}={k} is more than the number of {things}: n_samples={count}"

@@ -128,8 +128,7 @@ class Tagger:
 
     def open(self, name: Any) -> "contextlib.closing[Tagger]":
         """Open a model file. The result may be used in ``with``, which then closes it."""
-        with open(name, "rb") as file:
-            self._model = Model(file.read(), os.fsdecode(name))
+        self._model = Model(crfsuite.read_bytes(name), os.fsdecode(name))
         return contextlib.closing(self)
 
     def open_inmemory(self, value: bytes) -> "contextlib.closing[Tagger]":

@@ -11,6 +11,7 @@ from margent._data.checks import warn
 from margent._data.labels import Targets
 from margent._native.types import Floats, Ids
 from margent._objective.design import Design, Support
+from margent._objective.layout import check_state_count
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
 from margent._solvers.minimise import Settings, minimise
@@ -28,6 +29,7 @@ class Training:
     """``labels`` has each node's number."""
 
     def __init__(self, batch: Batch, labels: Ids, n_labels: int, parameters: Parameters) -> None:
+        check_state_count(n_labels)
         self._parameters, values = parameters, parameters.values
         least, single = values["feature.minfreq"], np.eye(n_labels, dtype=bool)
         # As in CRFsuite, a least frequency overrules the features that never occur.

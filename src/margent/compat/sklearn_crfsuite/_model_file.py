@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from margent._model import container
+from margent._model import container, crfsuite
 
 _DATA = "__FILE_RESOURCE_DATA__"
 
@@ -30,7 +30,7 @@ class ModelFile:
         return self._name
 
     def read(self) -> bytes | None:
-        return self._content if self.auto else Path(str(self._name)).read_bytes()
+        return self._content if self.auto else crfsuite.read_bytes(str(self._name))
 
     def write(self, content: bytes) -> None:
         if self.auto:

@@ -1,0 +1,116 @@
+"""A user's samples, checked for their outer form and cut into chunks."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margent._data.checks import describe, is_sequence
+from margent._features.matrices import is_matrix, is_sparse, n_rows
+from margent._native.types import Ints
+
+
+class Chunk(NamedTuple):
+    """Some consecutive samples that are not yet encoded."""
+
+    first: int  # The number of the first.
+    samples: list[Any]
+    offsets: Ints
+
+    def through(self, function: Callable[[Any], Any]) -> list[Any]:
+        """What a user's feature function makes of each sample."""
+        results = []
+        for number, sample in enumerate(self.samples, self.first):
+            result = function(sample) if n_rows(sample) else []
+            results.append(_as_sample(result, number, "the feature function to return"))
+            if n_rows(results[-1]) != n_rows(sample):
+                raise ValueError(
+                    f"sample {number}: the feature function returned {n_rows(results[-1])} items "
+                    f"for {n_rows(sample)} tokens"
+                )
+        return results
+
+    def first_width(self) -> int:
+        """The number of columns of the first token."""
+        token = next(itertools.chain.from_iterable(self.samples))
+        return len(token) if _is_row(token) else 1
+
+    def columns(self, count: int, where: Callable[[int], str]) -> list[Sequence[str]]:
+        """Each column of the tokens, which must all be ``count`` strings."""
+        tokens = list(itertools.chain.from_iterable(self.samples))
+        kinds = set(map(type, tokens))
+        if count == 1 and kinds == {str}:
+            return [tokens]
+        if not (kinds <= {tuple, list} and set(map(len, tokens)) == {count}):
+            tokens = [tuple(token) if _is_row(token) else (token,) for token in tokens]
+        if set(map(len, tokens)) == {count}:
+            getters = map(operator.itemgetter, range(count))
+            columns: list[Sequence[str]] = [list(map(getter, tokens)) for getter in getters]
+            if all(issubclass(kind, str) for own in columns for kind in set(map(type, own))):
+                return columns
+        node, token = next(
+            (node, row)
+            for node, row in enumerate(tokens)
+            if len(row) != count or not all(isinstance(cell, str) for cell in row)
+        )
+        raise ValueError(
+            f"{where(node)}: expected a token of {'a string' if count == 1 else f'{count} strings'}"
+            f"; got {describe(token[0] if len(token) == 1 else token)}"
+        )
+
+
+def check_samples(X: Any) -> None:
+    if not is_sequence(X) or is_sparse(X) or hasattr(X, "columns"):
+        raise TypeError(
+            f"X must be a list of samples, each a whole sequence; got {describe(X)}. "
+            "For a single sample, pass [X]."
+        )
+
+
+def chunks_of(X: Any, size: int) -> Iterator[Chunk]:
+    """Each has whole samples, and ends once it has ``size`` nodes."""
+    check_samples(X)
+    first, samples, offsets = 0, [], [0]
+    for number, sample in enumerate(X):
+        plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)
+        samples.append(sample if plain else _as_sample(sample, number, "it to be"))
+        offsets.append(offsets[-1] + (len(sample) if plain else n_rows(samples[-1])))
+        if offsets[-1] >= size:
+            yield Chunk(first, samples, np.array(offsets))
+            first, samples, offsets = number + 1, [], [0]
+    if samples:
+        yield Chunk(first, samples, np.array(offsets))
+
+
+def items_of(samples: Iterable[Any], first: int) -> list[Any]:
+    """The feature dicts or attribute lists of the samples, which are numbered from ``first``."""
+    items: list[Any] = []
+    for number, sample in enumerate(samples, first):
+        plain = type(sample) is list and sample and type(sample[0]) is dict
+        if not plain and n_rows(sample) and is_matrix(sample):
+            raise TypeError(
+                f"sample {number}: expected feature dicts or attribute lists, as in the first "
+                f"training sample; got the numbers of {describe(sample)}"
+            )
+        items.extend(sample if plain or n_rows(sample) else ())
+    return items
+
+
+def _is_row(token: Any) -> bool:
+    return isinstance(token, Sized) and is_sequence(token)
+
+
+def _as_sample(sample: Any, number: int, what: str) -> Any:
+    if type(sample) is list or is_sparse(sample):
+        return sample
+    if not is_sequence(sample):
+        raise TypeError(
+            f"sample {number}: expected {what} a whole sequence, such as a list of tokens, a list "
+            f"of feature dicts or a matrix; got {describe(sample)}. "
+            "X is a list of samples: for a single one, pass [X]."
+        )
+    if isinstance(sample, np.matrix):
+        return np.asarray(sample)
+    return sample if isinstance(sample, Sized) else list(sample)

@@ -1,0 +1,36 @@
+"""What all the pictures share."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+
+from margent._data.checks import describe
+
+
+def axes(ax: Any, size: tuple[float, float]) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def colours(count: int) -> Any:
+    """Pale enough to draw on."""
+    name = "tab10" if count <= 10 else "tab20" if count <= 20 else "turbo"
+    places = np.arange(count) if count <= 20 else np.linspace(0, 1, count)
+    return 0.45 + 0.55 * mpl.colormaps[name](places)[:, :3]
+
+
+def literal(name: Any) -> str:
+    """Matplotlib would read text between dollar signs as a formula."""
+    text = str(name)
+    return (text if text.isprintable() else repr(text)).replace("$", r"\$")
+
+
+def result(model: Any, name: str, wanted: str) -> Any:
+    """A fitted attribute, with an error that says which models have it."""
+    if not hasattr(model, name):
+        raise TypeError(f"expected a fitted {wanted}; got {describe(model)}")
+    return getattr(model, name)
