@@ -99,7 +99,7 @@ def corpus():
     row = table(*names)
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "data"), Path(folder, "model")
-        for count in (1, 10):
+        for count in (1, 10, 1):  # The repeat shows how far the machine's speed has drifted.
             tokens = 0
             with data.open("w") as file:
                 for x, y in copies(count):

@@ -1,3 +1,6 @@
+import gc
+import signal
+
 import datasets
 import matplotlib as mpl
 import numpy as np
@@ -37,3 +40,13 @@ def sentences():
 @pytest.fixture
 def tagger(sentences):
     return ChainTagger(features="text").fit(*sentences)
+
+
+@pytest.fixture
+def interruptible():
+    """A background job ignores Ctrl-C, and a callback of the collector would swallow it."""
+    before, callbacks = signal.signal(signal.SIGINT, signal.default_int_handler), gc.callbacks[:]
+    gc.callbacks.clear()
+    yield
+    gc.callbacks[:] = callbacks
+    signal.signal(signal.SIGINT, before)

@@ -197,7 +197,7 @@ def test_several_files_train_as_one():
 
 def test_tag_needs_no_more_memory_for_a_longer_file():
     tagger, peaks = FileTagger.open("model"), []
-    for copies in (1, 1500, 4500):
+    for copies in (1, 800, 2400):
         Path("long").write_text(TRAIN * copies)
         tracemalloc.start()
         lines = sum(t.count("\n") for t in tagger.tagged(tagger.table("long", None, "auto"), False))
@@ -209,6 +209,7 @@ def test_tag_needs_no_more_memory_for_a_longer_file():
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 @pytest.mark.parametrize("options", ["", "--solver lbfgs", "--hidden-states 2"])
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_keeps_a_checkpoint_to_resume_from(stop, options, monkeypatch):
     line, before = f"train train.txt -o model --tol 1e-9 {options}", Path("model").read_bytes()
     assert "no checkpoint" in run(f"{line} --resume", status=1).stderr

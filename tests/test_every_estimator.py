@@ -178,6 +178,7 @@ def test_threads_pickles_and_forks_agree(case):
 
 
 @supervised
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_keeps_the_last_model(case, monkeypatch):
     model, record = case.fitted(), Monitor.record
     before = model.objective_

@@ -104,3 +104,9 @@ def test_choosing_columns():
     for options in ({"label": 3}, {"columns": [0, -1]}, {"label": "UPOS"}):
         with pytest.raises((ValueError, TypeError), match="label"):
             read(CLEAN, **options)
+
+
+def test_many_question_marks_are_probably_unknown_labels():
+    with pytest.warns(UserWarning, match="50% of the labels.*--partial"):
+        read("a ?\nb O\n" * 20)
+    assert read("a ?\nb O\n" * 20, partial=True)[1] == [[None, "O"] * 20]

@@ -158,6 +158,7 @@ def test_a_model_too_large_is_refused_before_allocating():
 
 
 @pytest.mark.parametrize("solver", ["dual", "lbfgs"])
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_stops_training_and_keeps_the_old_model(solver, rng):
     X, y = brute.random_chains(rng, 200)
     tagger = ChainTagger(solver=solver).fit(X, y)

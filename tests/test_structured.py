@@ -114,6 +114,7 @@ def test_faults_in_a_structure_are_raised(methods, beta, error, message, rng):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("delay", [0.05, 0.08, 0.11])
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_is_not_swallowed(delay, rng):
     class Wide(Matching):
         def joint_features(self, x, y):

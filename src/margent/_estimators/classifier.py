@@ -22,7 +22,7 @@ from margent._features.matrices import Columns
 from margent._model.kernel import Kernel
 from margent._model.row_model import encoder_of
 from margent._model.scorer import Scorer
-from margent._model.temperatures import finite_beta
+from margent._model.temperatures import finite_beta, tempered
 from margent._native.types import Bools, Floats
 from margent._solvers.monitor import Monitor
 from margent.metrics import token_accuracy
@@ -92,7 +92,7 @@ class Classifier(ClassifierMixin, Linear, RowEstimator):  # type: ignore[misc]
         ndarray of shape (n_samples, n_classes)
         """
         scores = self._allowed_scores(X, allowed)
-        return np.asarray(np.exp(log_softmax(self.prediction_beta_ * scores, axis=1)))
+        return np.asarray(np.exp(log_softmax(tempered(scores, self.prediction_beta_), axis=1)))
 
     @needs_probabilities
     def log_probability(self, X: Any, y: Any, *, allowed: Any = None) -> Floats:
@@ -111,7 +111,7 @@ class Classifier(ClassifierMixin, Linear, RowEstimator):  # type: ignore[misc]
         ndarray of shape (n_samples,)
         """
         scores = self._allowed_scores(X, allowed)
-        return _log_share(self.prediction_beta_ * scores, self._mask(y, len(scores), "y"))
+        return _log_share(tempered(scores, self.prediction_beta_), self._mask(y, len(scores), "y"))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, allowed: Any = None) -> float:
         """Give the share of labelled samples that `predict` labels rightly.

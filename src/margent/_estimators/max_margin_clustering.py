@@ -17,6 +17,7 @@ from margent._features.matrices import Columns
 from margent._model.container import Contents, merged, require
 from margent._model.row_model import RowModel, encoder_of
 from margent._model.scorer import Scorer
+from margent._model.temperatures import tempered
 from margent._native.types import Floats, Ints
 from margent._objective.layout import check_weight_count
 from margent._unsupervised.margin import confidence, separate_widely
@@ -165,7 +166,8 @@ class MaxMarginClustering(ClusterMixin, RowEstimator, RowInput, Clusterer):  # t
         -------
         ndarray of shape (n_samples, n_clusters)
         """
-        return np.asarray(softmax(self._row_scores(X) * self._model.prediction_beta, axis=1))
+        scores = tempered(self._row_scores(X), self._model.prediction_beta)
+        return np.asarray(softmax(scores, axis=1))
 
     def score(self, X: Any, y: None = None) -> float:
         """Give minus the mean hinge loss of the rows at their own clusters, which is 0 at best.

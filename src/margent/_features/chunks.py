@@ -1,14 +1,15 @@
 """A user's samples, checked for their outer form and cut into chunks."""
 
 import itertools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from margent._data.checks import describe, is_sequence
 from margent._features.matrices import is_matrix, is_sparse, n_rows
+from margent._features.tokens_compiled import read_common_column
+from margent._features.vocabulary import Strings
 from margent._native.types import Ints
 
 
@@ -37,28 +38,20 @@ class Chunk(NamedTuple):
         token = next(itertools.chain.from_iterable(self.samples))
         return len(token) if _is_row(token) else 1
 
-    def columns(self, count: int, where: Callable[[int], str]) -> list[Sequence[str]]:
+    def columns(self, count: int, where: Callable[[int], str]) -> list[Strings]:
         """Each column of the tokens, which must all be ``count`` strings."""
         tokens = list(itertools.chain.from_iterable(self.samples))
-        kinds = set(map(type, tokens))
-        if count == 1 and kinds == {str}:
-            return [tokens]
-        if not (kinds <= {tuple, list} and set(map(len, tokens)) == {count}):
-            tokens = [tuple(token) if _is_row(token) else (token,) for token in tokens]
-        if set(map(len, tokens)) == {count}:
-            getters = map(operator.itemgetter, range(count))
-            columns: list[Sequence[str]] = [list(map(getter, tokens)) for getter in getters]
-            if all(issubclass(kind, str) for own in columns for kind in set(map(type, own))):
-                return columns
-        node, token = next(
-            (node, row)
-            for node, row in enumerate(tokens)
-            if len(row) != count or not all(isinstance(cell, str) for cell in row)
-        )
-        raise ValueError(
-            f"{where(node)}: expected a token of {'a string' if count == 1 else f'{count} strings'}"
-            f"; got {describe(token[0] if len(token) == 1 else token)}"
-        )
+        found = [read_common_column(tokens, column, count) for column in range(count)]
+        if len(columns := [column for column in found if column is not None]) == count:
+            return columns
+        rows = [token if _is_row(token) else (token,) for token in tokens]
+        for node, row in enumerate(rows):
+            if len(row) != count or not all(isinstance(cell, str) for cell in row):
+                wanted = "a string" if count == 1 else f"{count} strings"
+                raise ValueError(
+                    f"{where(node)}: expected a token of {wanted}; got {describe(tokens[node])}"
+                )
+        return [Strings.encode(column) for column in zip(*rows, strict=True)]
 
 
 def check_samples(X: Any) -> None:

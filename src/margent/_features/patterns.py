@@ -5,7 +5,6 @@ name of one attribute. Transforms run once for each distinct string, and most na
 only once however often they occur.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,7 +50,7 @@ class Macro(NamedTuple):
         if not self.command:
             return Strings.encode([f"_B{side}{k}" for side, k in places])
         cells = [f"_x{side}{k if k < 5 else '#'}" for side, k in places]
-        return Transformed(cells).by(self.reader())
+        return Transformed(Strings.encode(cells)).by(self.reader())
 
 
 Pattern = Sequence[str | Macro]
@@ -94,8 +93,8 @@ class Patterns:
     def __reduce__(self) -> tuple[type, tuple[list[list[str | Macro]]]]:
         return Patterns, (self.patterns,)
 
-    def expand(self, columns: Sequence[Sequence[str]], offsets: Ints) -> tuple[Strings, Ids]:
-        """Expand at every token. ``columns[c][t]`` is column c of packed token t.
+    def expand(self, columns: Sequence[Strings], offsets: Ints) -> tuple[Strings, Ids]:
+        """Expand at every token. Each of the ``columns`` has a string for each packed token.
 
         Returns names, in order of first use, and for each token and pattern the number of its name.
         """
@@ -124,9 +123,9 @@ def _view_of(macro: Macro) -> Macro:
     return macro._replace(row=0, absolute=False)
 
 
-def _number(strings: Sequence[str]) -> tuple[Transformed, Ints]:
-    index = dict(zip(dict.fromkeys(strings), itertools.count()))
-    return Transformed(list(index)), np.fromiter(map(index.get, strings), np.int64, len(strings))
+def _number(column: Strings) -> tuple[Transformed, Ids]:
+    strings, ids = Vocabulary.distinct(column)
+    return Transformed(strings), ids
 
 
 @inlined

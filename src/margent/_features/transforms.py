@@ -55,9 +55,9 @@ TRANSFORMS = {
 class Transformed:
     """Some strings under any transform. Those that begin alike share the work."""
 
-    def __init__(self, strings: list[str]) -> None:
-        self._texts: dict[Stages, list[str]] = {(): strings}
-        self._packed: dict[Stages, Strings] = {}
+    def __init__(self, strings: Strings) -> None:
+        self._packed: dict[Stages, Strings] = {(): strings}
+        self._texts: dict[Stages, list[str]] = {}
 
     def by(self, transform: Transform) -> Strings:
         stages, affix = transform
@@ -71,6 +71,8 @@ class Transformed:
         return out
 
     def _after(self, stages: Stages) -> list[str]:
+        if not stages and not self._texts:
+            self._texts[()] = self._packed[()].decode()
         if stages not in self._texts:
             self._texts[stages] = list(map(stages[-1], self._after(stages[:-1])))
         return self._texts[stages]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margent._data.sparse import gather_ranges, offsets_of
+from margent._data.sparse import cut, gather_ranges, offsets_of
 from margent._native.jit import inlined, kernel
 from margent._native.pointers import at, copy_bytes, load_word, prefetch
 from margent._native.types import Bytes, Floats, Ids, Ints, Pointer
@@ -53,6 +53,14 @@ class Strings(NamedTuple):
         if len(data) > len(text):
             offsets = np.flatnonzero(data & 0xC0 != 0x80)[offsets]  # Where characters start.
         return cls(offsets, data)
+
+    def decode(self) -> list[str]:
+        """The inverse of `encode`."""
+        data = self.data[: self.offsets[-1]]
+        text, offsets = to_text(data.tobytes()), self.offsets
+        if len(text) < len(data):
+            offsets = offsets_of(data & 0xC0 != 0x80)[offsets]
+        return cut(text, offsets)
 
     @classmethod
     def join(cls, parts: Sequence["Strings"]) -> "Strings":

@@ -65,7 +65,7 @@ class Sample(NamedTuple):
 
 def labelled(table: Table, choose: Callable[[Table], Layout], partial: bool) -> Iterator[Sample]:
     """Yield one sample or more, in the layout that ``choose`` gives once the form is known."""
-    layout, has_inputs = None, False
+    layout, has_inputs, tokens, queries = None, False, 0, 0
     for block in table.blocks():
         if block.sentences:
             layout = layout or choose(table)
@@ -78,11 +78,17 @@ def labelled(table: Table, choose: Callable[[Table], Layout], partial: bool) -> 
                 _require_labels(table, block)
             X, y = layout.tokens(block.sentences), layout.labels(block.sentences, partial=partial)
             has_inputs = has_inputs or any(map(any, X))
+            tokens, queries = tokens + len(block.places), queries + sum(s.count("?") for s in y)
             yield from map(Sample, X, y, map(block.weights.get, itertools.count()))
     if layout is None:
         raise ValueError(f"{table.name}: there are no tokens in it")
     if not has_inputs:
         raise ValueError(f"{table.name}: no line has attributes, which must follow tabs")
+    if queries > max(tokens / 20, 10):
+        warn(
+            f"{table.name}: {queries / tokens:.0%} of the labels are '?', here read as a label "
+            "like any other. If it means unknown, give --partial, or partial=True in Python."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

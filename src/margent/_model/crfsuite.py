@@ -43,11 +43,11 @@ def parse(content: bytes) -> Scorer:
     require((kind, version) == (b"FOMC", _VERSION), "it is of an unknown type or version")
     require(size == len(data), f"it has {len(data):,} bytes, and its header says {size:,}")
     require(n_labels, "it has no labels, so it was trained on no data")
-    check_label_count(n_labels)
     labels = Vocabulary(read_table(data, places[1], n_labels))
     encoder = Encoder(sources_of(None))
     encoder.vocabulary = Vocabulary(read_table(data, places[2], n_attributes))
     require((len(labels), len(encoder.vocabulary)) == (n_labels, n_attributes), "a name repeats")
+    check_label_count(n_labels)
     require_memory(40 * n_labels**2, f"{n_labels:,} labels", "")
 
     size, count = _chunk(data, places[0], b"FEAT")

@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from margent._data.checks import check_number
 from margent._model.container import Contents
 from margent._model.values import from_json, to_json
+from margent._native.types import Floats
 
 _NAMES = ("beta", "prediction_beta")
 
@@ -21,6 +24,12 @@ def finite_beta(beta: Any) -> Any:
             "run on held-out data"
         )
     return beta
+
+
+def tempered(scores: Floats, beta: float) -> Floats:
+    """``beta`` times each row less its maximum, so that overflow can only give a chance of 0."""
+    with np.errstate(over="ignore"):
+        return np.asarray(beta * (scores - scores.max(axis=1, keepdims=True)))
 
 
 def store_betas(model: Any) -> dict[str, Any]:

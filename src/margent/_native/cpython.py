@@ -42,6 +42,8 @@ def _function(name: str, result: Any, native_result: Any, *parameters: Any) -> C
 
 list_size = _function("PyList_Size", types.intp, _SIZE, BYTE_POINTER)
 list_item = _function("PyList_GetItem", types.intp, BYTE_POINTER, BYTE_POINTER, _SIZE)
+tuple_size = _function("PyTuple_Size", types.intp, _SIZE, BYTE_POINTER)
+tuple_item = _function("PyTuple_GetItem", types.intp, BYTE_POINTER, BYTE_POINTER, _SIZE)
 dict_next = _function("PyDict_Next", types.int32, ir.IntType(32), *[BYTE_POINTER] * 4)
 float_value = _function("PyFloat_AsDouble", types.float64, ir.DoubleType(), BYTE_POINTER)
 int_value = _function("PyLong_AsDouble", types.float64, ir.DoubleType(), BYTE_POINTER)

@@ -13,7 +13,7 @@ from margent._native.rows import add_product, fill
 from margent._native.simd import LANES, fma, lane_sum, load, masked, maximum, minimum, splat, store
 from margent._native.types import Bytes, Floats, Ints, Offsets, Pointer, Vector
 
-_LOOK_AHEAD = 8
+_LOOK_AHEAD = 16
 # Spare rows at the end of `LinearMap.entries`, so that looking ahead needs no test.
 SPARE_ENTRIES = _LOOK_AHEAD
 

@@ -94,7 +94,7 @@ class Monitor:
             "objective": self.objective if measured else None,
             "lower_bound": self.lower_bound,
             "duality_gap": self.gap if measured else None,
-            "estimated_gap": None if estimate is None else float(estimate),
+            "estimated_gap": None if estimate is None else min(float(estimate), 1.0),
         }
         self.history.append(record)
         if self._report is not None:

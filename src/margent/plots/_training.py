@@ -51,7 +51,9 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
     if (np.fmax(gap, guess) > 0).any():
         right = ax.twinx()
         name = "relative gap" if np.isfinite(bound).any() else "gap of the convex bound"
-        draw(right, np.where(gap > 0, gap, np.nan), np.where(guess > 0, guess, np.nan), "0.4", "gap")
+        draw(
+            right, np.where(gap > 0, gap, np.nan), np.where(guess > 0, guess, np.nan), "0.4", "gap"
+        )
         right.set(yscale="log", ylabel=name)
         lines += right.get_legend_handles_labels()[0]
     ax.set(xlabel="pass", ylabel="objective")
