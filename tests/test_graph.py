@@ -10,6 +10,7 @@ from test_structures import _infer
 
 import margent
 from margent import ChainTagger, Graph, GraphTagger, grid_edges
+from margent._model import field
 from margent._native.simd import padded
 from margent._structures.graph_plan import plan_graphs
 
@@ -223,13 +224,25 @@ def test_sparse_input_weights_empty_graphs_and_a_warm_start(graphs):
     assert alone.predict([Graph([{"w": "b"}], np.empty((0, 2)))]) == [[1]]
 
 
-def test_edges_clean_up_a_noisy_picture_too_wide_for_the_training_inference(rng):
-    def picture(side):
-        y = (np.add.outer(np.arange(side) // 5, np.arange(side) // 7) % 2).ravel()
-        return Graph(y[:, None] + rng.normal(0, 0.8, (side**2, 1)), grid_edges(side, side)), y
+def picture(rng, side):
+    y = (np.add.outer(np.arange(side) // 5, np.arange(side) // 7) % 2).ravel()
+    return Graph(y[:, None] + rng.normal(0, 0.8, (side**2, 1)), grid_edges(side, side)), y
 
-    X, y = zip(*(picture(16) for _ in range(4)), strict=True)
-    model, (large, truth) = GraphTagger(directed=False).fit(X, y), picture(50)
+
+def test_relaxed_inference_that_is_cut_short_says_so(rng, monkeypatch):
+    X, y = zip(*(picture(rng, 16) for _ in range(4)), strict=True)
+    model = GraphTagger(directed=False).fit(X, y)
+    settled = model.predict_proba(X[:1])[0]
+    monkeypatch.setattr(field, "_CELLS", 1)
+    monkeypatch.setattr(field, "_FEWEST", 2)
+    with pytest.warns(UserWarning, match="limit of sweeps"):
+        rough = model.predict_proba(X[:1])[0]
+    assert np.abs(rough - settled).max() > 0.01
+
+
+def test_edges_clean_up_a_noisy_picture_too_wide_for_the_training_inference(rng):
+    X, y = zip(*(picture(rng, 16) for _ in range(4)), strict=True)
+    model, (large, truth) = GraphTagger(directed=False).fit(X, y), picture(rng, 50)
     assert (model.exact_, model.converged_) == (False, True)
     assert model.score([large], [truth]) > 0.08 + ((large.nodes[:, 0] > 0.5) == truth).mean()
     small = GraphTagger().fit(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margent._data.checks import warn
 from margent._data.sparse import offsets_of
 from margent._native.memory import aligned_zeros
 from margent._native.threads import run_spans, split
@@ -14,6 +15,8 @@ from margent._structures.graph import RELAXATION, Graphs, infer_examples
 
 # The relaxation stops at this slack for each node, in nats or in typical potentials.
 _PRECISION = 1e-5
+# Stopping with more than this can move a probability by some hundredths.
+_ROUGH = 1e-3
 # It may update about this many cells in all, and has between these numbers of sweeps.
 _CELLS, _FEWEST, _MOST = 1e9, 30, 2000
 
@@ -77,6 +80,11 @@ class Field(NamedTuple):
             done += pace
             unsettled = graphs.slack.left.max(axis=1) > graphs.slack.wanted[0] * lengths
             pending = np.flatnonzero(unsettled & (budgets > done))
+        if (graphs.slack.left.max(axis=1) > _ROUGH * unit * lengths).any():
+            warn(
+                "relaxed inference reached its limit of sweeps before it settled, so some results "
+                "are rough. Smaller graphs settle sooner, as do the weaker edges of a larger l2."
+            )
         rows = out.reshape(-1, width)[of_nodes, : graphs.n_states]
         return np.minimum(rows, 1.0), values
 
