@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from test_cli import TRAIN, run
 
 import margent
 from margent import ChainTagger, Template
+from margent._estimators import partition
+from margent._estimators.chain_options import ChainOptions
 from margent._estimators.cluster import ClusterData
 
 
@@ -138,3 +141,20 @@ def test_the_command_takes_a_scheduler_and_several_files(client, tmp_path, monke
     assert run("tag far", "new JJ").stdout == "new JJ B-ADJP\n"
     Path("b").write_text("new JJ B-ADJP\nshort O\n")
     assert "b, line 2" in run(line, status=1).stderr
+
+
+def test_the_manuals_example(client, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/large-data.md").read_text()
+    (tmp_path / "a").write_text(TRAIN)
+    names = {"margent": margent, "paths": [tmp_path / "a"] * 2, "address": client.scheduler.address}
+    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["tagger"].predict([[("Cats", "NN")]]) == [["B-NP"]]
+
+
+def test_a_partition_that_changes_is_noticed():
+    options = ChainOptions.of(ChainTagger(features="text").get_params())
+    first, second = (partition.read(options, 3, [[w]], [[0]], None) for w in "ab")
+    terms = partition.Terms(options, [0], True, partition.survey(first).checksum)
+    assert partition.needs(first, terms) is not None
+    with pytest.raises(ValueError, match=r"partition 3.*must not change"):
+        partition.needs(second, terms)

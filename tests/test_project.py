@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import margent
+from margent._cli.main import main
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -88,3 +89,12 @@ def test_the_manual_builds_without_warnings_and_has_every_public_name(tmp_path):
     page = (tmp_path / "api/index.html").read_text(encoding="utf-8")
     names = [*margent.__all__, *(f"plots.{name}" for name in margent.plots.__all__)]
     assert not [name for name in names if f'id="margent.{name}"' not in page]
+
+
+def test_commands_in_the_docs_have_real_options():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    lines = re.findall(r"^(?:    )?margent ([a-z]+(?: [^>#\n]*)?)", text, re.MULTILINE)
+    calls = [words for words in map(str.split, lines) if words[0] in main.commands]
+    assert len(calls) > 15
+    for name, *arguments in calls:
+        main.commands[name].make_context(name, arguments)

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from margent._data.batch import Batch
-from margent._data.checks import (
-    require_training_data,
-)
+from margent._data.checks import require_training_data
 from margent._data.labels import Label, Targets
 from margent._data.weights import Weights
 from margent._estimators.chain_options import ChainOptions
@@ -49,8 +47,7 @@ class ChainData:
         self, samples: Ints | None = None, pattern: Weights | None = None
     ) -> TrainingSet:
         """The set of the chosen samples, less those that teach nothing. See `Support.pattern`."""
-        batch, targets = self.batch, self._targets
-        weights = self.sample_weight
+        batch, targets, weights = self.batch, self._targets, self.sample_weight
         if samples is not None:
             weights = weights * np.bincount(samples, minlength=batch.n_examples)
         require_training_data(weights[targets.any_known(batch.offsets)])

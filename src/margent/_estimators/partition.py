@@ -76,21 +76,22 @@ def survey(partition: Partition | None) -> Survey | None:
 def needs(partition: Partition, terms: Terms) -> Weights | None:
     """Marks for the weights that it would have alone, or None if it can teach nothing."""
     with _naming(partition.number):
-        design = _data(partition, terms).training_set().design
-        return design.marks()
+        return _data(partition, terms).training_set().design.marks()
     return None
 
 
 def build(partition: Partition, terms: Terms, numbered: Weights, options: Options) -> Shard:
-    training = _data(partition, terms).training_set(pattern=numbered)
-    return Shard(training.problem(options), training.design.pack(numbered))
+    with _naming(partition.number):
+        training = _data(partition, terms).training_set(pattern=numbered)
+        shard = Shard(training.problem(options), training.design.pack(numbered))
+    return shard
 
 
 def _data(partition: Partition, terms: Terms) -> ChainData:
     if _checksum(partition) != terms.checksum:
         raise ValueError(
-            f"partition {partition.number} was lost with its worker, and came out differently "
-            "when it was read again. Partitions must not change during training."
+            "read again after its worker was lost, came out differently. Partitions must not "
+            "change during training."
         )
     return ChainData(terms.options, partition.sequences, terms.classes, named=terms.named)
 

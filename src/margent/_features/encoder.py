@@ -13,13 +13,7 @@ from margent._data.limits import MAX_COLUMNS
 from margent._data.sparse import SparseRows, merge, offsets_of, stack
 from margent._features.chunks import Chunk, chunks_of, items_of
 from margent._features.items import read_items
-from margent._features.matrices import (
-    Columns,
-    columns_of,
-    is_matrix,
-    n_rows,
-    read_matrices,
-)
+from margent._features.matrices import Columns, columns_of, is_matrix, n_rows, read_matrices
 from margent._features.patterns import EDGE, Patterns
 from margent._features.sources import Source
 from margent._features.vocabulary import Strings, Vocabulary
@@ -127,11 +121,10 @@ class Encoder:
         """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
         return map(self.encode, self._chunks(X))
 
-    def chunks(self, X: Any) -> Iterator[Chunk | Batch]:
+    def parts(self, X: Any) -> Iterator[Chunk | Batch]:
         """Cut ``X`` into parts that any thread may `encode`. A user's functions run in this one."""
-        return (
-            self.batches(X) if any(source.function for source in self.sources) else self._chunks(X)
-        )
+        has_code = any(source.function for source in self.sources)
+        return self.batches(X) if has_code else self._chunks(X)
 
     def encode(self, part: Chunk | Batch) -> Batch:
         return part if isinstance(part, Batch) else self._encode(part, grow=False, define=False)

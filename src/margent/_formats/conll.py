@@ -1,4 +1,4 @@
-"""Reading a whole labelled file."""
+"""Labelled files as samples, whole or one at a time."""
 
 import dataclasses
 import functools

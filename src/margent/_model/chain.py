@@ -33,7 +33,7 @@ class ChainModel(NamedTuple):
     preference: Ints = np.empty(0, np.int64)
 
     def predict(self, X: Any, allowed: Any = None, n_threads: int = 1) -> list[list[Label]]:
-        return self.predict_parts(self.scorer.encoder.chunks(X), allowed, n_threads)
+        return self.predict_parts(self.scorer.encoder.parts(X), allowed, n_threads)
 
     def predict_parts(
         self, parts: Iterable[Chunk | Batch], allowed: Any = None, n_threads: int = 1
@@ -60,7 +60,7 @@ class ChainModel(NamedTuple):
         ).best()[0]
 
     def predict_proba(self, X: Any, allowed: Any = None, n_threads: int = 1) -> list[Floats]:
-        beta, parts = finite_beta(self.prediction_beta), self.scorer.encoder.chunks(X)
+        beta, parts = finite_beta(self.prediction_beta), self.scorer.encoder.parts(X)
 
         def infer(free: Lattice, _: Lattice) -> list[Floats]:
             return cut(self._by_label(free, beta), free.offsets)
@@ -69,7 +69,7 @@ class ChainModel(NamedTuple):
 
     def log_probability(self, X: Any, y: Any, allowed: Any = None, n_threads: int = 1) -> Floats:
         infer = functools.partial(log_shares, beta=finite_beta(self.prediction_beta))
-        found = self._each(infer, self.scorer.encoder.chunks(X), allowed, pack_labels(y), n_threads)
+        found = self._each(infer, self.scorer.encoder.parts(X), allowed, pack_labels(y), n_threads)
         return np.concatenate([np.empty(0), *found])
 
     def lattices(

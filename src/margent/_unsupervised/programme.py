@@ -137,9 +137,9 @@ def rival_value(programme: Programme, related: Relations, wrong: Any, edge_wrong
 
 def rival_weights(programme: Programme, wrong: Any, edge_wrong: Any) -> tuple[Any, Any]:
     c, (first, second) = programme.stretch, programme.ends()
-    return c * wrong, None if edge_wrong is None else c * (
-        first + second
-    ) @ wrong - c**2 * edge_wrong
+    if edge_wrong is None:
+        return c * wrong, None
+    return c * wrong, c * (first + second) @ wrong - c**2 * edge_wrong
 
 
 def solve_directly(programme: Programme, tol: float, max_iter: int) -> Relaxed:
