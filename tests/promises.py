@@ -1,0 +1,116 @@
+"""What every later release must keep: the public interface, and the models in tests/models.
+
+After adding a name, an option or a kind of model, run this file. It adds what is new, and never
+changes or removes what is pinned.
+"""
+
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+from estimators import CASES, LABELS, ROWS, cut, plain
+
+import margent
+from margent._cli.main import main as commands
+from margent._model.container import FORMAT_VERSION
+
+INTERFACE = Path(__file__).with_name("public_interface.txt")
+FOLDER = Path(__file__).with_name("models") / f"v{FORMAT_VERSION}"
+MODULES = ["", ".metrics", ".plots", ".compat.pycrfsuite", ".compat.sklearn_crfsuite"]
+MODULES += [f".compat.sklearn_crfsuite.{name}" for name in ("metrics", "scorers", "utils")]
+
+WORDS = [[("Ab", "é", "x1", "cd")[2 * k + t % 2] for t, k in enumerate(y)] for y in cut(8)(LABELS)]
+TAGS = [[("O", "B-X")[k] for k in y] for y in cut(8)(LABELS)]
+DICTS = [[{"w": w, "n": len(w)} for w in words] for words in WORDS]
+VECTORS = [[{"w": w, "v": [len(w), 0.5]} for w in words] for words in WORDS]
+GAPS = np.where(np.arange(96)[:, None] % 31 == [5, 9], np.nan, ROWS)
+TEMPLATE = margent.Template('u:%X[0,0]/%t[@1,0,"^\\u"]\nb:%m[0,0,"\\d"]\nb')
+SVM = {"beta": np.inf, "cost": 1}
+
+# For each file: the estimator, its samples and labels, and the code that loading needs.
+MODELS = {f"{name}.margent": (c.make(), *c.data(), c.code) for name, c in CASES.items()} | {
+    name: (model, X, y, {})
+    for name, model, X, y in [
+        ("text.margent", margent.ChainTagger(features="text", constraints="bio"), WORDS, TAGS),
+        ("template.margent", margent.ChainTagger(features=TEMPLATE, **SVM), WORDS, TAGS),
+        ("vectors.margent", margent.ChainTagger(hidden_states=2), VECTORS, TAGS),
+        ("attributes.crfsuite", margent.ChainTagger(fit_intercept=False), DICTS, TAGS),
+        (
+            "kernel.margent",
+            margent.MulticlassClassifier(kernel="rbf"),
+            scipy.sparse.csr_matrix(ROWS[:12]),
+            LABELS[:12],
+        ),
+        (
+            "scaled.margent",
+            margent.BagClassifier(kernel="poly", standardize=True),
+            *CASES["BagClassifier"].data(),
+        ),
+        ("sdp.margent", margent.MaxMarginClustering(), ROWS[:12], None),
+        ("window.margent", margent.ChainClustering(window=3, kernel="rbf"), [GAPS[:16]], None),
+        ("words.margent", margent.ChainClustering(features="text", method="ratio"), WORDS, None),
+    ]
+}
+
+
+def behaviour(model, X):
+    """What a saved model must go on giving."""
+    found = {"class": type(model).__name__, "labels": plain(model.predict(X))}
+    if getattr(model, "beta", 1) < np.inf and hasattr(model, "predict_proba"):
+        found["probabilities"] = np.vstack(model.predict_proba(X)).round(10).ravel()[:48].tolist()
+    found["objective"] = model.objective_
+    return found
+
+
+def interface():
+    """One line for each name, attribute, argument and flag."""
+    for module in (importlib.import_module(f"margent{name}") for name in MODULES):
+        for name in module.__all__:
+            yield from _described(f"{module.__name__}.{name}", getattr(module, name))
+    for name, case in CASES.items():
+        yield from (f"margent.{name}.{key}" for key in vars(case.fitted()) if key.endswith("_"))
+    for name, command in commands.commands.items():
+        for own in command.params:
+            default = own.default if isinstance(own.default, str | int | float) else None
+            choices = getattr(own.type, "choices", [None])
+            for flag in [*own.opts, *own.secondary_opts]:
+                start = f"margent {name} {flag} default={default} required={own.required}"
+                yield from (f"{start} {choice or ''}".rstrip() for choice in choices)
+
+
+def _described(path, thing):
+    yield path
+    if inspect.isclass(thing):
+        ours = [kind for kind in thing.__mro__ if kind.__module__.startswith("margent")]
+        for name in {name for kind in ours for name in vars(kind)}:
+            if name == "__init__" or not (name.startswith("_") or name.endswith("_request")):
+                yield from _described(f"{path}.{name}", getattr(thing, name))
+    elif inspect.isfunction(thing) or inspect.ismethod(thing):
+        for place, own in enumerate(inspect.signature(thing).parameters.values()):
+            default = "" if own.default is own.empty else f"={own.default!r}"
+            where = "keyword" if own.kind in (own.KEYWORD_ONLY, own.VAR_KEYWORD) else place
+            if own.name != "self":
+                yield f"{path}({own.name}{default}) {where}"
+
+
+def pinned_interface():
+    return set(INTERFACE.read_text().splitlines()) if INTERFACE.exists() else set()
+
+
+def pin():
+    INTERFACE.write_text(
+        "".join(f"{line}\n" for line in sorted({*pinned_interface(), *interface()}))
+    )
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for name, (model, X, y, code) in MODELS.items():
+        if not (path := FOLDER / name).exists():
+            model.fit(X, y).save(path)
+            found = behaviour(margent.load(path, **code), X)
+            path.with_suffix(".json").write_text(json.dumps(found) + "\n")
+
+
+if __name__ == "__main__":
+    pin()
