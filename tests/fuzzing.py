@@ -1,0 +1,193 @@
+"""Mutated files for every reader. Each must be read, or be refused with a `ValueError`.
+
+The tests try a few hundred. For a long run: python tests/fuzzing.py SECONDS [FIRST_SEED]
+"""
+
+import collections
+import contextlib
+import copy
+import gzip
+import itertools
+import random
+import resource
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+import promises
+from test_formats import CLEAN, CONLLU
+
+import margent
+from margent._cli.segment_input import open_input
+from margent._features.matrices import n_rows
+from margent._formats.file_tagger import FileTagger
+from margent._model import container
+from margent._model.summary import summarise
+from margent.compat import pycrfsuite
+
+PIECES = [
+    *(bytes([byte]) for byte in b'\0\t\n\r "#%*,-.019:;?@[\\]_|\x85\xc3\xff'),
+    *(text.encode() for text in ("\ufeff", "\u2028", "\uffff", "\u0663", "\u00b2", "\n\n", "NaN")),
+    *(
+        b"-DOCSTART-",
+        b"1-2",
+        b"3.1",
+        b"1e999",
+        b"9" * 5000,
+        b"@weight:",
+        b"%x[",
+        b"%t[0,0,",
+        b"\xff\xfe",
+    ),
+    *(b"\xff\xff\xff\x7f", b"\xff\xff\xff\xff", b"\0\0\0\0", b"Total", b"id", b"time", b"\x1f\x8b"),
+]
+VALUES = [None, True, -1, 0, 1, 3, 2**31 - 1, 2**63, 1e308, 1e-320, "", "x", "text", [], {}, [[]]]
+VALUES += [{"float": "nan"}, {"float": "inf"}, {"tuple": []}, {"numpy": ["int8", 999]}]
+CSV = 'Title\ntime;id;"a b";c\n1;7;0,5;x\n2;7;NA;"y\n;"\n\n3;8;-1;x\n'
+TEXTS = {
+    "columns": [CLEAN, "New York\tLOC\t\n\n-DOCSTART-\nb\t?\nc\tA|B\n"],
+    "conllu": [CONLLU],
+    "crfsuite data": ["@weight:2\nA\tn:2\tw=a\tb:0.5\tc\\:d\nB\tw=b\t__EOS__\n\nA\tw=c\tx=1\n"],
+    "csv": [CSV, "a,b\n1.5,2\n3,4e2\n5,\n", '"a" "b"\n"1" 0.1 3\n"2" 0.2 4\n'],
+    "template": ["# c\nU0:%x[-1,0]/%x[0,1]\nB\n", 'u:%t[@1,0,"^\\u.*a?$"]\n*:%M[1,1,"\\d*"] # c\n'],
+}
+
+
+def mutated(content, rng):
+    data = bytearray(content)
+    for _ in range(rng.choice([1, 1, 2, 4, 8])):
+        start = rng.randrange(len(data) + 1)
+        piece = rng.choice(
+            [rng.choice(PIECES), rng.randbytes(1), b"", data[rng.randrange(999) :][:40]]
+        )
+        data[start : start + rng.choice([0, 1, len(piece), 9])] = piece
+    return bytes(data)
+
+
+def mutated_json(node, rng):
+    keys = list(node) if isinstance(node, dict) else range(len(node)) if type(node) is list else []
+    if not keys or rng.random() < 0.1:
+        return copy.deepcopy(rng.choice(VALUES))
+    node, key = copy.copy(node), rng.choice(keys)
+    if rng.random() < 0.1:
+        del node[key]
+    else:
+        node[key] = mutated_json(node[key], rng)
+    return node
+
+
+def mutated_array(array, rng):
+    if not array.size or rng.random() < 0.3:
+        shapes = [array.T, array[1:], array[:0], array.ravel(), np.zeros((0, 2**31), array.dtype)]
+        return np.ascontiguousarray(rng.choice([*shapes, np.ones(1, array.dtype)]))
+    values = [0, 1, 2, 255] + [-1, 2**31 - 1] * (array.dtype != np.uint8)
+    array = array.copy()
+    array.flat[rng.randrange(array.size)] = rng.choice(
+        values + [1e308, 1e-320] * (array.dtype == float)
+    )
+    return array
+
+
+def try_tokens(path, rng, model="text.margent"):
+    with contextlib.suppress(ValueError):
+        X, y = margent.read_conll(path, partial=rng.random() < 0.5)
+        assert [len(x) for x in X] == [len(labels) for labels in y]
+        assert all(X)
+    tagger = FileTagger.open(promises.FOLDER / model)
+    "".join(tagger.tagged(tagger.table(str(path), None, "auto"), rng.random() < 0.3))
+
+
+def try_series(path, rng):
+    options = dict.fromkeys(["encoding", "sequence", "columns", "ignore", "model"])
+    options |= {"format": rng.choice(["auto", "csv"]), "columns": rng.choice([None, ["0", "1"]])}
+    data = open_input(str(path), options, None)
+    assert not np.isinf(data.values).any()
+    data.text([[0] * len(x) for x in data.X])
+
+
+def try_template(path, rng):
+    template, X = margent.Template.from_file(path), [[("Ab1", "é"), ("", "%")]]
+    assert len(margent.ChainTagger(features=template, tol=0.5).fit(X, [[0, 1]]).predict(X)[0]) == 2
+
+
+def try_model(path, name):
+    """A file that opens must predict finite numbers, or say why not."""
+    _, X, _, code = promises.MODELS[name]
+    for use in (lambda: summarise(path, 3), lambda: FileTagger.open(path, unlabelled=True)):
+        with contextlib.suppress(ValueError):
+            use()
+    model = margent.load(path, **code)
+    with contextlib.suppress(TypeError):  # It may now want another kind of input.
+        assert len(model.predict(X)) == n_rows(X)
+        if hasattr(model, "predict_proba"):
+            assert not np.isnan(np.concatenate(model.predict_proba(X))).any()
+
+
+USES = {
+    "csv": try_series,
+    "template": try_template,
+    "crfsuite data": lambda path, rng: try_tokens(path, rng, "attributes.crfsuite"),
+}
+
+
+def try_one(reader, seed, path):
+    """Return whether the file was accepted."""
+    rng = random.Random(f"{reader} {seed}")
+    with warnings.catch_warnings(), contextlib.suppress(ValueError):
+        warnings.simplefilter("ignore")
+        if reader == "model":
+            name = rng.choice([name for name in promises.MODELS if name.endswith(".margent")])
+            header, arrays = container.read(promises.FOLDER / name)
+            if rng.random() < 0.5:
+                key = rng.choice(list(header))
+                header[key] = mutated_json(header[key], rng)
+            else:
+                key = rng.choice(list(arrays))
+                arrays[key] = mutated_array(arrays[key], rng)
+            container.write(path, container.Contents(header, arrays))
+            try_model(path, name)
+        elif reader == "crfsuite model":
+            whole = (promises.FOLDER / "attributes.crfsuite").read_bytes()
+            path.write_bytes(mutated(whole, rng)[: len(whole)].ljust(len(whole), b"\0"))
+            with contextlib.suppress(ValueError), pycrfsuite.Tagger().open(path) as tagger:
+                tagger.info()
+            try_model(path, "attributes.crfsuite")
+        else:
+            content = mutated(rng.choice(TEXTS[reader]).encode(), rng)
+            path.write_bytes(
+                mutated(gzip.compress(content, mtime=0), rng) if seed % 25 == 0 else content
+            )
+            USES.get(reader, try_tokens)(path, rng)
+        return True
+    return False
+
+
+READERS = [*TEXTS, "model", "crfsuite model"]
+
+
+def main(seconds, first=1000):
+    resource.setrlimit(resource.RLIMIT_AS, (4 << 30,) * 2)
+    counts, found, end = collections.Counter(), set(), time.monotonic() + seconds
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count(first)):
+            for reader in READERS:
+                start = time.monotonic()
+                try:
+                    counts[reader, try_one(reader, seed, Path(folder, "file"))] += 1
+                except Exception as error:
+                    place = traceback.extract_tb(error.__traceback__)[-1]
+                    if (key := (type(error), place.filename, place.lineno)) not in found:
+                        found.add(key)
+                        print(reader, seed, repr(error)[:200], place, flush=True)
+                if time.monotonic() > start + 10:
+                    print(reader, seed, "was slow", flush=True)
+    for reader in READERS:
+        print(f"{reader}: {counts[reader, True]:,} accepted, {counts[reader, False]:,} refused")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
