@@ -1,8 +1,7 @@
 """Score the default tagger with the built-in text features on each tagging set."""
 
-import time
-
 from datasets import DATA
+from workloads import table, timed
 
 from margent import ChainTagger, read_conll
 from margent.metrics import entity_f1, token_accuracy
@@ -16,20 +15,15 @@ SETS = [
 
 def main():
     ChainTagger(features="text").fit([["a"], ["b"]] * 9, [[0], [1]] * 9).predict([["a"]])
-    print("| data | test score | passes | fit s | tokens tagged a second |\n|---|---|---|---|---|")
+    row = table("data", "test score", "passes", "fit s", "tokens tagged a second")
     for name, pattern, part, encoding, metric in SETS:
         train, (X, y) = (
             read_conll(DATA / pattern.format(p), encoding=encoding) for p in ("train", part)
         )
-        start = time.perf_counter()
-        tagger = ChainTagger(features="text").fit(*train)
-        fitted = time.perf_counter()
-        predicted = tagger.predict(X)
-        rate = sum(map(len, X)) / (time.perf_counter() - fitted)
-        print(
-            f"| {name} | {100 * metric(y, predicted):.2f} | {tagger.n_iter_} "
-            f"| {fitted - start:.1f} | {round(rate, -4):,.0f} |"
-        )
+        tagger, fitting = timed(ChainTagger(features="text").fit, *train, repeats=3)
+        predicted, tagging = timed(tagger.predict, X, repeats=7)
+        rate = f"{round(sum(map(len, X)) / tagging, -4):,.0f}"
+        row(name, f"{100 * metric(y, predicted):.2f}", tagger.n_iter_, f"{fitting:.1f}", rate)
 
 
 if __name__ == "__main__":
