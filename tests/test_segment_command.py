@@ -101,6 +101,18 @@ def test_interleaved_sequences_and_gaps(model):
     assert found.tolist() == np.column_stack([STATES, 1 - STATES]).ravel().tolist()
 
 
+def test_a_row_with_nothing_is_a_blank_line_beside_dates_and_a_gap_among_numbers(model):
+    header, *rows = FRAME.assign(date=DATES).to_csv(index=False).splitlines()
+    lines = [header, "-,-,", *rows[:50], ",,", *rows[50:], ",,", ",,"]
+    result = run(f"segment - --model {model}", "\n".join(lines))
+    assert "Read 120 rows in 2 sequence" in result.stderr
+    states = iter(STATES)
+    expected = [f"{line},{next(states)}" if line in rows else line for line in lines[1:]]
+    assert result.stdout.splitlines()[1:] == expected
+    for text in (f"{header}\n,,2019-12-31\n" + "\n".join(rows), CLEAN.replace("\n", "\n,\n", 1)):
+        assert "Read 121 rows in 1 sequence" in run(f"segment - --model {model}", text).stderr
+
+
 def test_text_columns_are_categories_on_request():
     text = pd.DataFrame({"sky": np.array(["sun", "rain"])[STATES], "t": range(120)}).to_csv(
         index=False

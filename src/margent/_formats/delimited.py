@@ -42,6 +42,10 @@ class Delimited:
         if not rows:
             raise ValueError(f"{name}: the file is empty")
         width = _commonest([len(row.cells) for row in reversed(rows[:_SAMPLE])])[0]
+        if _names_its_rows([row.cells for row in rows[:_SAMPLE] if len(row.cells) == width]):
+            # A gap keeps its date, so a row with nothing at all is a spreadsheet's blank line.
+            records = [Record([], r.last) if all(map(is_missing, r.cells)) else r for r in records]
+            rows = [record for record in records if record.cells]
         first = _first_data_row(rows[:_SAMPLE], width)
         summed = rows[-1].cells[0].strip(" :").lower() in _SUMMARIES
         self._rows = rows[first : len(rows) - summed]
@@ -162,6 +166,15 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
         for j, cells in enumerate(present)
         if cells and 2 * sum(map(is_number, cells)) >= len(cells)
     ]
+
+
+def _names_its_rows(rows: list[list[str]]) -> bool:
+    """Whether the numbers have a date or other text beside them."""
+    filled = [cells for cells in rows if not all(map(is_missing, cells))]
+    numeric = _numeric_columns(filled)
+    return bool(numeric) and not all(
+        j in numeric or is_missing(c) for j, c in enumerate(filled[-1])
+    )
 
 
 def _first_data_row(rows: list[Record], width: int) -> int:
