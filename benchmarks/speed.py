@@ -138,6 +138,7 @@ def draw(curves, path):
             seconds, objectives = np.transpose(side)
             ax.semilogx(seconds, objectives, marker=marker, label=name)
         ax.set(title=job, xlabel="seconds", ylabel="objective", ylim=(0.98 * best, 1.4 * best))
+        ax.tick_params(which="minor", labelbottom=False)
     figure.axes[0].legend(frameon=False)
     figure.savefig(path, metadata={"Date": None})
 
