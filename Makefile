@@ -7,7 +7,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/margent demo
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest -q
+	$(VENV)/bin/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

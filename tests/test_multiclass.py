@@ -18,8 +18,9 @@ SVM = {"beta": np.inf, "cost": "hamming"}
 X, y = make_classification(90, 6, n_informative=4, n_classes=3, random_state=0)
 
 
+# Some checks of the interface fit columns centred at 100, where the SVM needs 46,000 passes.
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{}, SVM, {"kernel": "rbf"}], ids=str)
+@pytest.mark.parametrize("options", [{}, SVM | {"max_iter": 1000}, {"kernel": "rbf"}], ids=str)
 def test_check_estimator(options):
     results = check_estimator(MulticlassClassifier(**options), on_fail=None)
     assert len(results) > 50
