@@ -1,4 +1,4 @@
-"""Learning without labels, beside hmmlearn. All the parts take about half an hour.
+"""Learning without labels, beside hmmlearn. All the parts take up to an hour.
 
 Name some of: table, protein, families, sensors, tags, million. Only the last measures time.
 """
