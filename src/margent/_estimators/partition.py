@@ -56,7 +56,12 @@ class Terms(NamedTuple):
 
 def read(options: ChainOptions, number: int, X: Any, y: Any, weights: Any) -> Partition | None:
     """None if it is empty."""
-    with _READING, warnings.catch_warnings(record=True) as caught, _naming(number):
+    with (
+        _READING,
+        warnings.catch_warnings(record=True) as caught,
+        _naming(number),
+        contextlib.suppress(NoDataError),
+    ):
         warnings.simplefilter("always", UserWarning)
         sequences = options.read(X, y, weights)
         notices = [f"partition {number}: {w.message}" for w in caught if w.category is UserWarning]
@@ -75,7 +80,7 @@ def survey(partition: Partition | None) -> Survey | None:
 
 def needs(partition: Partition, terms: Terms) -> Weights | None:
     """Marks for the weights that it would have alone, or None if it can teach nothing."""
-    with _naming(partition.number):
+    with _naming(partition.number), contextlib.suppress(NoDataError):
         return _data(partition, terms).training_set().design.marks()
     return None
 
@@ -83,8 +88,7 @@ def needs(partition: Partition, terms: Terms) -> Weights | None:
 def build(partition: Partition, terms: Terms, numbered: Weights, options: Options) -> Shard:
     with _naming(partition.number):
         training = _data(partition, terms).training_set(pattern=numbered)
-        shard = Shard(training.problem(options), training.design.pack(numbered))
-    return shard
+        return Shard(training.problem(options), training.design.pack(numbered))
 
 
 def _data(partition: Partition, terms: Terms) -> ChainData:
@@ -107,11 +111,9 @@ def _checksum(partition: Partition) -> int:
 
 @contextlib.contextmanager
 def _naming(number: int) -> Iterator[None]:
-    """Samples are numbered within their partition. One with no data is no error."""
+    """Samples are numbered within their partition."""
     try:
         yield
-    except NoDataError:
-        pass
     except (ValueError, TypeError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"partition {number}, {error}") from error
