@@ -16,9 +16,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+import pinned_commands
 import scipy.sparse
 from cases import CASES, LABELS, ROWS, cut, plain
-from promises import DICTS, MODELS, TAGS, TEMPLATE, WORDS
+from promises import DICTS, LEARNT, MODELS, SPANS, TAGS, TEMPLATE, TERMS, TEXTS, WORDS
 from sklearn.base import clone
 
 import margent
@@ -60,9 +61,13 @@ FITS = {Path(name).stem: (model, X, y) for name, (model, X, y, _) in MODELS.item
     "subclass": (OwnTagger(note="kept"), *CHAINS),
     "frame": (margent.MultiLabelClassifier(), FRAME, CASES["MultiLabelClassifier"].data()[1]),
     "sparse": (margent.ChainTagger(), [*map(scipy.sparse.csr_matrix, CHAINS[0])], CHAINS[1]),
+    "tokenizer": (margent.SpanTagger(tokenizer=str.split, threshold=0.3), TEXTS, SPANS),
+    "span_vectors": (margent.SpanTagger(features=["auto", LEARNT]), TEXTS, SPANS),
 }
 INPUTS = {name: X for name, (_, X, _) in FITS.items()}
 INPUTS |= {"calibrated": CHAINS[0], "changed": WORDS, "imported": DICTS, "command": WORDS}
+# The command line's models keep a layout, of which there are these kinds.
+LAYOUTS = ("conllu_key", "recording", "segment_recording")
 
 
 def made():
@@ -94,6 +99,20 @@ def made():
         command = ["train", "-", "--label", "0", "--columns", "1", "-q", "-o", f"{folder}/m"]
         subprocess.run([sys.executable, "-m", "margent", *command], input=text.encode(), check=True)
         things["command"] = margent.load(f"{folder}/m")
+        for name in LAYOUTS:
+            case = pinned_commands.CASES[name]
+            pinned_commands.run(case.fit, case, case.training, f"{folder}/m")
+            things[f"layout_{name}"] = margent.load(f"{folder}/m")
+        Path(folder, "a.txt").write_text("mix salt well")
+        Path(folder, "a.ann").write_text("T1\tA 0 3;9 13\tmix well\n")
+        things["text_things"] = {
+            "vectors": LEARNT,
+            "terms": TERMS,
+            "read": margent.read_spans(folder),
+            "found": things["SpanTagger"].predict(TEXTS),
+            "page": margent.highlight(TEXTS, SPANS),
+            "doubts": margent.audit(margent.ChainTagger(), CHAINS[0], noisy, cv=2)[:2],
+        }
     return things
 
 
@@ -107,6 +126,20 @@ def facts(name, thing):
             "graph": [type(thing["graph"]) is margent.Graph, thing["graph"].nodes],
             "names": [getattr(margent, own.__name__) is own for own in thing["names"]],
         }
+    if name == "text_things":
+        return {
+            "vectors": thing["vectors"].transform(["Ab", "unseen"]).tolist(),
+            "terms": thing["terms"] == TERMS,
+            "read": _as_json([thing["read"], thing["read"][1][0][0].pieces]),
+            "found": [[span._asdict() for span in spans] for spans in thing["found"]],
+            "page": thing["page"]._repr_html_(),
+            "doubts": [_as_json(doubt._asdict()) for doubt in thing["doubts"]],
+        }
+    if name.startswith("layout_"):
+        case = pinned_commands.CASES[name.removeprefix("layout_")]
+        with tempfile.TemporaryDirectory() as folder:
+            thing.save(f"{folder}/m")
+            return {"output": pinned_commands.run(case.use, case, case.later, f"{folder}/m").stdout}
     if name == "trainer":
         with tempfile.TemporaryDirectory() as folder:
             thing.append(DICTS[0], TAGS[0])

@@ -1,15 +1,17 @@
-"""What every later release must keep: the public interface, and the models in tests/models.
+"""What releases have given users: the public interface, and the models in tests/models.
 
-After adding a name, an option or a kind of model, run this file. It adds what is new, and never
-changes or removes what is pinned.
+After changing a name, an option or a kind of model, run this file. It pins what is new, and never
+changes a pinned model. It drops a line of the interface only if the changelog has its upgrade step.
 """
 
 import importlib.util
 import inspect
 import json
+import re
 from pathlib import Path
 
 import numpy as np
+import pinned_commands
 import scipy.sparse
 from cases import CASES, LABELS, ROWS, cut, plain
 
@@ -18,6 +20,7 @@ from margent._cli.main import main as commands
 from margent._storage.container import FORMAT_VERSION
 
 INTERFACE = Path(__file__).with_name("public_interface.txt")
+CHANGELOG = Path(__file__).parents[1] / "CHANGELOG.md"
 FOLDER = Path(__file__).with_name("models") / f"v{FORMAT_VERSION}"
 MODULES = ["", ".metrics", ".plots", ".compat.pycrfsuite", ".compat.sklearn_crfsuite"]
 MODULES += [
@@ -146,10 +149,21 @@ def pinned_interface():
     return set(INTERFACE.read_text().splitlines()) if INTERFACE.exists() else set()
 
 
+def unannounced(lines, changelog=None):
+    """Those lines of the interface whose flag, argument or name the newest upgrade steps lack."""
+    changelog = CHANGELOG.read_text() if changelog is None else changelog
+    steps = changelog.partition("### Upgrade steps")[2].split("\n#")[0]
+    named = set(re.findall(r"[-\w]+", " ".join(re.findall("`([^`]*)`", steps))))
+    subject = re.compile(r"margent \w+ (\S+)|.*?\((\w+)|.*\.(\w+)")
+    return [line for line in lines if next(filter(None, subject.match(line).groups())) not in named]
+
+
 def pin():
-    INTERFACE.write_text(
-        "".join(f"{line}\n" for line in sorted({*pinned_interface(), *interface()}))
-    )
+    lines = {*unannounced(pinned_interface()), *interface()}
+    absent = tuple(f"margent{module}." for module in ABSENT)
+    lines |= {line for line in pinned_interface() if line.startswith(absent)}
+    INTERFACE.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    pinned_commands.pin()
     FOLDER.mkdir(parents=True, exist_ok=True)
     for name, (model, X, y, code) in MODELS.items():
         if not (path := FOLDER / name).exists():

@@ -8,6 +8,7 @@ import joblib
 import pinned_pickles
 import pytest
 from cases import CASES
+from promises import SINGLE_PRECISION
 
 FILES = sorted(path for path in pinned_pickles.FOLDER.glob("*/*") if path.suffix != ".json")
 
@@ -16,25 +17,30 @@ def opened(path):
     return joblib.load(path) if path.suffix == ".joblib" else pickle.loads(path.read_bytes())
 
 
-def assert_holds(found, expected, place="it"):
+def fitted(model, X, y):
+    return model.fit(X, y)
+
+
+def assert_holds(found, expected, within, place="it"):
     """Later releases may add attributes, and round differently."""
     if isinstance(expected, dict):
         for key, entry in expected.items():
-            assert_holds(found[key], entry, f"{place}[{key!r}]")
+            assert_holds(found[key], entry, within, f"{place}[{key!r}]")
     elif isinstance(expected, list):
         assert len(found) == len(expected), place
         for own, entry in zip(found, expected, strict=True):
-            assert_holds(own, entry, place)
+            assert_holds(own, entry, within, place)
     else:
         assert type(found) is type(expected), place
-        assert found == pytest.approx(expected, abs=1e-9, nan_ok=True), place
+        assert found == pytest.approx(expected, abs=within, nan_ok=True), place
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_pickle_is_what_it_was(path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    within = 1e-4 if path.stem in SINGLE_PRECISION else 1e-9
     for thing in (opened(path), pickle.loads(pickle.dumps(opened(path)))):
-        assert_holds(pinned_pickles.facts(path.stem, thing), expected)
+        assert_holds(pinned_pickles.facts(path.stem, thing), expected, within)
 
 
 @pytest.mark.parametrize("name", [*pinned_pickles.FITS, "imported", "unfitted"])
@@ -46,11 +52,8 @@ def test_a_new_pickle_names_only_public_classes(name):
             modules.add(module)
             return super().find_class(module, name)
 
-    if (path := pinned_pickles.FOLDER / "50a63a2" / f"{name}.pickle").exists():
-        estimator = opened(path)
-    else:  # It is newer than that release.
-        model, X, y = pinned_pickles.FITS[name]
-        estimator = model.fit(X, y)
+    pinned = sorted(pinned_pickles.FOLDER.glob(f"*/{name}.pickle"))
+    estimator = opened(pinned[0]) if pinned else fitted(*pinned_pickles.FITS[name])
     assert type(Watcher(io.BytesIO(pickle.dumps(estimator))).load()) is type(estimator)
     assert not [module for module in modules if module.startswith("margent.")]
 
