@@ -3,6 +3,9 @@
 from click.testing import CliRunner
 
 from margent._cli.main import main
+from margent._formats.options import ReadingOptions
+from margent._tasks.options import TagOptions
+from margent._tasks.registry import TASKS
 
 CLEAN = "# SYM O\n#tag NN B\ncafé NN I\n\nGo VB O\n"
 CONLLU = """# text = Vámonos ya
@@ -20,3 +23,9 @@ def run(line, stdin=None, status=0):
     result = CliRunner().invoke(main, line.split(), input=stdin, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def tagged(saved, path, **options):
+    """The output of `margent tag` piece by piece, with errors as they are raised."""
+    file = saved.open_file(str(path), ReadingOptions(), labelled=False)
+    return TASKS[saved.kind].tag(saved, file, TagOptions(**options))

@@ -23,20 +23,19 @@ from pathlib import Path
 
 import numpy as np
 import promises
-from commands import CLEAN, CONLLU
+from commands import CLEAN, CONLLU, tagged
 
 import margent
-from margent._cli.file_tagger import FileTagger
-from margent._cli.report import score
-from margent._cli.saved_spans import SavedSpans
-from margent._cli.saved_tagger import SavedTagger
-from margent._cli.segment_input import Request, open_input
-from margent._cli.tagged_file import read_tagged
 from margent._data.places import SampleError
 from margent._features.columns import n_rows
-from margent._formats.opening import open_table, open_texts
+from margent._formats.detect import open_sequences
+from margent._formats.options import Kind, ReadingOptions
 from margent._models.summary import summarise
 from margent._storage import container
+from margent._tasks import texts as text_task
+from margent._tasks.saved import SavedModel
+from margent._tasks.states import Segmentation
+from margent._tasks.tagged import score_tagged
 from margent.compat import pycrfsuite
 
 PIECES = [
@@ -146,19 +145,19 @@ def try_tokens(path, rng, model="text.margent"):
         assert [len(x) for x in X] == [len(labels) for labels in y]
         assert all(X)
     with refusable(path):
-        gold, predicted = read_tagged(open_table(path, None))
-        assert 0 <= score(gold, predicted)["accuracy"] <= 1
-    tagger = SavedTagger.open(promises.FOLDER / model)
-    "".join(FileTagger(tagger, str(path)).tagged(restrict=rng.random() < 0.3))
+        file = open_sequences(path, ReadingOptions(), [Kind.TOKENS, Kind.RECORDING], labelled=True)
+        assert 0 <= score_tagged(file, None)["accuracy"] <= 1
+    "".join(tagged(SavedModel.open(promises.FOLDER / model), path, allowed=rng.random() < 0.3))
 
 
 def try_spans(path, rng):
     with refusable(path):
         texts, spans = margent.read_spans(path, offsets=rng.choice([None, "utf-16"]))
         assert margent.highlight(texts, spans).count("<mark") == sum(map(len, spans))
-    tagger = SavedSpans("model", container.read(promises.FOLDER / "SpanTagger.margent"))
-    list(tagger.tagged(open_texts(path, None, "spans")))
-    assert 0 <= tagger.report(open_texts(path, None, "spans"), None)["f1"] <= 1
+    saved = SavedModel.open(promises.FOLDER / "SpanTagger.margent")
+    "".join(tagged(saved, path))
+    data = text_task.read(saved.open_file(path, ReadingOptions(), labelled=True), [], str)
+    assert 0 <= text_task.score(saved, data, None)["f1"] <= 1
 
 
 def try_brat(path, rng):
@@ -171,8 +170,9 @@ def try_brat(path, rng):
 
 def try_series(path, rng):
     format, columns = rng.choice(["auto", "csv"]), rng.choice([None, ["0", "1"]])
-    data = open_input(Request(str(path), format=format, columns=columns), None)
-    assert not np.isinf(data.values).any()
+    data = Segmentation(str(path), ReadingOptions(format=format, columns=columns), None, None)
+    assert data.file.kind is Kind.TOKENS or not np.isinf(data.file.matrix()[0]).any()
+    data.summary()
     data.text([[0] * len(x) for x in data.X])
 
 
@@ -188,8 +188,7 @@ def try_template(path, rng):
 def try_model(path, name):
     """A file that opens must predict finite numbers, or say why not."""
     _, X, _, code = promises.MODELS[name]
-    uses = [lambda: summarise(path, 3), lambda: SavedTagger.open(path, unlabelled=True)]
-    uses += [lambda: SavedSpans(path, container.read(path))] * name.startswith("Span")
+    uses = [lambda: summarise(path, 3), lambda: SavedModel.open(path, states=True)]
     for use in uses:
         with refusable(path):
             use()

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import CONLLU, TRAIN, run
+from commands import CONLLU, TRAIN, run, tagged
 
 import margent
-from margent._cli.file_tagger import FileTagger
-from margent._cli.saved_tagger import SavedTagger
 from margent._solvers.monitor import Monitor
+from margent._tasks.saved import SavedModel
 
 
 @pytest.fixture(autouse=True)
@@ -200,11 +199,11 @@ def test_several_files_train_as_one():
 
 @pytest.mark.slow
 def test_tag_needs_no_more_memory_for_a_longer_file():
-    tagger, peaks = SavedTagger.open("model"), []
+    tagger, peaks = SavedModel.open("model"), []
     for copies in (1, 800, 2400):
         Path("long").write_text(TRAIN * copies)
         tracemalloc.start()
-        lines = sum(t.count("\n") for t in FileTagger(tagger, "long").tagged(restrict=False))
+        lines = sum(t.count("\n") for t in tagged(tagger, "long"))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert lines == TRAIN.count("\n") * copies

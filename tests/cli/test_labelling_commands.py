@@ -96,7 +96,7 @@ def test_text_that_looks_like_columns_can_be_named():
         ("train train -o text --unlabelled text", "", "would overwrite an input"),
         ("suggest model", "", "there are no tokens in it"),
         ("suggest spans", "\n", "there are no tokens in it"),
-        ("audit train export.jsonl", "", "export.jsonl has texts with spans, but train has tokens"),
+        ("audit train export.jsonl", "", "export.jsonl: expected tokens; it has raw text"),
         ("audit -", "a X\n", "5 folds need"),
     ],
 )

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import margent
-from margent._formats.delimited import Delimited
+from margent._formats.detect import open_data
+from margent._formats.options import Kind, ReadingOptions
 from margent.metrics import one_to_one_error
 
 RNG = np.random.default_rng(0)
@@ -35,6 +36,10 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def recording(text):
+    return open_data(io.StringIO(text), ReadingOptions(), [Kind.RECORDING], labelled=False)
+
+
 def states_of(output):
     return [int(line[-1]) for line in output.splitlines()[1:]]
 
@@ -45,7 +50,7 @@ def test_the_input_comes_back_with_a_state_and_a_picture(model):
     )
     result = run("segment x.csv.gz --states 2 --plot x.png")
     assert "Using: a, b." in result.stderr
-    assert "0 (id), date (date or time), state (text)" in result.stderr
+    assert "0 (id), date (date or time), state (labels)" in result.stderr
     back = pd.read_csv(io.StringIO(result.stdout))
     assert back[["a", "b"]].equals(FRAME)
     assert back["state_2"].tolist() == STATES.tolist() == margent.load(model).predict([FRAME])[0]
@@ -81,7 +86,7 @@ def test_files_as_people_save_them(form, model):
     columns = "--columns 0,1" if "header" in form else ""
     result = run(f"segment - --model {model} {columns}", FORMS[form])
     assert "Read 120 rows in 1 sequence" in result.stderr
-    table = Delimited("output", result.stdout.removesuffix("Total,9,9\n").splitlines())
+    table = recording(result.stdout)
     assert list(map(int, table.columns[-1])) == STATES.tolist()
     assert table.names[-1] == "state" or form == "no header"
     used = run("segment - -k 1 --method relabel", FORMS[form]).stderr.splitlines()[1]
@@ -143,14 +148,14 @@ def test_token_files_use_the_word_alone():
 @pytest.mark.parametrize(
     ("options", "text", "message"),
     [
-        ("-k 2", CLEAN + "1.0\n", "line 122: expected 2 field"),
+        ("-k 2", CLEAN + "1.0\n", "line 122: expected 2 cell"),
         ("-k 2", CLEAN + "1.0,oops\n", "line 122, column 'b': expected a finite number"),
         ("-k 2", CLEAN + "1.0,inf\n", "line 122, column 'b'"),
         ("-k 2", CLEAN + '1.0,"2\n', "line 122: not valid CSV"),
         ("-k 2", 'a,b\n"1,200",1\n900,2\n800,3\n', "decimals or thousands"),
         ("-k 2", "a\n1,5\n1,7\n2,5\n", "decimal commas"),
         ("-k 2", "a,b\n#DIV/0!,1\n" + CLEAN[4:], "line 2, column 'a'"),
-        ("-k 2", "a,b\n", "no data"),
+        ("-k 2", "x,time\n", "no data"),
         ("-k 2", "\n", "empty"),
         ("-k 200", CLEAN, "more than the 120"),
         ("-k 2 --ignore c", CLEAN, "no column 'c'"),
@@ -178,8 +183,8 @@ def test_text_cells_survive_the_round_trip(notes):
     out = io.StringIO()
     rows = [[str(n), "1.5", note] for n, note in enumerate(notes)]
     csv.writer(out, lineterminator="\n").writerows([["n", "x", "note"], *rows])
-    table = Delimited("file", out.getvalue().split("\n")[:-1])
-    written = table.with_column("state", [1] * len(rows))
+    table = recording(out.getvalue())
+    written = table.text(table.with_states(table.block, ["1"] * len(rows)))
     assert list(csv.reader(io.StringIO(written)))[1:] == [[*row, "1"] for row in rows]
 
 

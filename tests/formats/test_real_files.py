@@ -82,7 +82,7 @@ def test_a_column_that_is_seldom_filled_keeps_its_place():
         ("a\tO\nb\tO\tnote\n", "line 2: .*--columns and --label"),
         ("a|O b|B-X\nc|O d|O\n", "line 1: .* a sentence on each line"),
         ("The/DT 1/2/CD\nGo/VB\n", "a sentence on each line"),
-        ('{"q": "a b"}\n{"q": "c d"}\n', "line 1: expected JSON with"),
+        ('{"q": "a b"}\n{"q": "c d"}\n', "expected tokens; it has raw text"),
     ],
 )
 def test_a_message_names_the_cause(text, message):
@@ -130,7 +130,6 @@ def test_docstart_gains_a_column_with_the_rest():
         ("".join(f"O\tw{n}\n" for n in range(30)), "30 labels in 30 tokens.*--label"),
         ("1\ta\tO\n2\tb\tB\n3\tc\tO\n\n1\td\tO\n", "column 0 counts the tokens.*--columns"),
         ('"a"\t"O"\n"b"\t"B"\n', "every label is in quotes"),
-        ("sent_id\tword\ttag\n1\ta\tO\n", "line 1 looks like a header.*--format csv"),
     ],
 )
 def test_a_doubtful_choice_of_columns_draws_a_warning(text, message):
@@ -278,7 +277,7 @@ def test_tokens_in_csv(form):
     run("train t.CSV -o m --l2 0.01")
     Path("tagged.csv").write_bytes(run("tag m t.CSV").stdout_bytes)
     assert margent.read_conll(
-        "tagged.csv", label="predicted", columns=[margent.load("m")._layout["names"][0]]
+        "tagged.csv", label="predicted", columns=[margent.load("m")._layout["columns"][0]]
     ) == (X, Y)
     assert scores("eval tagged.csv")["f1"] == scores("eval m t.CSV")["f1"] == 1
     assert scores("eval model t.CSV")["tokens"] == 6
@@ -291,12 +290,11 @@ def test_more_of_csv():
     assert list(map(len, long)) == [7] * 5000
     for text, message in [
         ("x,y,tag\n1,2.5,a\n", "a recording"),
-        (CSV + "3,a\n", "line 8: expected 3 cells"),
+        ("Old,B\nTown,I\n", "cannot tell whether 'Old,B' is a header"),
+        (CSV + "3,a\n", "line 8: expected 3 cell"),
     ]:
         with pytest.raises(ValueError, match=message):
             read(text, "t.csv")
-    with pytest.warns(UserWarning, match="line 1 is taken as the header"):
-        read("Old,B\nTown,I\n", "t.csv")
     read("word,tag\na,=1+1\n", "t.csv")
     run("train t.csv -o m")
     output = run("tag m t.csv").stdout

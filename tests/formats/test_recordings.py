@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from commands import run
 
-from margent._cli.segment_input import Request, open_input
+from margent._formats.options import ReadingOptions
+from margent._tasks.states import Segmentation
 
 NOISE = np.random.default_rng(0).uniform(1, 9, (2, 24)).round(2)
 
@@ -13,7 +14,9 @@ NOISE = np.random.default_rng(0).uniform(1, 9, (2, 24)).round(2)
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "x.csv").write_bytes(text.encode())
-        return open_input(Request(str(tmp_path / "x.csv"), **options), None)
+        data = Segmentation(str(tmp_path / "x.csv"), ReadingOptions(**options), None, None)
+        (data.values, data.names), data.report = data.file.matrix(), data.summary()
+        return data
 
     return read
 

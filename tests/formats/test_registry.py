@@ -9,11 +9,11 @@ import pytest
 from commands import run
 
 import margent
-from margent._formats.registry import FORMATS, Format
+from margent._formats.options import FORMATS
 
 TEXT = "The/D\ndog/N\n.\nCats/N\nsleep/V\n.\n"
 X, Y = [[("The",), ("dog",)], [("Cats",), ("sleep",)]], [["D", "N"], ["N", "V"]]
-ENTRY = Format("word_tags:WordTagTable")
+ENTRY = "word_tags:WordTagFile"
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_the_commands_train_tag_and_score_in_a_new_format():
 def test_help_lists_a_new_format_without_importing_numpy(command):
     script = (
         "import sys; sys.modules.update(numpy=None, numba=None)\n"
-        "from margent._formats.registry import FORMATS, Format\n"
+        "from margent._formats.options import FORMATS\n"
         f"FORMATS['wordtags'] = {ENTRY!r}\n"
         "import margent.__main__"
     )

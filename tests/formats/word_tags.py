@@ -1,12 +1,12 @@
 """A made-up format, as a new one is written: ``word/TAG`` lines, and a full stop after each run."""
 
-from margent._formats.table import Table
+from margent._formats.tokens.lines import LineFile, rewritten
 
 
-class WordTagTable(Table):
+class WordTagFile(LineFile):
     title = "word/TAG"
     suffixes = (".wt",)
-    fields = ("WORD", "TAG")
+    names = ("WORD", "TAG")
 
     @staticmethod
     def recognises(first, head):
@@ -23,6 +23,6 @@ class WordTagTable(Table):
             raise ValueError(f"{self.place(number)}: expected word/TAG")
         return line.split("/")
 
-    def with_labels(self, block, labels, column, *, spaces):
+    def with_labels(self, block, labels, classes):
         pairs = zip(block.rows(), labels, strict=True)
-        return block.rewritten(f"{row[0]}/{label}" for row, label in pairs)
+        return rewritten(block, (f"{row[0]}/{label}" for row, label in pairs))

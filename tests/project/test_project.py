@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import graphlib
 import re
 import runpy
 import subprocess
@@ -34,6 +35,7 @@ LAYERS = [
     "_estimators",
     "torch",
     "compat",
+    "_tasks",
     "_cli",
     "_released",
 ]
@@ -43,6 +45,8 @@ def imports(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             yield node.module
+            if node.module != "margent":  # Some of the names may be modules.
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
@@ -61,6 +65,17 @@ def test_imports_point_one_way():
             if module.startswith("sklearn"):
                 late = layer in ("_training", "_unsupervised", "_estimators", "compat")
                 assert late or (layer, path.stem) in [("_models", "kernel"), ("_models", "rows")]
+            assert module != "click" or layer == "_cli", path
+
+
+def test_no_module_imports_itself_in_a_cycle():
+    """Imports inside functions, and those for type checkers alone, count too."""
+    source, graph = ROOT / "src", {}
+    for path in (source / "margent").rglob("*.py"):
+        module = ".".join(path.relative_to(source).with_suffix("").parts)
+        graph[module] = set(imports(path))
+    assert "margent._tasks.chains" in graph["margent._tasks.tokens"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_docstring_examples():

@@ -207,7 +207,7 @@ def test_a_bad_folder():
 
 
 def test_a_document_past_the_limit(monkeypatch):
-    for module in ("opening", "json_records", "brat"):
+    for module in ("detect", "json_records", "texts.brat"):
         monkeypatch.setattr(f"margent._formats.{module}.MAX_DOCUMENT", 20)
     Path("big.json").write_text(EXPORTS["Label Studio"])
     for source in ("big.json", io.StringIO(EXPORTS["Label Studio, indented"]), brat(BRAT)):

@@ -2,7 +2,7 @@
 
 import click
 
-from margent._cli.shared import announce_compiling, check_outputs
+from margent._cli.shared import announce_compiling, check_paths
 
 
 @click.command()
@@ -13,8 +13,8 @@ def convert(source: str, target: str) -> None:
 
     SOURCE may be in either format. A model that CRFsuite's cannot hold is refused, with the reason.
     """
-    from margent._cli.saved_tagger import copy_tagger
+    from margent._tasks.saved import copy_tagger
 
-    check_outputs([target], [source])
+    check_paths([source], [target])
     announce_compiling()
     copy_tagger(source, target)

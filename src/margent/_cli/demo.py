@@ -46,7 +46,7 @@ def _make_up(count: int, foods: str, seed: int) -> tuple[list[list[str]], list[l
 def demo() -> None:
     """Train, score, tag and segment on small made-up examples."""
     from margent import ChainTagger
-    from margent._cli.report import report_text, score
+    from margent._tasks.report import report_text, score_labels
 
     announce_compiling()
     write(
@@ -61,7 +61,7 @@ def demo() -> None:
     )
     X, y = _make_up(100, _UNSEEN_FOODS, seed=1)
     write(f"Scores on {len(X)} other lines, whose foods it has never seen:\n")
-    write(report_text(score(y, tagger.predict(X))))
+    write(report_text(score_labels(y, tagger.predict(X))))
     line = ["2", "handfuls", "of", "wild", "rocket", ",", "roughly", "chopped"]
     write("\nA new line, with each label's probability:\n")
     [labels], [rows] = tagger.predict([line]), tagger.predict_proba([line])

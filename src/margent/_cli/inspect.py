@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from margent._cli.shared import announce_compiling, write, write_json
+from margent._cli.shared import announce_compiling, write
 
 
 @click.command()
@@ -18,14 +18,12 @@ def inspect(model: str, top: int, as_json: bool) -> None:
 
     For a model from segment these are each state's largest means, and the likeliest transitions.
     """
+    from margent._formats.json_records import json_line
     from margent._models.summary import summarise
 
     announce_compiling()
     summary = summarise(model, top)
-    if as_json:
-        write_json(summary, indent=2)
-    else:
-        write(_text(summary))
+    write(json_line(summary, indent=2) if as_json else _text(summary))
 
 
 def _text(summary: dict[str, Any]) -> str:

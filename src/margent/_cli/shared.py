@@ -1,96 +1,59 @@
-"""Options and output that several commands share."""
+"""Output, and the checks that several commands share."""
 
-import dataclasses
 import functools
-import json
 import os
-import re
 import sys
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from margent._formats.registry import AUTO, FORMATS, OFFSETS, SPANS, TEXT
-
-F = TypeVar("F", bound=Callable[..., None])
-R = TypeVar("R")
-_BREAKS = re.compile("[\x85\u2028\u2029]")
-
-format_choice = click.Choice([AUTO, SPANS, TEXT, *FORMATS])
-constraints_option = click.option(
-    "--constraints", type=click.Choice(["bio", "bioes"]), help="Rule out illegal tag sequences."
-)
-partial_option = click.option(
-    "--partial", is_flag=True, help="Read the label ? as unknown, and A|B as one of these."
-)
-offsets_option = click.option(
-    "--offsets", type=click.Choice(OFFSETS), help="What the offsets of a file's spans count."
-)
-threshold_option = click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1, min_open=True),
-    help="For a model of raw text, find the spans that have at least this confidence.",
-)
+if TYPE_CHECKING:
+    from margent._formats.detect import DataFile
+    from margent._tasks.base import Task
 
 
-def is_given(name: str) -> bool:
-    """Whether the user gave the running command this option."""
-    source = click.get_current_context().get_parameter_source(name)
-    return source not in (None, ParameterSource.DEFAULT)
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Those of the running command's options that the user gave."""
+    source = click.get_current_context().get_parameter_source
+    return {k: v for k, v in values.items() if source(k) not in (None, ParameterSource.DEFAULT)}
 
 
-def refuse(names: list[str], what: str) -> None:
+def refuse(names: Iterable[str], what: str) -> None:
+    """Raise if the user gave one of these options."""
+    found = given(dict.fromkeys(names))
     for option in click.get_current_context().command.params:
-        if option.name in names and is_given(option.name):
+        if option.name in found:
             raise click.UsageError(f"{option.opts[-1]} has no effect with {what}")
 
 
-def takes(record: Callable[..., R]) -> Callable[[Callable[[R], None]], Callable[..., None]]:
-    """Hand a command its options as one record, with a field for each."""
+def task_for(file: "DataFile") -> "Task":
+    """The module for a file's kind of data, once the options are known to suit it."""
+    from margent._formats.options import CSV
+    from margent._tasks.registry import TASKS
 
-    def decorate(command: Callable[[R], None]) -> Callable[..., None]:
-        return functools.wraps(command)(lambda **values: command(record(**values)))
-
-    return decorate
-
-
-@dataclasses.dataclass(frozen=True)
-class ReadingOptions:
-    encoding: str | None
-    format: str
+    refuse(TASKS[file.kind].UNUSED, file.kind.title)
+    if file.format != CSV:
+        refuse(["sequence", "header"], file.title)
+    return TASKS[file.kind]
 
 
-def reading_options(command: F) -> F:
-    encoding = click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
-    form = click.option(
-        "--format",
-        type=format_choice,
-        default=AUTO,
-        help="The files' format, if it is not detected.",
-    )
-    return encoding(form(command))
-
-
-def column_of(text: str) -> int | str:
-    """A column's number, or its name."""
-    return int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()
-
-
-def names_in(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
-
-
-def check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None] = ()) -> None:
     """Raise before any work is done, unless every output can be written."""
     from margent._storage.disk import check_destination
 
+    paths = list(filter(None, inputs))
+    if paths.count("-") > 1:
+        raise click.UsageError("standard input can be read only once")
     for output in filter(None, outputs):
         target = check_destination(output)
-        for path in filter(None, inputs):
+        for path in paths:
             if target.exists() and os.path.exists(path) and target.samefile(path):
                 raise ValueError(f"{output}: that would overwrite an input file")
+    for path in paths:
+        if path != "-":
+            os.stat(path)
 
 
 def say(message: str) -> None:
@@ -102,12 +65,6 @@ def write(text: str) -> None:
     """Write output at once, in UTF-8 whatever the locale."""
     sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
     sys.stdout.buffer.flush()
-
-
-def write_json(value: object, indent: int | None = None) -> None:
-    """Text is written as itself, apart from what some readers take for the end of a line."""
-    text = json.dumps(value, ensure_ascii=False, indent=indent, default=lambda x: x.item())
-    write(_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n")
 
 
 @functools.cache

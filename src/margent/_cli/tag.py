@@ -1,60 +1,42 @@
 """``margent tag``"""
 
-import dataclasses
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
-from margent._cli.shared import (
-    ReadingOptions,
-    announce_compiling,
-    constraints_option,
-    reading_options,
-    refuse,
-    takes,
-    threshold_option,
-    write,
-    write_json,
-)
+from margent._cli import flags
+from margent._cli.flags import COLUMNS, GENERAL, TEXTS, flag
+from margent._cli.shared import announce_compiling, check_paths, refuse, task_for, write
+from margent._formats.options import ReadingOptions
+from margent._tasks.options import TagOptions
 
-if TYPE_CHECKING:
-    from margent._data.contents import Contents
+_COUNT = click.IntRange(1)
 
 
-@dataclasses.dataclass(frozen=True)
-class TagOptions(ReadingOptions):
-    model: str
-    file: str
-    constraints: Literal["bio", "bioes"] | None
-    allowed: bool
-    as_json: bool
-    confidence: bool
-    spans: bool
-    nbest: int | None
-    sample: int | None
-    explain: bool
-    seed: int | None
-    threshold: float | None
-    html: bool
-
-
-@click.command()
+@click.command(cls=flags.Command)
 @click.argument("model")
 @click.argument("file", default="-")
-@constraints_option
-@click.option("--allowed", is_flag=True, help="Keep to the input's labels: A, A|B, or ? for any.")
-@click.option("--json", "as_json", is_flag=True, help="Write a line of JSON for each sequence.")
-@click.option("--confidence", is_flag=True, help="Add token and sequence probabilities.")
-@click.option("--spans", is_flag=True, help="Add the entities, with their probabilities.")
-@click.option("--nbest", type=click.IntRange(1), metavar="N", help="Add the N best labellings.")
-@click.option("--sample", type=click.IntRange(1), metavar="N", help="Add N random labellings.")
-@click.option("--explain", is_flag=True, help="Add each feature's share of the score.")
-@click.option("--seed", type=click.IntRange(0), help="For --sample.")
-@threshold_option
-@click.option("--html", is_flag=True, help="For a model of raw text, write a page of entities.")
-@reading_options
-@takes(TagOptions)
-def tag(options: TagOptions) -> None:
+@flag(GENERAL, "--json", "as_json", is_flag=True, help="Write a line of JSON for each sequence.")
+@flags.reading
+@flags.constraints
+@flag(COLUMNS, "--allowed", is_flag=True, help="Keep to the input's labels: A, A|B, or ? for any.")
+@flag(COLUMNS, "--confidence", is_flag=True, help="Add token and sequence probabilities.")
+@flag(COLUMNS, "--spans", is_flag=True, help="Add the entities, with their probabilities.")
+@flag(COLUMNS, "--nbest", type=_COUNT, metavar="N", help="Add the N best labellings.")
+@flag(COLUMNS, "--sample", type=_COUNT, metavar="N", help="Add N random labellings.")
+@flag(COLUMNS, "--explain", is_flag=True, help="Add each feature's share of the score.")
+@flag(COLUMNS, "--seed", type=click.IntRange(0), help="For --sample.")
+@flags.threshold
+@flag(TEXTS, "--html", is_flag=True, help="Write a page with the entities highlighted.")
+@flags.gathered("options", TagOptions)
+def tag(
+    model: str,
+    file: str,
+    reading: ReadingOptions,
+    options: TagOptions,
+    constraints: Literal["bio", "bioes"] | None,
+    threshold: float | None,
+) -> None:
     """Label FILE, or standard input, with MODEL.
 
     The input may have its true labels or not. It is written back in UTF-8 with the prediction as
@@ -64,44 +46,15 @@ def tag(options: TagOptions) -> None:
     A model of raw text takes a text on each line, or an export such as it was trained on. It
     writes a line of JSON for each text, with its spans.
     """
-    from margent._cli.file_tagger import open_tagger
-    from margent._cli.saved_tagger import Details, SavedTagger, reads_text
-    from margent._models import files
+    from margent._tasks.saved import SavedModel
 
     if options.seed is not None and not options.sample:
         raise click.UsageError("--seed has no effect without --sample")
-    announce_compiling()
-    if reads_text(contents := files.read(options.model)):
-        _tag_texts(options, contents)
-        return
-    refuse(["threshold", "html"], "a model of tokens")
-    saved = SavedTagger.open(options.model, unlabelled=not options.explain, contents=contents)
-    saved = saved.constrained(options.constraints)
-    tagger = open_tagger(saved, options.file, options.encoding, options.format)
-    wanted = Details(
-        options.confidence, options.spans, options.nbest, options.sample, options.explain
-    )
-    if options.as_json or any(wanted):
-        for record in tagger.records(wanted, options.seed, restrict=options.allowed):
-            write_json(record)
-    else:
-        for text in tagger.tagged(restrict=options.allowed):
-            write(text)
-
-
-def _tag_texts(options: TagOptions, contents: "Contents") -> None:
-    from margent._cli.saved_spans import SavedSpans
-    from margent._formats.exports import record_of
-    from margent._formats.highlight import highlight
-    from margent._formats.opening import open_texts
-
-    refuse(["constraints", "allowed", "nbest", "sample", "explain"], "a model of raw text")
-    refuse(["as_json"] * options.html, "--html")
-    saved = SavedSpans(options.model, contents, options.threshold)
-    found = saved.tagged(open_texts(options.file, options.encoding, options.format))
     if options.html:
-        pairs = list(found)
-        write(highlight([text for text, _ in pairs], [spans for _, spans in pairs]))
-    else:
-        for text, spans in found:
-            write_json(record_of(text, spans))
+        refuse(["as_json"], "--html")
+    check_paths([model, file])
+    announce_compiling()
+    saved = SavedModel.open(model, states=not options.explain)
+    task = task_for(data := saved.open_file(file, reading, labelled=False))
+    for text in task.tag(saved.constrained(constraints).with_threshold(threshold), data, options):
+        write(text)

@@ -1,68 +1,54 @@
 """``margent train``"""
 
-import dataclasses
 import os
-from typing import Literal
+from typing import Any, Literal
 
 import click
 
-from margent._cli.job import TrainingOptions, open_job, training_options
-from margent._cli.shared import say, takes
+from margent._cli.flags import MODEL, SOLVER, Command, flag
+from margent._cli.shared import say, write
+from margent._cli.training import start_training, training_flags
 
 
-@dataclasses.dataclass(frozen=True)
-class TrainOptions(TrainingOptions):
-    beta: float
-    cost: Literal["hamming"] | float | None
-    l2: float
-    warm_start: str | None
-    resume: bool
-    scheduler: str | None
-
-
-def _cost(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> Literal["hamming"] | float | None:
-    if text is None or text.lower() in ("none", "hamming"):
-        return "hamming" if text and text.lower() == "hamming" else None
+def _cost(text: str) -> Literal["hamming"] | float | None:
+    if text.lower() in ("none", "hamming"):
+        return "hamming" if text.lower() == "hamming" else None
     try:
         return float(text)
     except ValueError:
-        raise click.BadParameter(f"expected none, hamming or a number; got {text!r}") from None
+        raise ValueError(f"expected none, hamming or a number; got {text!r}") from None
 
 
-@click.command()
-@training_options
-@click.option("--beta", default=1.0, show_default=True, help="The inverse temperature, up to inf.")
-@click.option("--cost", callback=_cost, help="Of a wrong label: none (default), hamming, a number.")
-@click.option("--l2", default=1.0, show_default=True, help="The squared penalty.")
-@click.option("--warm-start", metavar="MODEL", help="Start from the weights of this model.")
-@click.option("--resume", is_flag=True, help="Go on from the checkpoint of an interrupted run.")
-@click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster, a FILE a shard.")
-@takes(TrainOptions)
-def train(options: TrainOptions) -> None:
+@click.command(cls=Command)
+@flag(MODEL, "--beta", default=1.0, show_default=True, help="The inverse temperature, up to inf.")
+@flag(MODEL, "--cost", type=_cost, metavar="COST",
+      help="Of a wrong label: none (default), hamming, a number.")  # fmt: skip
+@flag(MODEL, "--l2", default=1.0, show_default=True, help="The squared penalty.")
+@training_flags
+@flag(SOLVER, "--warm-start", metavar="MODEL", help="Start from the weights of this model.")
+@flag(SOLVER, "--resume", is_flag=True, help="Go on from the checkpoint of an interrupted run.")
+@flag(SOLVER, "--scheduler", metavar="ADDRESS", help="Train on this Dask cluster, a FILE a shard.")
+def train(warm_start: str | None, resume: bool, scheduler: str | None, **options: Any) -> None:
     """Train a tagger on one or more labelled files.
 
     By default it is a CRF with built-in features for text, which take the first column as the
     word. For a structured SVM, give --beta inf --cost hamming. Ctrl-C or SIGTERM leaves
     MODEL.checkpoint, and the same command with --resume goes on from there.
 
-    A CSV file whose inputs are all numbers is a recording, and gets features of level and shape.
+    A table of measurements is a recording, and gets features of level and shape.
 
     An export of Prodigy, doccano or Label Studio, or a brat folder, gives a tagger of raw text.
     Its defaults are --cost 3 and --tol 0.01.
     """
-    checkpoint = options.output + ".checkpoint"
-    if options.resume and not os.path.exists(checkpoint):
+    checkpoint = options["output"] + ".checkpoint"
+    if resume and not os.path.exists(checkpoint):
         raise ValueError(f"{checkpoint}: there is no checkpoint to resume from")
-    job, start = open_job(options), checkpoint if options.resume else options.warm_start
+    training = start_training(**options)
 
     def keep(unfinished: object) -> None:
-        job.save(unfinished, checkpoint)
+        training.save(unfinished, checkpoint)
         say(f"Kept {checkpoint}. To go on, run the same command with --resume.")
 
-    loss = {"beta": options.beta, "cost": options.cost, "l2": options.l2}
-    tagger = job.train(loss, start, keep, options.scheduler)
-    job.finish(tagger)
-    if options.resume:
+    write(training.finish(training.fit(checkpoint if resume else warm_start, scheduler, keep)))
+    if resume:
         os.remove(checkpoint)

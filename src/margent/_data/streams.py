@@ -1,15 +1,16 @@
-"""Text from files and pipes: gzip, byte-order marks, line endings and encodings."""
+"""Text from files and pipes, in whole lines as they arrive."""
 
 import codecs
 import contextlib
 import gzip
 import io
 import itertools
+import json
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
 
 from margent._data.checks import describe
@@ -17,17 +18,54 @@ from margent._data.limits import MAX_LINE
 
 TextFile: TypeAlias = str | os.PathLike[str] | IO[Any]
 
+BOM = "\ufeff"
 _BLOCK = 1 << 17
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_AFTER_ENDING = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_LINE = re.compile(r"[^\r\n]+")
+
+
+class TextStream:
+    """One pass over a file, or over standard input if it is ``"-"``.
+
+    Iterating gives chunks of whole lines, with their endings as they are in the file.
+    """
+
+    def __init__(self, source: TextFile, encoding: str | None, max_line: int = MAX_LINE) -> None:
+        self.name = name_of(source)
+        self._chunks = _whole_lines(source, encoding, max_line)
+        first = next(self._chunks, "")
+        self.has_bom = first.startswith(BOM)
+        self._head = first.lstrip(BOM)
+
+    def __iter__(self) -> Iterator[str]:
+        head, self._head = self._head, ""
+        # A file that was joined from several has their byte-order marks inside it.
+        rest = (chunk.removeprefix(BOM) for chunk in self._chunks)
+        return (chunk.replace(f"\n{BOM}", "\n") for chunk in itertools.chain([head], rest))
+
+    def head(self, lines: int, counts: Callable[[str], object] = str.strip) -> str:
+        """Wait for so many lines that count, and give all that has arrived. It stays unread."""
+        chunks = [self._head]
+        arrived = (match[0] for match in _LINE.finditer(self._head))
+        found = sum(1 for _ in itertools.islice(filter(counts, arrived), lines))
+        while found < lines and (chunk := next(self._chunks, None)) is not None:
+            chunks.append(chunk.removeprefix(BOM))
+            found += sum(1 for _ in filter(counts, split_lines(chunk)))
+        self._head = "".join(chunks)
+        return self._head
+
+    def lines(self) -> Iterator[list[str]]:
+        """Yield the lines of each chunk, without their endings."""
+        return map(split_lines, self)
+
+    def read(self, limit: int) -> str:
+        """The whole text, which may have so many characters. It stays unread."""
+        chunks, size = [], 0
+        for chunk in self:
+            if (size := size + len(chunk)) > limit:
+                raise ValueError(f"{self.name}: longer than {limit:,} characters")
+            chunks.append(chunk)
+        self._head = "".join(chunks)
+        return self._head
 
 
 def name_of(source: TextFile) -> str:
@@ -36,67 +74,42 @@ def name_of(source: TextFile) -> str:
     return str(getattr(source, "name", "the stream"))
 
 
-def read_text(source: TextFile, encoding: str | None, limit: int) -> str:
-    lines, size = [], 0
-    for line in itertools.chain.from_iterable(read_lines(source, encoding)):
-        if (size := size + len(line) + 1) > limit:
-            raise ValueError(f"{name_of(source)}: longer than {limit:,} characters")
-        lines.append(line)
-    return "\n".join(lines)
+def split_lines(text: str) -> list[str]:
+    """Cut at LF, CRLF and CR alone, where `str.splitlines` would cut at some tokens too."""
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return text.removesuffix("\n").split("\n") if text else []
 
 
-def read_whole(source: TextFile, encoding: str | None, limit: int) -> str:
-    """The text with its line endings as they are, for a format that counts or keeps them."""
-    pieces, size = [], 0
-    for piece in _checked(source, encoding):
-        if (size := size + len(piece)) > limit:
-            raise ValueError(f"{name_of(source)}: longer than {limit:,} characters")
-        pieces.append(piece)
-    return "".join(pieces).removeprefix("\ufeff")
-
-
-def read_lines(
-    source: TextFile, encoding: str | None, *, endings: bool = False
-) -> Iterator[list[str]]:
-    """Yield lines, by default without endings, in the groups that arrive. ``"-"`` is stdin."""
-    name, count, rest = name_of(source), 0, ""
-    newlines = io.IncrementalNewlineDecoder(None, translate=not endings)
-    for piece in _checked(source, encoding):
-        text = rest + newlines.decode(piece)
-        # A mark may also sit inside a file that was joined from several.
-        text = text.replace("\n\ufeff", "\n").removeprefix("\ufeff")
-        *lines, rest = _AFTER_ENDING.split(text) if endings else text.split("\n")
-        # Only the first line can have grown over several blocks.
-        if len(lines[0] if lines else rest) > MAX_LINE:
-            raise ValueError(f"{name}, line {count + 1}: longer than {MAX_LINE:,} characters")
-        count += len(lines)
-        yield lines
-    if rest:
-        yield [rest]
-
-
-def _checked(source: TextFile, encoding: str | None) -> Iterator[str]:
-    """`_decoded`, with errors that say where."""
-    name, line, last = name_of(source), 1, ""
+def _whole_lines(source: TextFile, encoding: str | None, max_line: int) -> Iterator[str]:
+    name, line, size = name_of(source), 1, 0
+    pending: list[str] = []
+    newlines = io.IncrementalNewlineDecoder(None, translate=False)  # It keeps a CRLF together.
     try:
-        for piece in _decoded(source, encoding):
-            bad = None if piece.isascii() else _UNDECODED.search(piece)
-            good = piece[: bad.start()] if bad else piece
-            line += good.count("\n") + good.count("\r") - (last + good).count("\r\n")
-            if bad:
-                raise UnicodeError(f"byte 0x{ord(bad[0]) - 0xDC00:02x}")
-            last = piece[-1:]
-            yield piece
-    except UnicodeError as error:
+        for piece in map(newlines.decode, _decoded(source, encoding)):
+            if end := max(piece.rfind("\n"), piece.rfind("\r")) + 1:
+                yield "".join([*pending, piece[:end]])
+                line, pending, size = line + (piece.count("\n") or piece.count("\r")), [], 0
+            pending.append(piece[end:])
+            if (size := size + len(piece) - end) > max_line:
+                raise ValueError(f"{name}, line {line}: longer than {max_line:,} characters")
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start]
+        line += before.count(b"\n") or before.count(b"\r")
         raise ValueError(
-            f"{name}, line {line}: not valid {encoding or 'UTF-8'} ({error}). Give the file's "
-            "encoding, as in --encoding latin-1, or encoding='latin-1' in Python."
+            f"{name}, line {line}: not valid {encoding or error.encoding.upper()} (byte "
+            f"0x{error.object[error.start]:02x}). Give the file's encoding, as in --encoding "
+            "latin-1, or encoding='latin-1' in Python."
         ) from None
+    except UnicodeError as error:
+        raise ValueError(f"{name}: not valid {encoding} ({error})") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{name}: the gzip data is cut short or damaged ({error})") from None
+    if rest := "".join([*pending, newlines.decode("", final=True)]):
+        yield rest
 
 
 def _decoded(source: TextFile, encoding: str | None) -> Iterator[str]:
+    """Yield the text as it arrives. A byte-order mark outranks ``encoding``, and is kept."""
     with contextlib.ExitStack() as stack:
         stream: Any = sys.stdin.buffer if source == "-" else source
         if isinstance(stream, str | os.PathLike):
@@ -112,17 +125,13 @@ def _decoded(source: TextFile, encoding: str | None) -> Iterator[str]:
             stack.callback(lambda wrapper: wrapper.closed or wrapper.detach(), stream)
         if stream.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.open(stream))
-        head = stream.peek(4)[:4]
-        marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-        if b"\0" in head[:2] and not marked and not encoding:
-            raise UnicodeError("it starts with a NUL byte, as UTF-16 without a mark does")
-        encoding = marked or encoding or "utf-8"
+        detected = json.detect_encoding(stream.peek(4)[:4])
+        if detected in ("utf-8-sig", "utf-16", "utf-32"):
+            encoding = detected
+            yield BOM
         try:
-            "a".encode(encoding)
+            "a".encode(encoding or detected)
         except LookupError:
             raise ValueError(f"unknown encoding {encoding!r}") from None
-        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        # read1 returns what has arrived, so a pipe is answered before it closes.
-        for block in iter(lambda: stream.read1(_BLOCK), b""):
-            yield decoder.decode(block)
-        yield decoder.decode(b"", final=True)
+        # Unlike a text wrapper, read1 gives what has arrived, so a pipe is answered at once.
+        yield from codecs.iterdecode(iter(lambda: stream.read1(_BLOCK), b""), encoding or detected)

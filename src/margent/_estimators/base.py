@@ -13,6 +13,7 @@ from margent._models.base import Model
 from margent._models.files import names_crfsuite
 from margent._models.nodes import NodeModel
 from margent._storage import container
+from margent._storage.migrations import upgraded_layout
 from margent._storage.values import from_json, to_json
 from margent._training.options import check_jobs
 
@@ -107,6 +108,8 @@ class Estimator(BaseEstimator, Generic[M]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An option that is newer than the pickle gets its default.
         super().__setstate__(self._own_class()().get_params(deep=False) | state)
+        if "_layout" in state:
+            self._layout = upgraded_layout(state["_layout"])
         kept, origin = state.get("_model"), "the pickled model"
         if isinstance(kept, dict):
             model = self._model_type.restore(container.parse(kept["file"], origin))

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from margent._data.checks import check_flag, is_sequence, warn
+from margent._data.checks import check_flag, describe, is_sequence, warn
 from margent._data.streams import TextFile
 from margent._data.types import Label
-from margent._formats.opening import open_table
-from margent._formats.samples import labelled
-from margent._formats.selection import Column
-from margent._formats.table import Token
+from margent._formats.detect import open_sequences
+from margent._formats.options import Column, Kind, ReadingOptions
+from margent._formats.sequences import Token
 
 
 def read_conll(
@@ -49,12 +48,17 @@ def read_conll(
     y : list of n_samples lists of str
         Its label. A UPOS or XPOS of ``_`` is None.
     """
-    partial = check_flag("partial", partial)
-    columns = list(columns) if columns is not None and is_sequence(columns) else columns
-    table = open_table(path, encoding, format)
-    table.expect(columns, label)
-    samples = labelled(table, lambda: table.choose(columns, label), partial)
-    X, y, weights = zip(*samples, strict=True)
+    if columns is not None and not is_sequence(columns):
+        raise TypeError(f"columns must be a list; got {describe(columns)}")
+    options = ReadingOptions(
+        encoding=encoding,
+        format=format,
+        columns=None if columns is None else list(columns),
+        label=label,
+        partial=check_flag("partial", partial),
+    )
+    file = open_sequences(path, options, [Kind.TOKENS], labelled=True)
+    X, y, weights = zip(*(sample[:3] for sample in file.samples()), strict=True)
     if any(weight is not None for weight in weights):
-        warn(f"{table.name}: the @weight lines are left out")
+        warn(f"{file.name}: the @weight lines are left out")
     return list(X), list(y)

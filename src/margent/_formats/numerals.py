@@ -35,6 +35,11 @@ def is_numeric(cells: Sequence[str]) -> bool:
     return 2 * sum(map(is_number, present)) > len(present)
 
 
+def has_fraction(cells: Iterable[str]) -> bool:
+    """Whether one of them is a number with decimals."""
+    return any(("." in cell or "," in cell) and is_number(cell) for cell in cells)
+
+
 def has_decimal_comma(cells: Iterable[str]) -> bool:
     """Whether one of them can only be a number with a comma before its decimals."""
     return any(_decimal_mark(_plain(cell)) == "," for cell in cells if "," in cell)

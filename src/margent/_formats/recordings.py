@@ -1,168 +1,266 @@
-"""A table of measurements that has a column of labels, or is to get one."""
+"""A table of measurements, with a row for each time. It is read whole."""
 
-import contextlib
+import dataclasses
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from margent._data.checks import warn
-from margent._data.contents import require
-from margent._data.sparse_rows import cut
-from margent._data.streams import name_of, read_lines
+from margent._data.sparse_rows import cut, offsets_of
 from margent._features.columns import Frame
-from margent._formats.delimited import Delimited
-from margent._formats.headed import PREDICTED, role_of
-from margent._formats.numerals import is_numeric
-from margent._formats.registry import DEFAULT, SERIES
-from margent._formats.series import Series
-from margent._formats.table import Table
+from margent._formats import roles
+from margent._formats.layout import Layout
+from margent._formats.numerals import has_decimal_comma, is_missing, is_numeric, parse
+from margent._formats.options import Kind
+from margent._formats.roles import Role
+from margent._formats.selection import Selection
+from margent._formats.sequences import Block
+from margent._formats.table import Record
+from margent._formats.tabular import TableFile
+from margent._native.types import Floats, Ints
 
-# So many lines show whether a file is a recording.
-_HEAD = 400
-
-
-class Layout(NamedTuple):
-    """The columns of a labelled recording, by name. A model keeps that of its training file."""
-
-    columns: list[str]
-    label: str | None
-    sequence: list[str]
-    width: int
-
-    @classmethod
-    def restore(cls, stored: Mapping[str, Any], n_columns: int) -> "Layout":
-        self = cls(**stored)
-        names = [*self.columns, *self.sequence, self.label]
-        sound = all(type(name) is str for name in names) and type(self.width) is int
-        require(sound and len(self.columns) == n_columns, "the file layout is out of range")
-        return self
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+# Unlike a missing number, "none" or "-" may well be a label.
+_UNKNOWN = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan"])
+_MOST_CATEGORIES = 100
 
 
-class RecordingFile:
-    """``sequence`` names the columns that identify a sequence. None guesses them."""
+class RecordingFile(TableFile):
+    """A sequence's rows may be interleaved with those of others.
 
-    def __init__(self, table: Delimited, sequence: Sequence[str] | None) -> None:
-        self.table, self.series = table, Series(table, sequence)
+    Attributes
+    ----------
+    keys : list of int
+        The columns that name a row's sequence.
+    columns : list of sequences of str
+        Each column's cells, in the order of the sequences.
+    offsets : ndarray of shape (n_sequences + 1,)
+        Where each sequence starts in those, and where the last one ends.
+    """
 
-    @classmethod
-    def like(cls, layout: Layout | None, path: str, encoding: str | None) -> "RecordingFile":
-        """A later file, whose sequences are named as in training if it has those columns."""
-        lines = itertools.chain.from_iterable(read_lines(path, encoding, endings=True))
-        table = Delimited(name_of(path), list(lines))
-        keys = layout.sequence if layout and set(layout.sequence) <= set(table.names) else None
-        if layout and layout.label and not table.header_line:
-            _check_unnamed(table, layout)
-        return cls(table, keys)
+    kind = Kind.RECORDING
 
-    def column(self, option: str, name: str) -> int:
-        """By its name, in any letter case; or by its number, from the end if negative."""
-        names, name = self.table.names, name.strip()
-        alike = [own for own in names if own.casefold() == name.casefold()]
-        if name not in names and len(alike) == 1:
-            name = alike[0]
-        elif name not in names and name[:1] == "-" and name[1:].isdecimal():
-            name = str(len(names) - int(name[1:]))
-        return self.series.find(option, [name])[0]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        table = self.table
+        self.names, records = table.names, list(table.records())
+        places = self._data_places(records)
+        rows = [table.cells(records[at]) for at in places]
+        self.columns: list[Sequence[str]] = list(zip(*rows, strict=True))
+        self.keys = self._sequence_columns()
+        owners = self._owners(np.array(places))
+        if (np.diff(owners) < 0).any():
+            order = np.argsort(owners, kind="stable").tolist()
+            places, rows = [places[t] for t in order], [rows[t] for t in order]
+            self.columns = [[cells[t] for t in order] for cells in self.columns]
+        self._numbers: dict[int, Floats] = {}
+        self.offsets = offsets_of(np.bincount(owners))
+        self.block = block = self.new_block([*table.preamble, *records])
+        block.places.extend(at + len(table.preamble) for at in places)
+        for at in places:
+            if len(records[at].cells) != self.width:
+                block.lines[at + len(table.preamble)] = table.aligned(records[at])
+        block.sequences.extend(cut(rows, self.offsets))
 
-    def label_column(self, name: str | None) -> int:
-        """By default the last that is named as labels are, or else the last."""
-        if name is not None:
-            return self.column("--label", name)
-        own = [j for j, name in enumerate(self.table.names) if not name.startswith(PREDICTED)]
-        return ([j for j in own if role_of(self.table.names[j]) == "label"] or own or [0])[-1]
+    def blocks(self) -> Iterator[Block]:
+        return iter([self.block])
 
-    def roles(self, label: int | None) -> dict[int, str]:
-        """`Series.role` of each column that is not of true or predicted labels."""
-        names = enumerate(self.table.names)
-        own = (j for j, name in names if j != label and not name.startswith(PREDICTED))
-        return {j: self.series.role(j) for j in own}
+    def role(self, column: int) -> Role:
+        if column in self.keys:
+            return Role.SEQUENCE
+        numbers = functools.partial(self.numbers, column)
+        name, cells = self.names[column], self.columns[column]
+        return roles.column_role(name, cells, numbers, self.offsets[1:])
 
-    def inputs(self, names: Sequence[str] | None, label: int | None, option: str) -> list[int]:
-        if names is None:
-            return [j for j, role in self.roles(label).items() if role == "number"]
-        columns = [self.column(option, name) for name in names]
-        if label in columns:
-            name = self.table.names[label]
-            raise ValueError(f"{self.table.name}: column {name!r} is both an input and the label")
-        return list(dict.fromkeys(columns))
+    def passed_through(self) -> dict[int, str]:
+        """Why each column is neither an input nor the label."""
+        (inputs, label), options = self.selection, self.options
+        ignored = [self.find(column) for column in options.ignore or ()]
+        found = {}
+        for j in sorted({*range(self.width)} - {*inputs, label}):
+            found[j] = "ignored" if j in ignored else "not chosen"
+            if j in self.keys or not (j in ignored or options.columns or self.trained):
+                found[j] = self.role(j).value
+        return found
 
-    def samples(self, columns: Sequence[int], names: Sequence[str]) -> list[Frame]:
-        return self.series.samples(self.series.matrix(columns, {})[0], list(names))
+    def summary(self, lengths: list[int]) -> str:
+        """How the file was read, for the user. ``lengths`` are of all the files' sequences."""
+        (inputs, label), names, header = self.selection, self.names, self.table.header
+        by = f", labelled by {names[label]}" if label is not None and not self.trained else ""
+        lines = [
+            f"Read {sum(lengths):,} rows in {len(lengths):,} sequence(s){by}.",
+            f"Using: {', '.join(names[j] for j in inputs)}.",
+        ]
+        if self.options.header is None:
+            assumed = f"line {header.line}" if header else "none"
+            lines.append(f"Header: {assumed}. If that is wrong, give --header or --no-header.")
+        if passed := [f"{names[j] or j} ({why})" for j, why in self.passed_through().items()]:
+            lines.append(f"Passed through: {', '.join(passed)}.")
+        return "\n".join(lines)
 
-    def labels(self, column: int, *, partial: bool) -> list[list[Any]]:
-        """With ``partial``, a label may be unknown, or a set written as A|B."""
-        entries: list[Any] = self.series.states(column)
-        if not partial and None in entries:
-            raise ValueError(
-                f"{self.series.place(entries.index(None), column)}: the label is missing. If that "
-                "means unknown, give --partial."
+    def default_inputs(self, label: int | None) -> list[int]:
+        ignored = [label, *map(self.find, self.options.ignore or ())]
+        return [j for j in range(self.width) if j not in ignored and self.role(j) is Role.NUMBER]
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        inputs, keys = self.selection.inputs, [self.names[j] for j in self.keys]
+        categories = {self.names[j]: values for j in inputs if (values := self._categories(j))}
+        return dataclasses.replace(
+            super().layout, ragged=False, sequence=keys, categories=categories
+        )
+
+    def inputs(self, block: Block) -> list[Frame]:
+        values, names = self.matrix()
+        return [Frame(part, names) for part in cut(values, self.offsets)]
+
+    def matrix(self) -> tuple[Floats, list[str]]:
+        """The inputs, with a column for each category of text; and their names as in training."""
+        layout, parts, names = self.trained or self.layout, [], []
+        for j, name in zip(self.selection.inputs, map(str, layout.columns), strict=True):
+            if name not in layout.categories:
+                parts.append(self.numbers(j))
+                names.append(name)
+                continue
+            cells = np.array([cell.strip() for cell in self.columns[j]], object)
+            missing = np.array([is_missing(cell) for cell in cells])
+            parts += [np.where(missing, np.nan, cells == x) for x in layout.categories[name]]
+            names += [f"{name}={value}" for value in layout.categories[name]]
+        return np.column_stack(parts), names
+
+    def numbers(self, column: int) -> Floats:
+        if column not in self._numbers:
+            self._numbers[column] = parse(
+                self.columns[column],
+                functools.partial(self.cell_place, column),
+                semicolons=self.table.delimiter == ";",
+                commas=self._has_decimal_commas,
             )
-        if partial:
-            sets = {x: frozenset(x.split("|")) for x in set(entries) if x and "|" in x}
-            entries = [sets.get(x, x) if "" not in sets.get(x, ()) else x for x in entries]
-        return cut(entries, self.series.offsets)
+        return self._numbers[column]
 
-    def check_labels(self, column: int) -> None:
+    def cell_place(self, column: int, row: int) -> str:
+        return f"{self.place_of(self.block, 0, row)}, column {self.names[column]!r}"
+
+    def meaning(self, cell: str, column: int, *, partial: bool) -> Any:
+        if cell.strip().lower() in _UNKNOWN:
+            return None
+        return super().meaning(cell, column, partial=partial)
+
+    def require_labels(self, block: Block, *, partial: bool) -> None:
+        unknown = (at for cell, at in self.label_lines.items() if cell.strip().lower() in _UNKNOWN)
+        if not partial and (line := min(unknown, default=None)):
+            raise ValueError(
+                f"{self.place(line)}, column {self.names[self.selection.label or 0]!r}: the label "
+                "is missing. If that means unknown, give --partial."
+            )
+
+    def check_choice(self, block: Block) -> None:
         """Measurements would be taken for thousands of labels."""
-        cells = self.table.columns[column]
+        label = self.selection.label or 0
+        cells = self.columns[label]
         if is_numeric(cells) and len(distinct := set(cells)) > max(20, np.sqrt(len(cells))):
             raise ValueError(
-                f"{self.table.name}: column {self.table.names[column]!r} has {len(distinct):,} "
-                "different numbers, so it holds no labels. Name their column with --label, or "
-                "find states without labels by margent segment."
+                f"{self.name}: column {self.names[label]!r} has {len(distinct):,} different "
+                "numbers, so it holds no labels. Name their column with --label, or find states "
+                "without labels by margent segment."
             )
 
+    def label_columns(self) -> tuple[int, int] | None:
+        if self.table.header and roles.role_of(self.names[-1]) != "prediction":
+            raise ValueError(
+                f"{self.name}: expected a last column named {roles.PREDICTED!r}. To score a model "
+                "on its labelled file, run: margent eval MODEL FILE"
+            )
+        return super().label_columns()
 
-def recording_in(
-    table: Table, columns: Sequence[str] | None, label: str | None
-) -> Delimited | None:
-    """All of the file, if its inputs are numbers. Otherwise it is left unread.
+    def _data_places(self, records: list[Record]) -> list[int]:
+        """The indices of the records that are rows of the recording."""
+        places = [at for at, record in enumerate(records) if record.cells]
+        texts = [cells for cells in self.table.sample if not is_numeric(cells)]
+        if any(2 * sum(map(is_missing, cells)) < len(cells) for cells in texts):
+            # A gap keeps its date, so a row with nothing at all is a spreadsheet's blank line.
+            places = [at for at in places if not all(map(is_missing, records[at].cells))]
 
-    A file that reads as columns of tokens stays one, unless the label's name shows a header.
-    """
-    named = label is not None and not label.strip().removeprefix("-").isdecimal()
-    if table.format != SERIES and not (named and table.format == DEFAULT):
-        return None
-    try:
-        head = RecordingFile(Delimited(table.name, table.peek(_HEAD)), None)
-        chosen = None if columns is None else head.inputs(columns, None, "--columns")
-    except ValueError:
-        return None  # The reader of tokens will say what is wrong.
-    names, cells = head.table.names, head.table.columns
-    # A label that is not found is reported by whichever reader takes the file.
-    own = len(names) - 1
-    with contextlib.suppress(ValueError):
-        own = head.label_column(label)
-    if chosen is None:
-        chosen = [j for j in range(len(names)) if _is_input(head, j)]
-    chosen = [j for j in chosen if j != own]
-    numbers = [j for j in chosen if is_numeric(cells[j]) and role_of(names[j]) != "word"]
-    if len(chosen) > len(numbers) > len(chosen) / 2 and table.format == SERIES:
-        text = next(names[j] for j in chosen if j not in numbers)
-        warn(
-            f"{table.name}: column {text!r} has text, so all the inputs are read as tokens. For a "
-            "recording, name the measurements with --columns."
+        def title(at: int) -> str:
+            return records[at].cells[0].strip(" :").lower()
+
+        if places and title(places[-1]) in _SUMMARIES:
+            places = places if title(places[-1]) in map(title, places[:-1]) else places[:-1]
+        if not places:
+            empty = "there is a header but no data" if self.table.header else "the file is empty"
+            raise ValueError(f"{self.name}: {empty}")
+        return places
+
+    def _sequence_columns(self) -> list[int]:
+        if (keys := self.given_keys()) is None:
+            options = self.options
+            used = [
+                *(options.columns or ()),
+                options.label,
+                self.trained.label if self.trained else None,
+            ]
+            found = [self.find(column) for column in used if column is not None]
+            keys = [j for j in roles.sequence_columns(self.names, self.columns) if j not in found]
+        for j in keys:
+            self.columns[j] = roles.filled_down(self.columns[j])
+        return keys
+
+    def _owners(self, places: Ints) -> Ints:
+        """The number of each row's sequence: by its key, or else by the blank lines above it."""
+        if self.keys:
+            known: dict[tuple[str, ...], int] = {}
+            rows = zip(*(self.columns[j] for j in self.keys), strict=True)
+            return np.array([known.setdefault(row, len(known)) for row in rows])
+        after_gap = np.diff(places, prepend=places[0] - 1) > 1
+        doubled = len(places) > 1 and after_gap[1:].all()  # The line endings were.
+        return np.zeros(len(places), np.int64) if doubled else np.cumsum(after_gap)
+
+    def _categories(self, column: int) -> list[str]:
+        """The values of a column that holds text."""
+        cells = self.columns[column]
+        if is_numeric(cells):
+            return []
+        values = sorted({cell.strip() for cell in set(cells) if not is_missing(cell)})
+        if len(values) > _MOST_CATEGORIES:
+            raise ValueError(
+                f"{self.name}: column {self.names[column]!r} has {len(values):,} texts, and at "
+                f"most {_MOST_CATEGORIES} can be categories"
+            )
+        return values
+
+    @functools.cached_property
+    def _has_decimal_commas(self) -> bool:
+        columns = (cells for cells in self.columns if is_numeric(cells))
+        return has_decimal_comma(itertools.chain.from_iterable(columns))
+
+    def _no_inputs(self) -> ValueError:
+        found = ", ".join(f"{name} ({self.role(j).value})" for j, name in enumerate(self.names))
+        return ValueError(
+            f"{self.name} has no column of measurements to use, among {found}. Name them with "
+            "--columns; text is taken as categories."
         )
-    return Delimited(table.name, table.peek(None)) if numbers and numbers == chosen else None
 
+    def as_trained(self, trained: Layout) -> Selection:
+        if not trained.named:  # The model was trained in Python, on arrays.
+            inputs = self.default_inputs(None)
+            if len(inputs) == len(trained.columns) + 1:
+                inputs = self.default_inputs(self.default_label())
+            if len(inputs) != len(trained.columns):
+                raise self._mismatch(trained, ", ".join(self.names[j] for j in inputs) or "none")
+        else:
+            self._check_unnamed(trained)
+            inputs = [self.column("the model", name) for name in trained.columns]
+        label = self.default_label() if trained.label is None else self.find(trained.label)
+        return Selection(inputs, None if label in inputs else label)
 
-def _is_input(head: RecordingFile, column: int) -> bool:
-    name = head.table.names[column]
-    if role_of(name) == "sequence" or name.startswith(PREDICTED):
-        return False
-    try:
-        return head.series.role(column) in ("number", "text")
-    except ValueError:
-        return True  # It has numbers, and a fault that reading it will report.
-
-
-def _check_unnamed(table: Delimited, layout: Layout) -> None:
-    """Without names, only the label's column may be absent, and only from the end."""
-    width = len(table.names)
-    if width != layout.width and (width, layout.label) != (layout.width - 1, str(width)):
+    def _check_unnamed(self, trained: Layout) -> None:
+        """Without a header, only the label's column may be absent, and only from the end."""
+        lacks_label = (self.width, trained.label) == (trained.width - 1, str(self.width))
+        if self.table.header or not trained.label or self.width == trained.width or lacks_label:
+            return
         raise ValueError(
-            f"{table.name}: it has no header, and {width} column(s) where the training file had "
-            f"{layout.width}. Give it a header with {', '.join(layout.columns)}."
+            f"{self.name}: it has no header, and {self.width} column(s) where the training file "
+            f"had {trained.width}. Give it a header with {', '.join(map(str, trained.columns))}."
         )

@@ -4,9 +4,9 @@ from typing import Literal
 
 from margent._data.spans import Triple
 from margent._data.streams import TextFile
-from margent._formats.documents import annotated
-from margent._formats.opening import open_texts
-from margent._formats.registry import SPANS
+from margent._formats.detect import open_texts
+from margent._formats.options import ReadingOptions
+from margent._formats.texts.documents import annotated
 
 
 def read_spans(
@@ -37,6 +37,6 @@ def read_spans(
     spans : list of n_texts lists of (start, stop, label)
         In characters, so that ``text[start:stop]`` is the entity.
     """
-    file = open_texts(path, encoding, SPANS)
-    texts, spans, _ = annotated(file.name, file.documents(), offsets)
-    return texts, spans
+    file = open_texts(path, ReadingOptions(encoding=encoding), labelled=True)
+    samples, _ = annotated(file.name, file.documents(), offsets)
+    return [sample.inputs for sample in samples], [sample.labels for sample in samples]

@@ -1,321 +1,305 @@
-"""What a format of token files implements: recognising, reading, choosing columns, writing back."""
+"""CSV and its relatives as people save them: the separator, titles, the header, and writing."""
 
-import abc
+import collections
+import contextlib
+import csv
+import io
 import itertools
-import pkgutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
-from margent._data.checks import check_integer, describe, is_sequence
-from margent._data.types import Label
-from margent._formats.registry import FORMATS, holds_attributes
-from margent._formats.selection import Column, Selection
+import numpy as np
 
-# A token's cells. They are text, except the one that holds attributes in a format of those.
-Row: TypeAlias = list[Any]
-Token: TypeAlias = tuple[str, ...]
+from margent._data.streams import TextStream
+from margent._formats import roles
+from margent._formats.numerals import is_missing, is_number, parse
+from margent._formats.roles import Role, is_header, role_of
 
-
-class Block(NamedTuple):
-    """Some consecutive lines, ending where a sentence does."""
-
-    lines: list[str]
-    sentences: list[list[Row]]
-    places: list[int]  # For each token, its index in ``lines``.
-    first_line: int  # The number in the file of ``lines[0]``.
-    weights: dict[int, float]  # By sentence, for those that the file gives one.
-
-    def rows(self) -> Iterator[Row]:
-        return itertools.chain.from_iterable(self.sentences)
-
-    def rewritten(self, tokens: Iterable[str]) -> str:
-        """The text, with these lines in place of the tokens' own."""
-        lines = [line if line.strip(" \t") else "" for line in self.lines]
-        for place, line in zip(self.places, tokens, strict=True):
-            lines[place] = line
-        return "\n".join([*lines, ""])
+# So many lines or rows show what a table is like, and the header is among the first few.
+HEAD, _TITLES = 400, 20
+# A tie goes to the earlier: a file with semicolons may have commas in its numbers too.
+_DELIMITERS = ("\t", ";", ",", "|", " ")
+# Fewer rows than this cannot show whether the first is like the others.
+_TELLING = 10
+# What a spreadsheet would run. An apostrophe before it keeps it text.
+_FORMULA = re.compile(r"'*\s*[-+=@].", re.DOTALL)
 
 
-class Table(abc.ABC):
-    """One pass over a file. Its width is known once `blocks` has yielded a token.
+class Record(NamedTuple):
+    cells: list[str]  # Empty for a blank line.
+    text: str  # Without its last line's ending. A quoted cell may have others.
+    line: int
 
-    A format gives `with_labels`, and `split` or else `blocks`. The rest suits one whose label
-    comes last.
+
+class Table:
+    """A table under any titles and an optional header, as its first rows show it to be.
+
+    Any file can be looked at in this way. What is wrong with it is raised only by `records`.
+
+    Attributes
+    ----------
+    names : list of str
+        The header's names, or else the columns' numbers.
+    header : Record or None
+    preamble : list of Record
+        All that is above the data: titles, the header and units.
+    sample : list of sequences of str
+        Each column's first cells.
+    has_breaks, double_spaced : bool
+        Whether there are blank lines among those: here and there, or from doubled line endings.
     """
 
-    title: ClassVar[str]  # How messages name the format.
-    suffixes: ClassVar[tuple[str, ...]] = ()  # Ends of file names that settle the format.
-    fields: tuple[str, ...] = ()  # The columns' names in upper case, if they have any.
-    # Whether a tagged file in this format ends its rows with the true and the predicted label.
-    holds_both_labels: ClassVar[bool] = True
-
-    def __init__(self, name: str, format: str, groups: Iterable[list[str]]) -> None:
-        """``groups`` has the file's lines, as they arrive."""
-        self.name, self.format, self._groups = name, format, groups
-        self.width = 0
-        self.first_token_line = 0
-        self.first_lines: dict[str, int] = {}  # Where `labels` first met each label.
-        # What `expect` was told: how many columns are read, and whether a row may have others.
-        self.needs, self.ragged = 0, False
-        self._weight: float | None = None  # `split` may set it for the sentence being read.
-
-    # Recognising
-
-    @staticmethod
-    def recognises(first: str, head: list[str]) -> bool:
-        """``head`` is the opening lines, and ``first`` the first that is not blank or a comment."""
-        return False
+    def __init__(self, stream: TextStream, header: bool | None) -> None:
+        """``header`` says whether the first full row is the header."""
+        self._stream, self.name = stream, stream.name
+        lines = list(itertools.islice(io.StringIO(stream.head(1), newline=""), 5 * HEAD))
+        self.delimiter, self.width = _delimiter_of(lines)
+        self._fault: str | None = None
+        records: list[Record] = []
+        with contextlib.suppress(ValueError):
+            records += itertools.islice(self._parse(lines, skip_spaces=True), HEAD)
+        rows = [record for record in records if record.cells]
+        top, first = self._find_header([row.cells for row in rows], header)
+        self.header = None if top is None else rows[top]
+        data = [row.cells for row in rows[first:] if len(row.cells) == self.width]
+        self.sample: list[Sequence[str]] = list(zip(*data, strict=True)) or [()] * self.width
+        self.names = self._names()
+        start = records.index(rows[first]) if first < len(rows) else len(records)
+        self.preamble = records[:start]
+        filled = (any(record.cells) for record in records[start:])
+        stretches = [len(list(run)) for full, run in itertools.groupby(filled) if full]
+        self.double_spaced = len(stretches) > 2 and max(stretches) == 1
+        self.has_breaks = len(stretches) > 1 and not self.double_spaced
 
     @classmethod
-    def claims(cls, name: str, first: str, head: list[str]) -> bool:
-        """`recognises`, for a format that goes by the file's name as well."""
-        return cls.recognises(first, head)
+    def of(cls, stream: TextStream, header: bool | None) -> Self:
+        """Wait for enough lines to show what the table is like."""
+        stream.head(HEAD)
+        return cls(stream, header)
 
-    # Reading
+    def records(self, *, skip_spaces: bool = True) -> Iterator[Record]:
+        """Yield those of the data. A header that is repeated counts as a blank line."""
+        if self._fault:
+            raise ValueError(self._fault)
+        lines = itertools.chain.from_iterable(io.StringIO(x, newline="") for x in self._stream)
+        records = self._parse(lines, skip_spaces=skip_spaces)
+        header = self.header and self.header.text
+        for record in itertools.islice(records, len(self.preamble), None):
+            yield record._replace(cells=[]) if record.text == header else record
 
-    def expect(self, columns: Sequence[Column] | None, label: Column | None) -> None:
-        """Learn the user's options before reading. With both, a row needs only those columns."""
-        given: list[Any] = [
-            *(columns if columns is not None and is_sequence(columns) else []),
-            label,
-        ]
-        numbers = [int(c) for c in given if isinstance(c, Integral) and int(c) >= 0]
-        self.needs, self.ragged = max(numbers, default=-1) + 1, len(numbers) == len(given) > 1
-
-    def peek(self, count: int | None) -> list[str]:
-        """So many of the first lines, or all, which are still to be read."""
-        self._groups, ahead = itertools.tee(self._groups)
-        return list(itertools.islice(itertools.chain.from_iterable(ahead), count))
-
-    def expect_as(self, trained: Selection) -> None:
-        """Likewise for the columns that a model was trained on."""
-        if trained.format == self.format:
-            self.needs = trained.needs if trained.ragged else trained.width
-            self.ragged = trained.ragged
-        else:
-            self.needs = len(trained.columns) + 1
-
-    def is_comment(self, line: str) -> bool:
-        """Asked of the lines before a sentence's first token."""
-        return False
-
-    def split(self, line: str, number: int) -> Row:
-        """A token's cells, equally many for all; or none, for a line that is passed through."""
-        raise NotImplementedError
-
-    @staticmethod
-    def ends_sentence(line: str) -> bool:
-        line = line.lstrip(" \t")
-        return not line or (line.startswith("-DOCSTART-") and line[10:11] in ("", " ", "\t"))
-
-    def blocks(self) -> Iterator[Block]:
-        """Yield sentences as soon as they are whole, so that a pipe gets prompt answers."""
-        pending: list[str] = []
-        number = 1
-        for group in self._groups:
-            ends = (i + 1 for i in reversed(range(len(group))) if self.ends_sentence(group[i]))
-            if end := next(ends, 0):
-                block = self._parse(pending + group[:end], number)
-                pending, number = [], number + len(block.lines)
-                yield block
-            pending += group[end:]
-        if pending:
-            yield self._parse(pending, number)
-
-    def place(self, line: int) -> str:
-        return f"{self.name}, line {line}"
-
-    def _parse(self, lines: list[str], first_line: int) -> Block:
-        block = Block(lines, [], [], first_line, {})
-        sentence: list[Row] = []
-        ends_sentence, split = self.ends_sentence, self.split
-        for place, line in enumerate([*lines, ""]):
-            if line and not ends_sentence(line):
-                if (sentence or not self.is_comment(line)) and (
-                    row := split(line, first_line + place)
-                ):
-                    if not self.width:
-                        self.width, self.first_token_line = len(row), first_line + place
-                    sentence.append(row)
-                    block.places.append(place)
-            elif sentence:
-                if self._weight is not None:
-                    block.weights[len(block.sentences)], self._weight = self._weight, None
-                block.sentences.append(sentence)
-                sentence = []
-        return block
-
-    # Choosing columns
-
-    def default_label(self) -> int:
-        return self.width - 1
-
-    def default_inputs(self, label: int | None) -> list[int]:
-        """The word comes first."""
-        return [column for column in range(self.width) if column != label]
-
-    def choose(
-        self, columns: Sequence[Column] | None = None, label: Column | None = None
-    ) -> Selection:
-        """Apply the user's options, or the defaults, to a file that has labels."""
-        place = self.default_label() if label is None else self._number("label", label)
-        if columns is None:
-            inputs = self.default_inputs(place)
-        elif is_sequence(columns):
-            inputs = [self._number("columns", column) for column in columns]
-        else:
-            raise TypeError(f"columns must be a list; got {describe(columns)}")
-        if not inputs:
+    def cells(self, record: Record) -> list[str]:
+        """A cell for each column. A row may have more empty ones at its end, or fewer unnamed."""
+        cells, width = record.cells, self.width
+        if len(cells) == width:
+            return cells
+        if any(cells[width:]) or any(self.names[len(cells) :]):
             raise ValueError(
-                f"{self.name}: expected one token per line, with its label in the last column; "
-                "there is no column besides the label. If it is CSV, give --format csv."
+                f"{self.name}, line {record.line}: expected {width} cell(s) separated by "
+                f"{self.delimiter!r}, as in most rows; got {len(cells)}"
             )
-        if place in inputs:
-            raise ValueError(f"{self.name}: column {place} is both an input and the label")
-        return self._selection(inputs, place)
+        return [*cells[:width], *[""] * (width - len(cells))]
 
-    def choose_unlabelled(self, columns: Sequence[Column], ignored: Sequence[Column]) -> Selection:
-        """By default the word alone, since other columns may hold the answer."""
-        if holds_attributes(self.format):
-            raise ValueError(f"{self.name}: expected tokens; if they are, give --format columns")
-        every = self.default_inputs(None)[: None if ignored else 1]
-        unwanted = [self._number("--ignore", column) for column in ignored]
-        inputs = [self._number("--columns", column) for column in columns or every]
-        inputs = [column for column in inputs if column not in unwanted]
-        if not inputs:
-            raise ValueError(f"{self.name}: every column is ignored")
-        return self._selection(inputs, None)
+    def sample_role(self, column: int) -> Role:
+        """What a column holds, as far as its first cells show."""
+        cells = self.sample[column]
+        try:
+            return roles.column_role(
+                self.names[column],
+                cells,
+                lambda: parse(cells, str, semicolons=self.delimiter == ";", commas=False),
+                np.array([len(cells)]),
+            )
+        except ValueError:
+            return Role.NUMBER  # Reading it in earnest will say what is wrong.
 
-    def adapt(self, trained: Selection) -> Selection:
-        """The columns for a model that was trained on another file. This one may lack the label."""
-        if trained.names and trained.format == self.format:
-            return self._by_name(trained, trained.names)
-        if (trained.format, trained.width) == (self.format, self.width):
-            return trained
-        if holds_attributes(trained.format):
-            wanted = f"attributes in {table_type(trained.format).title}"
-        elif holds_attributes(self.format):
-            wanted = "tokens"
+    def aligned(self, record: Record) -> str:
+        """A row's text, such that a cell after it is the first past the table's width."""
+        if not (extra := len(record.cells) - self.width):
+            return record.text
+        if extra < 0:
+            return record.text + self.delimiter * -extra
+        return record.text.rsplit(self.delimiter, extra)[0]
+
+    def header_with(self, name: str) -> str:
+        """The header's text with one more name, which gets a number if it is taken."""
+        assert self.header is not None
+        # Only the count of the cells matters, and it must be of those that head a column.
+        own = self.header._replace(cells=[""] * (len(self.header.cells) + self._header_shift))
+        return self.aligned(own) + self.delimiter + new_name(name, self.names)
+
+    def cell(self, value: str) -> str:
+        """A new cell for the end of a row, with its separator."""
+        text = inert(value)
+        plain = not set(text) & {*'"\r\n,;', self.delimiter}
+        return self.delimiter + (text if plain else '"{}"'.format(text.replace('"', '""')))
+
+    def _parse(self, lines: Iterable[str], *, skip_spaces: bool) -> Iterator[Record]:
+        delimiter, number = self.delimiter, 1
+        taken: list[str] = []
+
+        def feed() -> Iterator[str]:
+            for line in lines:
+                taken.append(line)
+                if delimiter == " ":
+                    line = line.strip(" \r\n") + "\n"
+                yield self._escaped(line) if '"' in line and len(taken) == 1 else line
+
+        spaces = skip_spaces or delimiter == " "
+        reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=spaces, strict=True)
+        try:
+            for cells in reader:
+                text = "".join(taken).rstrip("\r\n")
+                yield Record(cells if len(cells) > 1 or text.strip() else [], text, number)
+                number += len(taken)
+                taken.clear()
+        except csv.Error as error:
+            raise ValueError(f"{self.name}, line {number}: not valid CSV ({error})") from None
+
+    def _escaped(self, line: str) -> str:
+        """A program that quotes nothing writes the token ``"`` as it is, in a row of full width."""
+        cells = line.rstrip("\r\n").split(self.delimiter)
+        if len(cells) != self.width or '"' not in cells:
+            return line
+        return self.delimiter.join('""""' if cell == '"' else cell for cell in cells) + "\n"
+
+    def _find_header(self, rows: list[list[str]], given: bool | None) -> tuple[int | None, int]:
+        """The index of the header among the rows, if there is one, and that of the first data."""
+        width = self.width
+        least = min(width, 2)  # A title may be padded with empty cells.
+        fits = [abs(len(row) - width) <= 1 and sum(map(bool, row)) >= least for row in rows]
+        full = next((n for n, row in enumerate(rows) if fits[n] and len(row) == width), 0)
+        if given is False or not rows:
+            return None, full
+        for n, row in enumerate(rows[: min(full + 1, _TITLES)]):
+            if fits[n] and is_header(row) and {"word", "text"} & {*map(role_of, row)}:
+                return n, n + 1
+        numeric = _numeric_columns([row for row in rows if len(row) == width])
+        if numeric:
+            first = _first_numbers(rows, width, numeric)
         else:
-            return self._match(trained)
-        raise ValueError(
-            f"{self.name}: the model takes {wanted}, and the file was read as {self.format}"
-        )
+            first = full + (given or self._is_unlike(rows[full], rows[full + 1 :]))
+        first = max(first, full + 1) if given and not any(fits[:first]) else first
+        return max(range(first), key=lambda n: _fullness(rows[n], width), default=None), first
 
-    def _by_name(self, trained: Selection, names: list[str]) -> Selection:
-        count = len(trained.columns)
-        inputs = [self._number("the model", name) for name in names[:count]]
-        return self._selection(inputs, self._find(names[count]) if names[count:] else None)
-
-    def _selection(self, inputs: list[int], label: int | None) -> Selection:
-        places = [*inputs, *([] if label is None else [label])]
-        names = [*map(self.column_name, places)] if self.fields else None
-        return Selection(self.format, self.width, inputs, label, names, self.ragged)
-
-    def _match(self, trained: Selection) -> Selection:
-        """`adapt`, for a model of tokens whose file had another format or width."""
-        n_inputs, width, label = len(trained.columns), self.width, trained.label
-        if trained.ragged and trained.format == self.format and width >= trained.needs:
-            # A file without its labels, or with the inputs and then the label, comes first.
-            moved = width in (trained.width - 1, n_inputs + 1) and label != trained.needs - 1
-            if not moved:
-                return trained._replace(width=width)
-        if (trained.format, trained.width) == (self.format, width + 1) and label is not None:
-            return Selection(self.format, width, [c - (c > label) for c in trained.columns], None)
-        if width not in (n_inputs, n_inputs + 1):
-            raise self._mismatch(trained, f"{width} column(s)")
-        label = n_inputs if width > n_inputs else None
-        return Selection(self.format, width, list(range(n_inputs)), label)
-
-    def _mismatch(self, trained: Selection, found: str) -> ValueError:
-        return ValueError(
-            f"{self.place(self.first_token_line)}: the model expects one token per line, with "
-            f"{len(trained.columns)} input column(s) and then perhaps a label; got {found}"
-        )
-
-    def column_name(self, column: int) -> str:
-        return self.fields[column] if self.fields else f"column {column}"
-
-    def label_columns(self) -> tuple[int, int] | None:
-        """Those of the true and the predicted label, if this may be a file that was tagged."""
-        return (
-            (self.width - 2, self.width - 1) if self.holds_both_labels and self.width > 1 else None
-        )
-
-    def _find(self, name: str) -> int | None:
-        return self.fields.index(name.upper()) if name.upper() in self.fields else None
-
-    def _number(self, option: str, column: Column) -> int:
-        if isinstance(column, str) and self.fields:
-            if (found := self._find(column)) is None:
-                names = ", ".join(self.fields)
-                raise ValueError(f"{self.name}, {option}: expected one of {names}; got {column!r}")
-            return found
-        number = check_integer(option, column, -self.width)
-        if number >= self.width:
-            raise ValueError(
-                f"{self.name} has {self.width} columns, numbered from 0; {option} asks for {number}"
+    def _is_unlike(self, first: list[str], rest: list[list[str]]) -> bool:
+        """Whether the first row of a table without numbers is its header."""
+        columns = zip(*(row for row in rest if len(row) == len(first)), strict=True)
+        if any(cell and cell in column for cell, column in zip(first, columns, strict=False)):
+            return False
+        if any(len(cell.split()) > 3 or len(cell) > 40 for cell in first):
+            return False
+        prose = any(len(cell.split()) > 2 for row in rest for cell in row)
+        if len(rest) < _TELLING and not prose and not any(map(role_of, filter(None, first))):
+            self._fault = (
+                f"{self.name}: cannot tell whether {self.delimiter.join(first)[:80]!r} is a "
+                "header. Give --header or --no-header, or name the columns, as in word,tag."
             )
-        return number % self.width
+        return True
 
-    def tokens(self, block: Block, selection: Selection) -> list[list[Token]]:
-        columns = selection.columns
-        return [[tuple([row[c] for c in columns]) for row in rows] for rows in block.sentences]
-
-    def labels(self, block: Block, column: int, *, partial: bool) -> list[list[Label]]:
-        if not block.sentences:
-            return []
-        cells = [[row[column] for row in rows] for rows in block.sentences]
-        meanings: dict[str, frozenset[str] | None] = dict.fromkeys(self.unknown_marks(column))
-        distinct = set().union(*cells) - {None}
-        if not distinct <= self.first_lines.keys():
-            for cell, place in zip(itertools.chain(*cells), block.places, strict=True):
-                if cell is not None:
-                    self.first_lines.setdefault(cell, block.first_line + place)
-        for cell in distinct if partial else ():
-            if cell in ("?", ""):
-                meanings[cell] = None
-            elif "|" in cell and all(cell.split("|")):
-                meanings[cell] = frozenset(cell.split("|"))
-        return [[meanings.get(cell, cell) for cell in row] for row in cells] if meanings else cells
-
-    def unknown_marks(self, column: int) -> tuple[str, ...]:
-        """What the format itself writes in this column for a label that is not known."""
-        return ()
-
-    def require_labels(self, block: Block, *, partial: bool) -> None:
-        """Raise if a token's label was left out. `labels` has read the block."""
-        if "" in self.first_lines and not partial:
-            raise ValueError(
-                f"{self.place(self.first_lines[''])}: the label's cell is empty. If that means "
-                "unknown, give --partial, or partial=True in Python."
+    def _names(self) -> list[str]:
+        width, self._header_shift = self.width, 0
+        if self.header is None:
+            return [str(j) for j in range(width)]
+        names = [cell.strip() for cell in self.header.cells]
+        if names[0] == "#" and len(names) > width:  # NumPy writes the names as a comment.
+            names, self._header_shift = names[1:], -1
+        names[0] = names[0].lstrip("# ")
+        while len(names) > width and not names[-1]:
+            names.pop()
+        while len(names) < width and not any(self.sample[len(names)]):
+            names.append("")
+        if len(names) == width - 1 and len(set(self.sample[0])) == len(self.sample[0]):
+            names, self._header_shift = ["", *names], 1  # R does not name its row numbers.
+        elif len(names) == 1 < width and not (self.delimiter == "," and width == 2):
+            self.header = None  # It was a title.
+            return self._names()
+        if len(names) != width:
+            self._fault = (
+                f"{self.name}, line {self.header.line}: the header has {len(names)} name(s), but "
+                f"the rows have {width} cells separated by {self.delimiter!r}. If numbers have "
+                "decimal commas, separate the cells with semicolons."
             )
-
-    def label_doubt(self, column: int, labels: Collection[str]) -> str | None:
-        """Why a column with these labels may not be the one that the user meant."""
-        return None
-
-    # Writing back
-
-    def destination(self, trained: Selection, labels: Collection[str]) -> int | None:
-        """The ``column`` to give `with_labels`, for a model with these labels."""
-        return self.adapt(trained).label
-
-    @abc.abstractmethod
-    def with_labels(
-        self, block: Block, labels: Iterable[str], column: int | None, *, spaces: bool
-    ) -> str:
-        """The block's text with a predicted label for each token.
-
-        ``column`` is that of the true labels, if any. ``spaces`` is whether a label may hold one.
-        """
-
-    def with_states(self, block: Block, states: Iterable[str]) -> str:
-        """The block's text with a state for each token, and all its own labels kept."""
-        return self.with_labels(block, states, None, spaces=False)
+            return [str(j) for j in range(width)]
+        counts = collections.Counter(names)
+        return [n if counts[n] == 1 or not n else f"{n}[{j}]" for j, n in enumerate(names)]
 
 
-def table_type(format: str) -> type[Table]:
-    found: type[Table] = pkgutil.resolve_name(FORMATS[format].table)
-    return found
+def inert(text: str) -> str:
+    """The text as a cell that a spreadsheet will not run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+
+
+def without_apostrophe(cell: str) -> str:
+    """The inverse of `inert`."""
+    return cell[1:] if cell[:1] == "'" and inert(cell[1:]) == cell else cell
+
+
+def new_name(name: str, taken: Iterable[str]) -> str:
+    used = {each.casefold() for each in taken}
+    names = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
+    return next(each for each in names if each not in used)
+
+
+def _delimiter_of(lines: list[str]) -> tuple[str, int]:
+    """The one that splits the most rows into equally many cells, or else a comma; and how many."""
+    filled, shares, widths = [line for line in lines if line.strip()], {}, {}
+    for delimiter in _DELIMITERS:
+        rows = _split(filled, delimiter)
+        # A tie goes to the later, since titles come first.
+        counts = collections.Counter(len(row) for row in reversed(rows or [[""]]))
+        [(widths[delimiter], count)] = counts.most_common(1)
+        share = count / counts.total()
+        shares[delimiter] = share * (widths[delimiter] > 1 and share >= 0.5)
+    # Text with spaces in it is one cell, unless there are numbers or names among the words.
+    spaced = shares.pop(" ") and not any(shares.values())
+    if spaced and (any(map(is_number, filled[-1].split())) or is_header(filled[0].split())):
+        return " ", widths[" "]
+    best = max(shares, key=shares.__getitem__) if any(shares.values()) else ","
+    return best, widths[best]
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    """The first rows, up to any fault."""
+    rows: list[list[str]] = []
+    cut = (line.strip(" \r\n") if delimiter == " " else line for line in lines)
+    with contextlib.suppress(csv.Error):
+        rows += itertools.islice(csv.reader(cut, delimiter=delimiter, skipinitialspace=True), HEAD)
+    return rows
+
+
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    present = ([c for c in column if not is_missing(c)] for column in zip(*rows, strict=True))
+    return [
+        j
+        for j, cells in enumerate(present)
+        if cells and 2 * sum(map(is_number, cells)) >= len(cells)
+    ]
+
+
+def _first_numbers(rows: list[list[str]], width: int, numeric: list[int]) -> int:
+    """The index of the first row that has numbers where the rest do."""
+    named = _is_numbered_header(rows[0], rows[-1])
+    for index, cells in enumerate(rows):
+        if index == 0 and named:
+            continue
+        own = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
+        if any(map(is_number, own)) and (named or 2 * sum(map(is_number, own)) > len(own)):
+            return index
+        if named and not own:  # Nothing was measured yet.
+            return index
+        named = named or _fullness(cells, width)[0] or width == 1
+    return len(rows)
+
+
+def _is_numbered_header(cells: list[str], later: list[str]) -> bool:
+    """Whether these are the names 0, 1, 2 that pandas gives, over numbers that are not whole."""
+    pairs = [(cell, below) for cell, below in zip(cells, later, strict=False) if is_number(cell)]
+    counted = all(cell == str(j) and not below.isdecimal() for j, (cell, below) in enumerate(pairs))
+    return len(pairs) > 1 and counted
+
+
+def _fullness(cells: list[str], width: int) -> tuple[bool, bool, int]:
+    """A header fills its row better than a title or a row of units does."""
+    names = len({cell for cell in cells if cell.strip()})
+    return abs(len(cells) - width) <= 1 and names > 1, len(cells) == width, names

@@ -12,6 +12,7 @@ _ABOVE_KERNELS = {
     "_cli",
     "_estimators",
     "_formats",
+    "_tasks",
     "_training",
     "_unsupervised",
     "compat",

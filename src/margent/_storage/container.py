@@ -17,8 +17,9 @@ from margent._data.contents import Contents, interpreting, require
 from margent._data.limits import MAX_HEADER
 from margent._data.types import FilePath, ModelFile
 from margent._storage.disk import check_size, checked_path, origin_of, replace, write_to
+from margent._storage.migrations import upgraded_layout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAGIC = b"\x89margent"
 _PREFIX = struct.Struct("<8sIQ")  # The magic, the version and the header's length.
 _DIGEST = hashlib.sha256().digest_size
@@ -81,6 +82,8 @@ def _parse(prefix: bytes, length: int, rest: memoryview, origin: object) -> Cont
     with interpreting(origin):
         require(digest.digest() == rest[-_DIGEST:], "it is cut short or altered: wrong checksum")
         header = json.loads(bytes(body[:length]))
+        if "layout" in header:
+            header["layout"] = upgraded_layout(header["layout"])
         return Contents(header, _read_arrays(header.pop("arrays"), body[length:]))
 
 

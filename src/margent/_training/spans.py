@@ -21,7 +21,7 @@ from margent._training.options import Options, check_generator
 from margent._training.path import Split
 from margent._training.report import Report
 from margent._training.sequences import Inputs
-from margent._training.tuning import Results, TuningParams, folds, search
+from margent._training.tuning import Grid, Results, SolverParams, folds, search
 from margent.metrics import span_report
 
 _SpanEntry: TypeAlias = Literal["auto"] | Entry
@@ -31,7 +31,7 @@ SpanFeatures: TypeAlias = _SpanEntry | list[_SpanEntry] | tuple[_SpanEntry, ...]
 _UNSPACED = 0.05
 
 
-class SpanParams(Protocol):
+class SpanParams(SolverParams, Protocol):
     """An estimator that has these options, as the user set them."""
 
     features: SpanFeatures
@@ -68,18 +68,18 @@ def train_spans(
 
 
 def search_spans(
-    inputs: Inputs, held_out: Inputs | None, params: SpanParams, grid: TuningParams
+    inputs: Inputs, held_out: Inputs | None, params: SpanParams, grid: Grid
 ) -> Results:
     """Score each setting by span F1, on ``held_out`` or in folds that keep a text together."""
     passages = checked_passages(inputs, params)
     data = ChainData.read(chain_for(passages, params), inputs_of(passages))
     if held_out is None:
-        rng = check_generator(grid.random_state)
+        rng = check_generator(params.random_state)
         splits = folds(grid.cv, passages.owners, data, passages.gold, rng)
     else:
         held = read_passages(*held_out, params.tokenizer, passages.unit)
         splits = iter([Split(data.training_set(), [*data.encoder.batches(held.tokens)], held.gold)])
-    return search(data, splits, grid, _f1)
+    return search(data, splits, params, grid, _f1)
 
 
 def _f1(gold: list[list[Triple]], predicted: list[list[str]]) -> float:

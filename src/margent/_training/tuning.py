@@ -48,15 +48,19 @@ _METRICS: dict[str, Metric] = {"accuracy": metrics.token_accuracy, "entity_f1": 
 _FOLDS = 3
 
 
-class TuningParams(ChainParams, Protocol):
-    """An estimator that has these options too, as the user set them."""
+class Grid(NamedTuple):
+    """The settings to try and the folds to try them in, as `ChainTaggerCV` takes them."""
 
-    betas: Iterable[float]
-    cost_scales: Iterable[float]
-    l2s: Iterable[float]
-    cost: Cost
-    cv: Folds
-    scoring: Scoring
+    betas: Iterable[float] = (1, 3, 9)
+    cost_scales: Iterable[float] = (0, 1)
+    l2s: Iterable[float] = (1, 3, 9, 27)
+    cost: Cost = "hamming"
+    cv: Folds = None
+
+
+class SolverParams(Protocol):
+    """An estimator that has these options, as the user set them."""
+
     l1: float
     solver: Solver
     tol: float
@@ -64,6 +68,17 @@ class TuningParams(ChainParams, Protocol):
     n_jobs: int | None
     random_state: Seed
     verbose: bool
+
+
+class TuningParams(ChainParams, SolverParams, Protocol):
+    """An estimator that has these options too."""
+
+    betas: Iterable[float]
+    cost_scales: Iterable[float]
+    l2s: Iterable[float]
+    cost: Cost
+    cv: Folds
+    scoring: Scoring
 
 
 class BestParams(TypedDict):
@@ -99,7 +114,8 @@ def tune_chain(
     extend: Extend | None,
 ) -> Tuned:
     """Score each setting on ``held_out``, or by cross-validation, and train with the best."""
-    points, scoring = _points(params), params.scoring or "accuracy"
+    grid = Grid(params.betas, params.cost_scales, params.l2s, params.cost, params.cv)
+    points, scoring = _points(grid), params.scoring or "accuracy"
     metric = scoring if callable(scoring) else _METRICS[check_choice("scoring", scoring, _METRICS)]
     if (held_out.X is None) != (held_out.y is None):
         raise ValueError("X_val and y_val must be given together")
@@ -108,7 +124,7 @@ def tune_chain(
             f"{'cv' if groups is None else 'groups'} has no effect when X_val is given"
         )
     data = ChainData.read(chain, inputs)
-    options = [_options(params, point, data) for point in points]
+    options = [_options(params, grid.cost, point, data) for point in points]
     if metric is metrics.entity_f1 and "M" in data.classes and params.constraints == "bioes":
         metric = functools.partial(metrics.entity_f1, scheme="bmes")
     whole = functools.cache(data.training_set)
@@ -127,7 +143,7 @@ def tune_chain(
 
     # Inferred labels would carry the held-out ones into training, so only the last fit has them.
     final = extend(data).training_set() if extend and whole() else None
-    results = _search(data, map(checked, splits), params, points, metric)
+    results = _search(data, map(checked, splits), params, grid.cost, points, metric)
     best = int(np.argmax(results["mean_test_score"]))
     chosen = options[best]
     scorer, monitor = (final or whole()).fit(chosen)
@@ -141,10 +157,10 @@ def tune_chain(
 
 
 def search(
-    data: ChainData, splits: Iterable[Split], params: TuningParams, metric: Metric
+    data: ChainData, splits: Iterable[Split], params: SolverParams, grid: Grid, metric: Metric
 ) -> Results:
     """Score each setting on the splits."""
-    return _search(data, splits, params, _points(params), metric)
+    return _search(data, splits, params, grid.cost, _points(grid), metric)
 
 
 def folds(
@@ -180,14 +196,14 @@ def _group_numbers(groups: Any, n_samples: int) -> Ints:
     return np.array([known.setdefault(name, len(known)) for name in names])
 
 
-def _points(params: TuningParams) -> list[Point]:
+def _points(grid: Grid) -> list[Point]:
     """The distinct settings, in the order of the path."""
-    betas = _numbers("betas", params.betas, zero=False, infinite=True)
-    scales = _numbers("cost_scales", params.cost_scales)
-    if not check_cost(params.cost):
+    betas = _numbers("betas", grid.betas, zero=False, infinite=True)
+    scales = _numbers("cost_scales", grid.cost_scales)
+    if not check_cost(grid.cost):
         raise ValueError("cost is what cost_scales multiplies; for none, set cost_scales=[0]")
     distinct: dict[Point, Point] = {}
-    for beta, scale, l2 in itertools.product(betas, scales, _numbers("l2s", params.l2s)):
+    for beta, scale, l2 in itertools.product(betas, scales, _numbers("l2s", grid.l2s)):
         if scale or beta < math.inf:
             point = Point(beta, scale, l2) if scale else Point(1.0, 0.0, l2 / beta)
             distinct.setdefault(point.canonical(), point)
@@ -203,10 +219,10 @@ def _numbers(name: str, values: Iterable[float], **limits: bool) -> list[float]:
     return [check_number(f"each of {name}", number, **limits) for number in numbers]
 
 
-def _options(params: TuningParams, point: Point, data: ChainData) -> Options:
+def _options(params: SolverParams, cost: Cost, point: Point, data: ChainData) -> Options:
     return check_options(
         beta=point.beta,
-        cost=scaled_cost(params.cost, point.scale, data.classes),
+        cost=scaled_cost(cost, point.scale, data.classes),
         l2=point.l2,
         l1=params.l1,
         solver=params.solver,
@@ -221,11 +237,12 @@ def _options(params: TuningParams, point: Point, data: ChainData) -> Options:
 def _search(
     data: ChainData,
     splits: Iterable[Split],
-    params: TuningParams,
+    params: SolverParams,
+    cost: Cost,
     points: list[Point],
     metric: Metric,
 ) -> Results:
-    options = [_options(params, point.canonical(), data) for point in points]
+    options = [_options(params, cost, point.canonical(), data) for point in points]
     trials = []
     with contextlib.closing(follow_path(data, splits, points, options)) as path:
         for trial in path:

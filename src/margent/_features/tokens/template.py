@@ -7,7 +7,7 @@ from typing import Any
 from margent._data.checks import describe
 from margent._data.limits import MAX_REACH, MAX_TEMPLATE
 from margent._data.public import public
-from margent._data.streams import read_text
+from margent._data.streams import TextStream, split_lines
 from margent._features.tokens.patterns import EDGE, Macro, Pattern
 from margent._features.tokens.wapiti_regex import Regex
 
@@ -86,7 +86,7 @@ class Template:
         -------
         Template
         """
-        text = read_text(path, encoding, MAX_TEMPLATE)
+        text = "\n".join(split_lines(TextStream(path, encoding).read(MAX_TEMPLATE)))
         try:
             return cls(text)
         except ValueError as error:

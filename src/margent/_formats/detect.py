@@ -1,0 +1,220 @@
+"""The one decision on what a file is: its format, and whether it has tokens, a recording or texts.
+
+A name that the user gives settles the format. Otherwise the file's name and first lines do.
+"""
+
+import collections
+import functools
+import os
+import pkgutil
+from collections.abc import Collection
+
+from margent._data.checks import check_choice
+from margent._data.limits import MAX_DOCUMENT, MAX_LINE
+from margent._data.streams import TextFile, TextStream, name_of, split_lines
+from margent._formats import json_records, roles
+from margent._formats.layout import Layout
+from margent._formats.numerals import has_fraction, is_numeric
+from margent._formats.options import (
+    AUTO,
+    COLUMNS,
+    CSV,
+    FORMATS,
+    JSON_LINES,
+    SPANS,
+    TEXT,
+    Kind,
+    ReadingOptions,
+)
+from margent._formats.recordings import RecordingFile
+from margent._formats.roles import Role, find_column, role_of
+from margent._formats.sequences import SequenceFile
+from margent._formats.table import HEAD, Table
+from margent._formats.table_kind import is_prose, kind_of
+from margent._formats.texts import files
+from margent._formats.texts.files import TextsFile
+from margent._formats.tokens.json_lines import has_tokens
+from margent._formats.tokens.lines import LineFile
+
+DataFile = SequenceFile | TextsFile
+
+# A file is in columns if this share of its opening lines have one number of cells. It is not all of
+# them, so that a column file with a faulty row gets an error and is not taken for text.
+_ALIKE = 0.8
+_USES = {
+    Kind.TOKENS: "margent.read_conll and ChainTagger",
+    Kind.RECORDING: "ChainTagger(features='recording') and a data frame",
+    Kind.TEXTS: "margent.read_spans and SpanTagger",
+}
+
+
+def open_data(
+    source: TextFile,
+    options: ReadingOptions,
+    kinds: Collection[Kind] = tuple(Kind),
+    trained: Layout | None = None,
+    *,
+    labelled: bool,
+) -> DataFile:
+    """Open a file that is to be of one of these kinds, and ``labelled`` or not.
+
+    ``trained`` is the layout of a model, or of the first training file.
+    """
+    check_choice("format", options.format, [AUTO, SPANS, TEXT, *FORMATS])
+    name = name_of(source)
+    if isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source):
+        _require(name, Kind.TEXTS, kinds)
+        return files.from_folder(name, options)
+    # All of a .json file may be on one line.
+    max_line = MAX_DOCUMENT if _has_suffix(name, (".json",)) else MAX_LINE
+    stream = TextStream(source, options.encoding, max_line)
+    format, kind = _Detector(stream, options, set(kinds), trained, labelled).decide()
+    _require(name, kind, kinds)
+    if kind is Kind.TEXTS:
+        if format == CSV:
+            return files.from_table(Table.of(stream, options.header), options)
+        return (files.from_lines if format == TEXT else files.from_json)(stream, options)
+    reader = RecordingFile if kind is Kind.RECORDING else _reader(format)
+    return reader(stream, format, options, trained, labelled)
+
+
+def open_sequences(
+    source: TextFile,
+    options: ReadingOptions,
+    kinds: Collection[Kind],
+    trained: Layout | None = None,
+    *,
+    labelled: bool,
+) -> SequenceFile:
+    """`open_data`, for tokens or a recording."""
+    file = open_data(source, options, kinds, trained, labelled=labelled)
+    assert isinstance(file, SequenceFile)
+    return file
+
+
+def open_texts(source: TextFile, options: ReadingOptions, *, labelled: bool) -> TextsFile:
+    """`open_data`, for raw text."""
+    file = open_data(source, options, [Kind.TEXTS], labelled=labelled)
+    assert isinstance(file, TextsFile)
+    return file
+
+
+class _Detector:
+    """Looks at the first lines of a file, which stay unread."""
+
+    def __init__(
+        self,
+        stream: TextStream,
+        options: ReadingOptions,
+        kinds: set[Kind],
+        trained: Layout | None,
+        labelled: bool,
+    ) -> None:
+        self.stream, self.options, self.kinds = stream, options, kinds
+        self.trained, self.labelled = trained, labelled
+        # A model answers a pipe as soon as it has a first token or text.
+        wanted = HEAD if labelled or len(kinds) > 1 else 1
+        self.head = split_lines(stream.head(wanted, _is_content))[: 5 * HEAD]
+        self.content = list(filter(_is_content, self.head))
+
+    def decide(self) -> tuple[str, Kind]:
+        """The format, and the kind of data."""
+        format, name = self.options.format, self.stream.name
+        only_texts = self.kinds == {Kind.TEXTS} or format == SPANS
+        if format == TEXT:
+            return format, Kind.TEXTS
+        if format == CSV or (format == AUTO and self.kinds == {Kind.RECORDING}):
+            return CSV, self._kind_of_table()
+        if format in FORMATS:
+            return format, Kind.TOKENS
+        if json_records.is_json(self.head, _has_suffix(name, json_records.SUFFIXES)):
+            tokens = not only_texts and has_tokens(json_records.first_records(self.stream))
+            return JSON_LINES, Kind.TOKENS if tokens else Kind.TEXTS
+        if only_texts:
+            if _has_suffix(name, (".csv", ".tsv")) or self._is_declared_table():
+                return CSV, Kind.TEXTS
+            return JSON_LINES if self.labelled or format == SPANS else TEXT, Kind.TEXTS
+        if own := next((x for x in FORMATS if _has_suffix(name, _reader(x).suffixes)), None):
+            return own, Kind.TOKENS
+        first = next(iter(self.content), "")
+        own = next((x for x in FORMATS if _reader(x).recognises(first, self.head)), None)
+        if not own and (self._is_declared_table() or self._looks_like_table()):
+            return CSV, self._kind_of_table()
+        if Kind.TEXTS in self.kinds and not self.labelled and not self._is_in_columns():
+            return TEXT, Kind.TEXTS
+        return own or COLUMNS, Kind.TOKENS
+
+    @functools.cached_property
+    def _table(self) -> Table:
+        """The file as it would be if it were a table."""
+        return Table(self.stream, self.options.header)
+
+    def _kind_of_table(self) -> Kind:
+        if self.kinds == {Kind.TEXTS} or (self.trained and len(self.kinds) == 1):
+            return next(iter(self.kinds))
+        return kind_of(self._table, self.options, self.kinds, self.labelled)
+
+    def _is_declared_table(self) -> bool:
+        """Whether the user's options or the header's names say that the file is a table."""
+        options, trained, table = self.options, self.trained, self._table
+        if options.header is not None or options.sequence is not None:
+            return True
+        asked = [*(options.columns or (trained.columns if trained else ())), options.label]
+        found = (find_column(table.names, 0, x) is not None for x in asked if isinstance(x, str))
+        return table.header is not None and (roles.is_header(table.names) or any(found))
+
+    def _looks_like_table(self) -> bool:
+        table = self._table
+        numeric = [is_numeric(cells) for cells in table.sample]
+        named_csv = _has_suffix(table.name, (".csv",))
+        known = table.header is not None and any(map(role_of, filter(None, table.names)))
+        # A few tokens may have commas by chance, so a model of column files goes by the name.
+        by_name = self.trained is not None and self.trained.format != CSV
+        if table.delimiter in ",;" and (table.width > 1 or (named_csv and known)):
+            spaced = [len(line.split()) > 1 for line in self.content]
+            if named_csv:  # It may be a column file all the same.
+                return any(numeric) or known or not all(spaced)
+            return not by_name and (any(numeric) or known or 2 * sum(spaced) < len(spaced))
+        # With other separators it is a column file, unless its inputs are prose or measurements.
+        may_have_texts = Kind.TEXTS in self.kinds and not self.labelled
+        if may_have_texts and table.delimiter == "\t" and any(map(is_prose, table.sample)):
+            return True
+        if Kind.RECORDING not in self.kinds or not any(numeric[:-1] if self.labelled else numeric):
+            return False
+        if table.header is None:
+            found = [table.sample_role(j) for j in range(table.width)]
+            # Whole numbers in sentences are codes for words.
+            coded = table.has_breaks and not any(map(has_fraction, table.sample))
+            if Role.TEXT in found[:-1] and Role.TIME not in found:
+                return False
+            if coded and (self.labelled or not all(numeric)):
+                return False
+        return self._kind_of_table() is Kind.RECORDING
+
+    def _is_in_columns(self) -> bool:
+        lines = [line for line in self.content if not LineFile.ends_sentence(line)]
+        cells = (line.rstrip().split("\t" if "\t" in line.strip() else None) for line in lines)
+        widths = collections.Counter(map(len, cells))
+        return len(lines) > 1 and max(widths.values()) >= _ALIKE * len(lines)
+
+
+def _require(name: str, kind: Kind, kinds: Collection[Kind]) -> None:
+    if kind not in kinds:
+        raise ValueError(
+            f"{name}: expected {' or '.join(each.title for each in kinds)}; it has {kind.title}. "
+            f"That is for a model trained on such a file, or in Python for {_USES[kind]}."
+        )
+
+
+def _reader(format: str) -> type[SequenceFile]:
+    found: type[SequenceFile] = pkgutil.resolve_name(FORMATS[format])
+    return found
+
+
+def _has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
+    return name.lower().removesuffix(".gz").endswith(suffixes)
+
+
+def _is_content(line: str) -> bool:
+    """Whether a line is neither blank nor perhaps a comment."""
+    return bool(line.strip(" \t")) and not line.startswith("#")

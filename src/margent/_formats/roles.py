@@ -1,0 +1,178 @@
+"""What each column of a table holds, by its name and its values. The values outrank the name."""
+
+import enum
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from margent._formats.numerals import has_fraction, is_missing, is_numeric
+from margent._formats.options import Column
+from margent._native.types import Floats, Ints
+
+PREDICTED = "predicted"
+# What a name suggests, once it is in lower case with a space at each joint. The first that fits.
+_NAMES = {
+    "prediction": rf"{PREDICTED}( \d+)?",
+    "word": r"(word|token|form)s?",
+    "text": r"texts?",
+    "label": r"((ner|bio|iob|entity|gold|true) )?(tag|label)s?|ner|bio|iob|entity",
+    "answer": r"(label|tag|state|class|target|activity|cluster|(ground )?truth)( id| \d+)?",
+    "sequence": (
+        r"(sent|sentence|doc|document|seq|sequence|series|session|subject|trial|run|recording)"
+        r"( ?(id|idx|index|no|nr|num|number))?"
+    ),
+    "counter": r"((word|token) ?)?(id|idx|index)|no",
+    "id": r".+ id|row( ?(idx|index|names))?|unnamed \d+|",
+    "time": r"(date ?)?time( ?stamp)?( (s|ms|sec|utc))?|(.* )?(date|timestamp)|frame|step|ts?",
+    "calendar": r"year|month|week|day|hour|minute",
+}
+_DATE = re.compile(
+    r"\s*(\d{1,4}[-/.:]\d{1,2}\b|\d{1,2}[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+)
+# Fewer rises than this may be chance, and fewer rows for each id are no sequence.
+_TELLING = 10
+_MOST_ANSWERS = 100
+
+
+class Role(enum.Enum):
+    """What a column holds, as messages say it."""
+
+    NUMBER = "number"
+    TEXT = "text"
+    SEQUENCE = "sequence"
+    TIME = "date or time"
+    CLOCK = "never falls, as time does"
+    ID = "id"
+    ANSWER = "labels"
+    EMPTY = "empty"
+
+
+def role_of(name: str) -> str | None:
+    """The key of `_NAMES` that a column's name suggests."""
+    words = _words(name)
+    return next((role for role, names in _NAMES.items() if re.fullmatch(names, words)), None)
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Whether these are names that show a table of tokens or texts, whatever is below them."""
+    named = [role_of(cell) for cell in cells if cell.strip()]
+    roles = set(named) - {None}
+    telling = {"word", "text"} & roles or {"sequence", "label"} <= roles
+    return bool(telling) and len(roles) > 1 and max(map(len, cells)) < 100
+
+
+def find_column(names: Sequence[str], width: int, column: Column) -> int | None:
+    """By its name, in any letter case; or by its number, from the end if negative."""
+    text = str(column).strip()
+    if text in names:
+        return names.index(text)
+    if alike := [j for j, name in enumerate(names) if _folded(name) == _folded(text)]:
+        return alike[0]
+    if text.removeprefix("-").isdecimal() and -width <= int(text) < width:
+        return int(text) % width
+    return None
+
+
+def default_label(names: Sequence[str]) -> int:
+    """The last column that is named as labels are, or else the last that could hold them."""
+    roles = dict(enumerate(map(role_of, names)))
+    others = [j for j, role in roles.items() if names[j] and role not in ("prediction", "sequence")]
+    return ([j for j, role in roles.items() if role == "label"] or others or [len(names) - 1])[-1]
+
+
+def filled_down(cells: Iterable[str]) -> list[str]:
+    """A spreadsheet saves merged cells as the first with its value, and the rest empty."""
+    stripped = [cell.strip() for cell in cells]
+    return [*itertools.accumulate(stripped, _first_filled)] if "" in stripped else stripped
+
+
+def count_runs(values: Iterable[object]) -> int:
+    return sum(1 for _ in itertools.groupby(values))
+
+
+def sequence_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:
+    """The columns that are named as a sequence's are, and whose values recur as they should."""
+    keys = {}
+    for j, name in enumerate(names):
+        named = role_of(name)
+        if named == "sequence" or (named != "answer" and _words(name).split()[-1:] == ["id"]):
+            cells = filled_down(columns[j])
+            values = set(cells)
+            like_ids = all(values) and not has_fraction(values)
+            least_rows = 2 if named == "sequence" else _TELLING
+            if (
+                least_rows * len(values) <= len(cells)
+                and (like_ids or named == "sequence")
+                and any(values)
+            ):
+                keys[j] = cells
+    return [j for j in keys if not _is_switch(keys[j], [keys[k] for k in keys if k != j])]
+
+
+def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], ends: Ints) -> Role:
+    """``numbers`` parses the cells, and ``ends`` has the row after each sequence's last."""
+    named = role_of(name) or ""
+    by_name = {"time": Role.TIME, "calendar": Role.TIME, "counter": Role.ID, "id": Role.ID}
+    if all(map(is_missing, cells)):
+        return Role.EMPTY
+    if named == "prediction":
+        return Role.ANSWER
+    if not is_numeric(cells):
+        if named in ("label", "answer"):
+            return Role.ANSWER
+        dated = all(map(_DATE.match, itertools.islice(filter(None, cells), 3)))
+        return Role.TIME if dated else by_name.get(named, Role.TEXT)
+    try:
+        values = numbers()
+    except ValueError:
+        if named in by_name:
+            return by_name[named]
+        raise
+    steps = np.delete(np.diff(values), ends[:-1] - 1)
+    steps = steps[~np.isnan(steps)]
+    whole = not np.nan_to_num(values % 1).any()
+    if (named in ("calendar", "id") and whole) or (named in by_name and _runs_on(steps)):
+        return by_name[named]
+    if named in ("label", "answer") and whole and len(np.unique(values)) <= _MOST_ANSWERS:
+        return Role.ANSWER
+    rises = (steps > 0).sum() >= _TELLING and not (steps < 0).any()
+    counts_down = len(steps) >= _TELLING and (steps < 0).all() and is_even(steps)
+    return Role.CLOCK if rises or counts_down else Role.NUMBER
+
+
+def is_even(steps: Floats) -> bool:
+    """Whether most of the steps are of one size."""
+    return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.8)
+
+
+def _first_filled(above: str, cell: str) -> str:
+    return cell or above
+
+
+def _runs_on(steps: Floats) -> bool:
+    """Whether the values go one way with hardly a step back, or count up and start again."""
+    rises, falls = steps[steps > 0], steps[steps < 0]
+    if 100 * min(len(rises), len(falls)) <= max(len(rises), len(falls)):
+        return True
+    restarts = len(falls) < len(rises) and -np.median(falls) > 1.5 * np.median(rises)
+    return bool(restarts) and is_even(rises)
+
+
+def _is_switch(cells: list[str], other_keys: list[list[str]]) -> bool:
+    """Whether a column is on or off in long stretches, as opposed to numbering two sequences."""
+    if not {cell.lower() for cell in set(cells)} <= {"0", "1", "false", "true", "off", "on"}:
+        return False
+    rows = list(zip(cells, *other_keys, strict=True))
+    return len(set(rows)) < count_runs(rows) <= len(rows) / 4
+
+
+def _words(name: str) -> str:
+    """A name in lower case, with one space wherever it has a joint."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -1,0 +1,1 @@
+"""Files of raw text, with or without spans."""

@@ -1,0 +1,68 @@
+"""brat's standoff format: a folder with an ``.ann`` file beside each ``.txt``."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from margent._data.limits import MAX_DOCUMENT
+from margent._data.spans import excerpt
+from margent._data.streams import TextStream
+from margent._formats.texts.documents import Document, Mark
+
+_PIECE = r"[0-9]{1,12} +[0-9]{1,12}"
+_TEXT_BOUND = re.compile(rf"T\S*[\t ]+([^\t]+?)[\t ]({_PIECE}(?:; *{_PIECE})*)(?:[\t ](.*))?")
+# Events, relations, attributes, normalisations, notes and equivalences.
+_OTHER = re.compile(r"([ERAMN#]\d\S*|[#*])\s|[ERAMN#]\S*\t")
+_LIKE_TEXT_BOUND = re.compile(r'[\s"]*T\d|.*\t')
+
+
+def documents(folder: str, encoding: str | None) -> Iterator[Document]:
+    """Those of the folder and the folders in it, in the order of their paths."""
+    files = {
+        (path.with_suffix(""), path.suffix.lower()): path
+        for path in sorted(Path(folder).rglob("*"))
+        if path.is_file() and not any(x.startswith(".") for x in path.relative_to(folder).parts)
+    }
+    if not any(suffix == ".txt" for _, suffix in files):
+        raise ValueError(f"{folder}: a folder is read as brat's, but it has no .txt files")
+    for (stem, suffix), path in files.items():
+        if suffix == ".ann" and (stem, ".txt") not in files:
+            raise ValueError(f"{path}: there is no {stem.name}.txt beside it")
+        if suffix == ".txt":
+            text = TextStream(path, encoding, MAX_DOCUMENT).read(MAX_DOCUMENT)
+            notes = files.get((stem, ".ann"))
+            marks = _marks(notes, encoding) if notes else None
+            yield Document(_as_annotated(text, marks or []), marks, place=str(path))
+
+
+def _marks(path: Path, encoding: str | None) -> list[Mark]:
+    marks, quoting = [], False
+    for number, line in enumerate(itertools.chain(*TextStream(path, encoding).lines()), 1):
+        if match := _TEXT_BOUND.fullmatch(line.strip()):
+            ends = [*map(int, re.findall("[0-9]+", match[2]))]
+            pieces = list(zip(ends[::2], ends[1::2], strict=True))
+            marks.append(Mark(pieces, match[1].strip(), match[3], f"{path}, line {number}"))
+            quoting = match[3] is not None
+        elif _OTHER.match(line.lstrip()):
+            quoting = False
+        elif quoting and not _LIKE_TEXT_BOUND.match(line):  # A quote may hold a line break.
+            marks[-1] = marks[-1]._replace(quote=f"{marks[-1].quote}\n{line}".rstrip())
+        elif line.strip():
+            raise ValueError(
+                f"{path}, line {number}: expected an annotation of brat's, such as "
+                f"'T1\\tCity 0 4\\tLima'; got {excerpt(line)}"
+            )
+    return marks
+
+
+def _as_annotated(text: str, marks: list[Mark]) -> str:
+    """The text with the line endings under which its quotes hold.
+
+    Offsets count a CRLF as two, and Windows or git may have changed the endings since.
+    """
+    plain = text.replace("\r\n", "\n")
+    forms = dict.fromkeys([plain, text, plain.replace("\n", "\r\n")])
+    if any(mark.quote is None for mark in marks):
+        return text
+    return min(forms, key=lambda form: sum(mark.misquotes(form) for mark in marks))

@@ -1,0 +1,1 @@
+"""What the commands do with each kind of data. Only training imports scikit-learn."""

@@ -1,0 +1,66 @@
+"""A tagger's features of words, from the files that the user names."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from margent._data.streams import TextStream
+from margent._features.tokens.template import Template
+from margent._features.tokens.terms import Terms
+from margent._features.vectors.table import WordVectors, lines_of
+from margent._formats.detect import DataFile, open_data
+from margent._formats.layout import Layout
+from margent._formats.options import Kind, ReadingOptions
+from margent._formats.sequences import SequenceFile
+from margent._tasks.base import Dataset, Say
+from margent._tasks.options import FeatureOptions
+
+
+def word_features(
+    usual: str, options: FeatureOptions, data: Dataset, say: Say, verbose: bool
+) -> Any:
+    """A template replaces the ``usual`` features, and the other options add to them."""
+    encoding = data.first.options.encoding
+    entries: list[object] = [usual]
+    if options.template:
+        entries = [Template.from_file(options.template, encoding=encoding)]
+    if options.characters:
+        entries = ["text" if entries == ["auto"] else entries[0], "characters"]
+    lists: dict[str, list[str]] = {}
+    for path in options.terms:
+        lines = itertools.chain.from_iterable(TextStream(path, encoding).lines())
+        lists.setdefault(Path(path).name.partition(".")[0], []).extend(lines)
+    if lists:
+        entries.append(Terms(lists))
+    reading, parts = ReadingOptions(encoding, options.unlabelled_format), []
+    for path in options.unlabelled:
+        file = open_data(path, reading, [Kind.TOKENS, Kind.TEXTS], labelled=False)
+        parts.append(sentences_of(file, data.layout))
+        say(f"Learning word vectors from {file.name}, read as {file.title}.")
+    if parts:
+        entries.append(WordVectors(itertools.chain(*parts), verbose=verbose))
+    return entries if entries[1:] else entries[0]
+
+
+def sentences_of(file: DataFile, trained: Layout | None) -> Iterator[list[str]]:
+    """The words of each sentence of an unlabelled file, or of each line of its texts."""
+    if isinstance(file, SequenceFile):
+        sentences = _words(file, trained)
+    else:
+        sentences = filter(None, lines_of(file.texts(), None))
+    if (first := next(sentences, None)) is None:
+        raise ValueError(f"{file.name}: there are no tokens in it")
+    return itertools.chain([first], sentences)
+
+
+def _words(file: SequenceFile, trained: Layout | None) -> Iterator[list[str]]:
+    """The word is where training has it, unless the file lacks the other columns."""
+    column = None
+    for block in filter(lambda block: block.sequences, file.blocks()):
+        if column is None:
+            [column] = file.selection.inputs
+            with contextlib.suppress(ValueError):
+                column = file.as_trained(trained).inputs[0] if trained else column
+        yield from ([row[column] for row in rows] for rows in block.sequences)

@@ -1,0 +1,45 @@
+"""The file of ``margent segment --runs``: a row for each run of one state."""
+
+import contextlib
+import csv
+import io
+import itertools
+from collections.abc import Sequence
+
+from margent._formats.recordings import RecordingFile
+from margent._formats.roles import Role
+from margent._formats.sequences import SequenceFile
+from margent._formats.table import inert
+
+
+def runs_text(states: Sequence[Sequence[object]], file: SequenceFile) -> str:
+    """``start`` and ``stop`` are as in a slice of the run's sequence."""
+    names, times = _landmarks(file) if isinstance(file, RecordingFile) else ([], [])
+    out, first = io.StringIO(), 0
+    writer = csv.writer(out, lineterminator="\n")
+    clock = ["first_time", "last_time"] if times else []
+    writer.writerow(["sequence", "state", "start", "stop", "length", *clock])
+    for number, own in enumerate(states):
+        start, name = 0, inert(names[first]) if names else number
+        for state, run in itertools.groupby(own):
+            stop = start + sum(1 for _ in run)
+            ends = [times[first + t] for t in (start, stop - 1)] if times else []
+            writer.writerow([name, inert(str(state)), start, stop, stop - start, *map(inert, ends)])
+            start = stop
+        first += len(own)
+    return file.bom + out.getvalue()
+
+
+def _landmarks(file: RecordingFile) -> tuple[list[str], list[str]]:
+    """Each row's sequence and time, in the file's own cells, if it has them."""
+    roles = {}
+    for j in file.passed_through():
+        with contextlib.suppress(ValueError):  # A column that is not used need not be readable.
+            roles[j] = file.role(j)
+    clocks = ([j for j in roles if roles[j] is role] for role in (Role.TIME, Role.CLOCK))
+
+    def joined(columns: Sequence[int]) -> list[str]:
+        rows = zip(*(file.columns[j] for j in columns), strict=True)
+        return [" ".join(cell.strip() for cell in row) for row in rows]
+
+    return joined(file.keys), joined(next(filter(None, clocks), []))

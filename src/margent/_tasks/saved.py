@@ -1,0 +1,141 @@
+"""A model as the commands use it, without the estimators, which import scikit-learn."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from margent._data.constraints import forbidden_pairs
+from margent._data.contents import interpreting, require
+from margent._data.types import FilePath, Label
+from margent._features.kinds.given import Given
+from margent._formats.detect import DataFile, open_data
+from margent._formats.layout import Layout
+from margent._formats.options import AUTO, COLUMNS, CRFSUITE, CSV, Kind, ReadingOptions
+from margent._models import files
+from margent._models.chain import ChainModel
+from margent._models.spans import SpanModel, check_threshold
+from margent._storage import container
+from margent._storage.values import from_json
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedModel:
+    """A chain model, with the layout of the files that it takes. One of raw text has none."""
+
+    path: FilePath
+    model: ChainModel
+    layout: Layout | None
+    finds_states: bool = False  # As opposed to labels that it was taught.
+    threshold: float | None = None
+
+    @classmethod
+    def open(cls, path: FilePath, *, states: bool = False) -> Self:
+        """``states`` admits a model that found its own states in tokens."""
+        contents = files.read(path)
+        estimator = str(contents.header.get("estimator"))
+        if estimator == "SpanTagger":
+            with interpreting(path):
+                spans = SpanModel.restore(contents)
+                threshold = check_threshold(from_json(contents.header["params"]["threshold"]))
+            if spans.reading.own_tokenizer or spans.scorer.encoder.has_code:
+                raise _needs_code(path)
+            return cls(path, spans, None, threshold=threshold)
+        kind: type[ChainModel] = ChainModel
+        if states := states and estimator == "ChainClustering":
+            from margent._models.states import StateModel  # It imports SciPy, which is slow.
+
+            kind = StateModel
+        elif not estimator.startswith("ChainTagger"):
+            remedy = "margent segment" if estimator == "ChainClustering" else "Python"
+            raise ValueError(f"{path}: the model is not a sequence tagger; use it from {remedy}")
+        with interpreting(path):
+            model, stored = kind.restore(contents), contents.header["layout"]
+        if states and model.scorer.encoder.matrices:
+            raise ValueError(f"{path}: the model reads numbers; use margent segment --model")
+        return cls(path, model, layout_of(path, model, stored, states=states), states)
+
+    @property
+    def kind(self) -> Kind:
+        return self.layout.kind if self.layout else Kind.TEXTS
+
+    @property
+    def classes(self) -> list[Label]:
+        return self.model.scorer.classes
+
+    def open_file(self, path: str, options: ReadingOptions, *, labelled: bool) -> DataFile:
+        """Open a file for the model to tag, or to be scored on."""
+        return open_like(path, options, self.layout, labelled=labelled)
+
+    def constrained(self, constraints: Literal["bio", "bioes"] | None) -> Self:
+        """The same tagger, with these constraints as well as its own."""
+        if constraints is None:
+            return self
+        forbidden = self.model.forbidden | forbidden_pairs(constraints, self.classes)
+        return dataclasses.replace(self, model=dataclasses.replace(self.model, forbidden=forbidden))
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """The same tagger, with this threshold if it is not None."""
+        if threshold is None:
+            return self
+        if self.model.prediction_beta == float("inf"):
+            raise ValueError(f"{self.path}: --threshold needs confidences, which beta=inf lacks")
+        return dataclasses.replace(self, threshold=threshold)
+
+
+def open_like(
+    path: str, options: ReadingOptions, layout: Layout | None, *, labelled: bool
+) -> DataFile:
+    """Open a file of the kind that has this layout."""
+    if layout and layout.format == CRFSUITE and options.format == AUTO:
+        options = dataclasses.replace(options, format=CRFSUITE)  # Only it has attributes.
+    return open_data(
+        path, options, [layout.kind if layout else Kind.TEXTS], layout, labelled=labelled
+    )
+
+
+def layout_of(
+    path: FilePath, model: ChainModel, stored: Mapping[str, Any] | None, *, states: bool
+) -> Layout:
+    """The stored layout; or for a model that was trained in Python, that of its features."""
+    encoder = model.scorer.encoder
+    columns = encoder.input_columns
+    if isinstance(encoder.sources[0], Given) and not states and not encoder.column_names():
+        return Layout(Kind.TOKENS, CRFSUITE, 2, [1], 0)
+    if all(source.reads_tokens for source in encoder.sources):
+        count = encoder.n_columns or 0
+        layout = Layout(Kind.TOKENS, COLUMNS, count + 1, [*range(count)], count)
+    elif (
+        columns
+        and len(encoder.sources) == 1
+        and (encoder.recorded or (states and not columns.sparse))
+    ):
+        count = columns.width
+        layout = Layout(Kind.RECORDING, CSV, 0, [*(columns.names or range(count))], None)
+    else:
+        raise _needs_code(path)
+    with interpreting(path):
+        own = Layout.restore(stored) if stored else layout
+        sizes = (len(own.categories.get(str(column), [column])) for column in own.columns)
+        matches = own.kind is layout.kind and count and sum(sizes) == count
+        require(matches, "the file layout does not match the features")
+    return own
+
+
+def copy_tagger(source: str, target: str) -> None:
+    """Unlike `load` and then ``save``, this needs none of the code that a model may lack."""
+    contents = files.read(source)
+    if not str(contents.header.get("estimator")).startswith("ChainTagger"):
+        raise ValueError(f"{source}: only a sequence tagger of tokens can be converted")
+    with interpreting(source):
+        model = ChainModel.restore(contents)
+    if files.names_crfsuite(target):
+        files.write_crfsuite(target, model)
+    else:
+        container.write(target, contents)
+
+
+def _needs_code(path: FilePath) -> ValueError:
+    return ValueError(
+        f"{path}: the model's features or tokens were made by Python code, which a model file does "
+        "not hold. Use it from Python, or train with features='text' or 'recording', or a template."
+    )

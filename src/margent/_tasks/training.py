@@ -1,0 +1,89 @@
+"""Training a tagger of any kind on files, and saving it."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from margent._formats.detect import DataFile
+from margent._formats.options import CRFSUITE, Kind
+from margent._models.files import names_crfsuite
+from margent._tasks import chains
+from margent._tasks.base import Arguments, Say, Tuned, silently
+from margent._tasks.options import FeatureOptions
+from margent._tasks.registry import TASKS
+from margent._tasks.report import report_text
+from margent._tasks.saved import SavedModel, open_like
+
+
+class Training:
+    """The files of a training command. A fault in ``dev`` is found before training starts."""
+
+    def __init__(
+        self,
+        first: DataFile,
+        paths: Sequence[str],
+        dev: str | None,
+        output: str,
+        features: FeatureOptions,
+        given: Arguments,
+        say: Say,
+    ) -> None:
+        """``first`` is the first of the ``paths``, and ``given`` the user's tagger arguments."""
+        self._paths, self._output, self._say = paths, output, say
+        self._task, self._started = TASKS[first.kind], time.perf_counter()
+        self._data = data = self._task.read(first, paths[1:], say)
+        extras = [given.get("fit_intercept"), given.get("constraints")]
+        plain = not any(extras) and given.get("hidden_states", 1) == 1
+        if names_crfsuite(output) and not (
+            plain and data.layout and data.layout.format == CRFSUITE
+        ):
+            raise ValueError(
+                f"{output}: a .crfsuite file holds only a model of data in CRFsuite's format, with "
+                "no intercepts, constraints or hidden states"
+            )
+        self._dev = None
+        if dev is not None:
+            file = open_like(dev, first.options.for_later_files(), data.layout, labelled=True)
+            self._dev = self._task.read(file, [], silently).held()
+        self._arguments = self._task.arguments(data, features, given, say)
+
+    def fit(self, start: str | None, scheduler: str | None, keep: Any) -> Any:
+        """Train from the model file ``start``. ``keep`` gets the tagger if that is interrupted."""
+        first, layout = self._data.first, self._data.layout
+        previous = SavedModel.open(start) if start else None
+        if previous and (previous.kind is Kind.TEXTS) != (first.kind is Kind.TEXTS):
+            raise ValueError(
+                f"{start}: a model of {first.kind.title} can start only from another such model"
+            )
+        if scheduler is None or layout is None:
+            return self._task.fit(self._data, self._arguments, previous, keep)
+        if "-" in self._paths:
+            raise ValueError("workers cannot read standard input; give files")
+        files = [chains.LaterFile(os.path.abspath(x), first.options, layout) for x in self._paths]
+        return chains.fit_on_cluster(files, scheduler, self._arguments, previous, keep)
+
+    def tune(self, grid: dict[str, Any], scoring: str | None) -> Tuned:
+        """``grid`` has the lists and folds that the user gave."""
+        from margent._training.tuning import Grid
+
+        return self._task.tune(self._data, self._dev, self._arguments, Grid(**grid), scoring)
+
+    def save(self, tagger: Any, path: str) -> None:
+        layout = self._data.layout
+        tagger._layout = layout.store() if layout else None
+        tagger.save(path)
+
+    def finish(self, tagger: Any) -> str:
+        """Save the fitted tagger, and give the text of its scores on the held-out file."""
+        output = self._output
+        self.save(tagger, output)
+        gap = "" if tagger.duality_gap_ is None else f", gap {tagger.duality_gap_:.1e}"
+        self._say(
+            f"Saved {output}: {len(tagger.classes_)} labels, {tagger.n_iter_} passes, "
+            f"objective {tagger.objective_:.7g}{gap}, {time.perf_counter() - self._started:.1f} s."
+        )
+        if self._dev is None:
+            return ""
+        saved = SavedModel(output, tagger._model, self._data.layout)
+        return report_text(self._task.score(saved, self._dev, None))
