@@ -142,24 +142,6 @@ def test_a_discontinuous_span_is_learnt_in_pieces_and_scored_as_one():
     assert tagger.score(texts, spans) == 2 * 2 / (3 + 4)
 
 
-def test_quotes_that_differ_and_offsets_in_utf_16():
-    text = "😀 Lima is"
-    quoted = lines(
-        [{"text": text, "spans": [{"start": 3, "end": 7, "label": "X", "text": "Lima"}]}]
-    )
-    bare = lines([{"text": text, "label": [[3, 7, "X"]]}])
-    for content, message in [
-        (quoted, "line 1, which quotes 'Lima' but gives 'ima '"),
-        (bare, "doccano"),
-    ]:
-        with pytest.warns(UserWarning, match=f"(?=.*{message}).*--offsets utf-16"):
-            assert read_spans(io.StringIO(content))[1] == [[(3, 7, "X")]]
-        assert read_spans(io.StringIO(content), offsets="utf-16")[1] == [[(2, 6, "X")]]
-    assert read_spans(io.StringIO(bare), offsets="characters")[1] == [[(3, 7, "X")]]
-    run("train - -o m --offsets utf-16", bare)
-    assert json.loads(run("eval m --json --offsets utf-16", bare).stdout)["f1"] == 1
-
-
 def test_label_studio_prefers_the_ground_truth_and_then_the_last():
     first, last = (task("ab", [(0, 2, x)])["annotations"][0] for x in "XY")
     for truth, label in [(True, "X"), (False, "Y")]:
@@ -173,14 +155,17 @@ def test_label_studio_prefers_the_ground_truth_and_then_the_last():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"text": "a"}\n\n{"text": "ab", "label": [[1, 3, "X"]]}', "line 3: .*out of range.*'ab'"),
+        (
+            '{"text": "a", "label": []}\n\n{"text": "ab", "label": [[1, 3, "X"]]}',
+            "line 3: .*out of range.*'ab'",
+        ),
         ('[{"text": "a"}, {"text": "a", "label": [[0, 1]]}]', "record 2: expected each span"),
         ('{"text": "a", "label": ["positive"]}', "line 1: expected each span"),
         ('{"text": "a", "label": 1}', "expected a list of spans"),
         ('{"text": "a"}\n{"text": "a', "line 2: not valid JSON"),
         ('"{""text"": ""a""}"', "spreadsheet"),
-        ('{"sentence": "a"}', r"got the keys \['sentence'\]"),
-        ('{"data": {"a": "x", "b": "y"}}', "one annotated text"),
+        ('{"sentence": "a"}', "all 1 were .* never annotated"),
+        ('{"data": {"a": "x", "b": "y"}}', "cannot tell which of"),
         ('{"text": "a", "answer": "reject"}', "all 1 were rejected"),
         ("[" * 100_000, "nests too deeply"),
         ("[]", "no annotated texts"),

@@ -64,7 +64,11 @@ def _column(text: str) -> Column:
 
 
 def _columns(text: str) -> list[Column]:
-    return [_column(name) for name in text.split(",") if name.strip()]
+    return [_column(name) for name in _names(text)]
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 formats = click.Choice([AUTO, SPANS, TEXT, *FORMATS])
@@ -84,6 +88,8 @@ labels = together(
          help="The true labels' column, if not the last."),
     flag(COLUMNS, "--partial", is_flag=True,
          help="Read the label ? as unknown, and A|B as one of these."),
+    flag(COLUMNS, "--tag-names", type=_names, metavar="LIST",
+         help="What the labels 0, 1, 2 stand for, as in O,B-PER,I-PER."),
     flag(TEXTS, "--offsets", type=click.Choice(OFFSETS), help="What the spans' offsets count."),
 )  # fmt: skip
 constraints = flag(

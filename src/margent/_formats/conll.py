@@ -16,6 +16,7 @@ def read_conll(
     columns: Sequence[Column] | None = None,
     label: Column | None = None,
     partial: bool = False,
+    tag_names: Sequence[str] | None = None,
     format: str = "auto",
     encoding: str | None = None,
 ) -> tuple[list[list[Token]], list[list[Label]]]:
@@ -36,6 +37,8 @@ def read_conll(
         CoNLL-U field is named as in ``"MISC:name"``.
     partial : bool, default=False
         Read the label ``?`` as None, for unknown, and ``A|B`` as the set of those labels.
+    tag_names : list of str, optional
+        What the labels 0, 1, 2 and so on stand for, as in ``["O", "B-PER", "I-PER"]``.
     format : {"auto", "columns", "conllu", "crfsuite", "csv", "jsonl"}, default="auto"
         "auto" goes by the file's name and its first token.
     encoding : str, optional
@@ -50,12 +53,17 @@ def read_conll(
     """
     if columns is not None and not is_sequence(columns):
         raise TypeError(f"columns must be a list; got {describe(columns)}")
+    if tag_names is not None:
+        tag_names = list(tag_names) if is_sequence(tag_names) else []
+        if not tag_names or not all(isinstance(name, str) for name in tag_names):
+            raise TypeError("tag_names must be a list of strings")
     options = ReadingOptions(
         encoding=encoding,
         format=format,
         columns=None if columns is None else list(columns),
         label=label,
         partial=check_flag("partial", partial),
+        tag_names=tag_names,
     )
     file = open_sequences(path, options, [Kind.TOKENS], labelled=True)
     X, y, weights = zip(*(sample[:3] for sample in file.samples()), strict=True)

@@ -41,6 +41,14 @@ DataFile = SequenceFile | TextsFile
 # A file is in columns if this share of its opening lines have one number of cells. It is not all of
 # them, so that a column file with a faulty row gets an error and is not taken for text.
 _ALIKE = 0.8
+_NOT_READ = {
+    (".xlsx", ".xls", ".ods"): "a workbook. Save its sheet as CSV.",
+    (".parquet", ".arrow", ".feather"): "a binary table. Save it as CSV or JSON lines.",
+    (".docx", ".pdf"): "a document. Save it as plain text.",
+    (".tar", ".tgz", ".bz2", ".xz", ".7z"): "packed by another tool than gzip. Unpack it.",
+    (".spacy",): "spaCy's binary DocBin. Write each Doc's to_json() on a line of a .jsonl file.",
+    (".ann",): "one of brat's files. Give the folder that it is in.",
+}
 _USES = {
     Kind.TOKENS: "margent.read_conll and ChainTagger",
     Kind.RECORDING: "ChainTagger(features='recording') and a data frame",
@@ -62,18 +70,21 @@ def open_data(
     """
     check_choice("format", options.format, [AUTO, SPANS, TEXT, *FORMATS])
     name = name_of(source)
-    if isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source):
+    is_folder = isinstance(source, str | os.PathLike) and source != "-" and os.path.isdir(source)
+    if is_folder or _has_suffix(name, (".zip",)):
         _require(name, Kind.TEXTS, kinds)
-        return files.from_folder(name, options)
+        return (files.from_folder if is_folder else files.from_archive)(name, options, labelled)
+    for suffixes, what in _NOT_READ.items():
+        if options.format == AUTO and _has_suffix(name, suffixes):
+            raise ValueError(f"{name}: this is {what}")
     # All of a .json file may be on one line.
     max_line = MAX_DOCUMENT if _has_suffix(name, (".json",)) else MAX_LINE
     stream = TextStream(source, options.encoding, max_line)
     format, kind = _Detector(stream, options, set(kinds), trained, labelled).decide()
     _require(name, kind, kinds)
     if kind is Kind.TEXTS:
-        if format == CSV:
-            return files.from_table(Table.of(stream, options.header), options)
-        return (files.from_lines if format == TEXT else files.from_json)(stream, options)
+        read = {CSV: files.from_table, TEXT: files.from_lines}.get(format, files.from_json)
+        return read(stream, options, labelled)
     reader = RecordingFile if kind is Kind.RECORDING else _reader(format)
     return reader(stream, format, options, trained, labelled)
 

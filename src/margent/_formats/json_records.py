@@ -11,28 +11,37 @@ from margent._data.limits import MAX_DOCUMENT
 from margent._data.streams import TextStream
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
-_FIRST = 50
+_FIRST = 50  # So many records show what the rest are like.
 _BREAKS = re.compile("[\x85\u2028\u2029]")
-_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+# An object, or an array of them; or spaCy's pairs of a text and an object.
+_OPENING = re.compile(r'\s*(\[\s*)*("(\\.|[^"\\\n])*+"\s*,\s*)?\{\s*"[^"\n]*"\s*:')
+_ONE_VALUE = re.compile(r'\s*(\[(?![ \t]*")|\{[ \t]*[\r\n])')
 
 
 class Record(NamedTuple):
+    """An object of JSON, or a row of a table by the names of its columns."""
+
     fields: dict[str, Any]
     number: int  # Of its line, or of its place in an array, from 1.
-    unit: str
+    unit: str = "line"
+    fault: str | None = None  # Why it could not be read, if so.
+
+    def place(self, name: str) -> str:
+        return f"{name}, {self.unit} {self.number}"
 
 
 def is_json(head: list[str], named: bool) -> bool:
     """Whether the opening lines are those of JSON. Less will do if the file is ``named`` so."""
-    filled = [line.strip() for line in itertools.islice(filter(str.strip, head), 20)]
+    filled = [line.strip() for line in itertools.islice(filter(str.strip, head), _FIRST)]
     if named and any(line.startswith(("[", "{", '"{')) for line in filled):
         return True
-    return bool(_OPENING.match("\n".join(line[:1000] for line in filled[:3])))
+    opens = sum(_OPENING.match(line) is not None for line in filled)
+    return 2 * opens > len(filled) or bool(_OPENING.match("\n".join(filled[:5])))
 
 
 def first_records(stream: TextStream) -> list[dict[str, Any]]:
     """The first few objects that can be read. The stream stays unread."""
-    text = stream.read(MAX_DOCUMENT) if _is_one_value(stream) else stream.head(1)
+    text = stream.read(MAX_DOCUMENT) if _ONE_VALUE.match(stream.head(1)) else stream.head(1)
     found: list[dict[str, Any]] = []
     at, decoder = 0, json.JSONDecoder()
     for _ in range(_FIRST):
@@ -48,15 +57,12 @@ def first_records(stream: TextStream) -> list[dict[str, Any]]:
 
 def records(stream: TextStream) -> Iterator[list[Record]]:
     """Yield the records as their lines arrive."""
-    name, number = stream.name, 1
-    if _is_one_value(stream):
-        whole = _parse(name, stream.read(MAX_DOCUMENT), 1)
-        listed = enumerate(whole if isinstance(whole, list) else [whole], 1)
-        yield [_record(name, value, n, "record") for n, value in listed]
+    if _ONE_VALUE.match(stream.head(1)):
+        yield _parse(stream.read(MAX_DOCUMENT), 1)
         return
+    number = 1
     for group in stream.lines():
-        filled = [(n, line) for n, line in enumerate(group, number) if line.strip()]
-        yield [_record(name, _parse(name, line, n), n, "line") for n, line in filled]
+        yield [x for n, line in enumerate(group, number) if line.strip() for x in _parse(line, n)]
         number += len(group)
 
 
@@ -66,31 +72,33 @@ def json_line(value: object, indent: int | None = None) -> str:
     return _BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
-def _is_one_value(stream: TextStream) -> bool:
-    """Whether the file is an array or an indented object, as opposed to a record on each line."""
-    return bool(re.match(r"\s*(\[|\{[ \t]*[\r\n])", stream.head(1)))
-
-
-def _parse(name: str, text: str, first_line: int) -> Any:
+def _parse(text: str, line: int) -> list[Record]:
+    """The one record or the array of them in a text that starts on this line."""
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except json.JSONDecodeError as error:
-        quoted = text.startswith('"{')
-        hint = ". A spreadsheet has put the line in quotes; use the tool's own export" * quoted
-        raise ValueError(
-            f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}, at "
-            f"character {error.colno}){hint}"
-        ) from None
+        fault = f"not valid JSON ({error.msg}, at character {error.colno})"
+        if text.startswith('"{'):
+            fault += ". A spreadsheet has put the line in quotes; use the tool's own export"
+        return [Record({}, line + error.lineno - 1, fault=fault)]
     except (ValueError, RecursionError):
-        raise ValueError(
-            f"{name}, line {first_line}: the JSON nests too deeply, or has too long a number"
-        ) from None
+        return [Record({}, line, fault="the JSON nests too deeply, or has too long a number")]
+    if isinstance(value, dict) and value.keys() == {"classes", "annotations"}:
+        # Annotators for spaCy wrap its pairs so, and have null for a text that was skipped.
+        value = [*filter(None, pairs)] if isinstance(pairs := value["annotations"], list) else value
+    if isinstance(value, list) and not _is_pair(value) and line == 1:
+        return [_record(each, number, "record") for number, each in enumerate(value, 1)]
+    return [_record(value, line, "line")]
 
 
-def _record(name: str, value: Any, number: int, unit: str) -> Record:
-    if not isinstance(value, dict):
-        hint = " Has a spreadsheet put it in quotes?" if isinstance(value, str) else ""
-        raise ValueError(
-            f"{name}, {unit} {number}: expected a JSON object; got {describe(value)}.{hint}"
-        )
-    return Record(value, number, unit)
+def _record(value: Any, number: int, unit: str) -> Record:
+    if isinstance(value, dict):
+        return Record(value, number, unit)
+    if _is_pair(value):
+        return Record({"text": value[0], **value[1]}, number, unit)
+    hint = " Has a spreadsheet put it in quotes?" if isinstance(value, str) else ""
+    return Record({}, number, unit, f"expected a JSON object; got {describe(value)}.{hint}")
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list) and [*map(type, value[:3])] == [str, dict]

@@ -21,6 +21,7 @@ class Layout:
     sequence: list[str] = dataclasses.field(default_factory=list)  # Those that name a sequence.
     # The values of each input of a recording that has text.
     categories: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    tag_names: list[str] | None = None  # What the labels 0, 1, 2 and so on stand for.
 
     @property
     def named(self) -> bool:
@@ -39,6 +40,7 @@ class Layout:
             *self.sequence,
             *(x for values in self.categories.values() for x in values),
         ]
+        names += self.tag_names or ()
         if self.named:
             names += used
         else:

@@ -18,7 +18,7 @@ FORMATS = {
     CSV: "margent._formats.tokens.tabular:TokenTable",
     JSON_LINES: "margent._formats.tokens.json_lines:JsonTokenFile",
 }
-OFFSETS = ("characters", "utf-16")
+OFFSETS = ("characters", "utf-16", "graphemes")
 
 
 class Kind(enum.Enum):
@@ -45,6 +45,7 @@ class ReadingOptions:
     sequence: Sequence[Column] | None = None
     header: bool | None = None
     partial: bool = False
+    tag_names: Sequence[str] | None = None
     offsets: str | None = None
 
     def for_later_files(self) -> Self:

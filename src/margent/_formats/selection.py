@@ -41,6 +41,7 @@ class ColumnChooser:
     ) -> None:
         self.name, self.format, self.options = name, format, options
         self.trained, self.labelled = trained, labelled
+        self.tag_names = options.tag_names or (trained.tag_names if trained else None)
         self.width = self.first_line = 0  # Both are known once a first item has been read.
         # How many columns are read, and whether a row may have others.
         given: list[Any] = [*(options.columns or ()), options.label]
@@ -82,7 +83,10 @@ class ColumnChooser:
 
         inputs, label = self.selection
         own = None if label is None else stored(label)
-        return Layout(self.kind, self.format, self.width, [*map(stored, inputs)], own, self.ragged)
+        columns, names = [*map(stored, inputs)], [*self.tag_names] if self.tag_names else None
+        return Layout(
+            self.kind, self.format, self.width, columns, own, self.ragged, tag_names=names
+        )
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"

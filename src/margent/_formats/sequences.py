@@ -125,7 +125,21 @@ class SequenceFile(ColumnChooser, abc.ABC):
         if partial and cell in ("?", ""):
             return None
         several = partial and "|" in cell and all(cell.split("|"))
-        return frozenset(cell.split("|")) if several else cell
+        if several:
+            return frozenset(self._named(part, cell) for part in cell.split("|"))
+        return self._named(cell, cell)
+
+    def _named(self, label: str, cell: str) -> str:
+        """The name of a label that is a number, if the tags have been given names."""
+        if not self.tag_names or not label.isdecimal():
+            return label
+        if len(label) > 9 or int(label) >= len(self.tag_names):
+            line = self.label_lines.get(cell, self.first_line)
+            raise ValueError(
+                f"{self.place(line)}: the tag {label[:20]} has no name among the "
+                f"{len(self.tag_names)} tag names, which count from 0"
+            )
+        return self.tag_names[int(label)]
 
     def require_labels(self, block: Block, *, partial: bool) -> None:
         """Raise if an item's label was left out. `labels` has read the block."""

@@ -7,6 +7,7 @@ from margent._formats.numerals import has_fraction, is_numeric
 from margent._formats.options import Column, Kind, ReadingOptions
 from margent._formats.roles import Role, find_column, role_of
 from margent._formats.table import Table
+from margent._formats.texts.files import has_spans
 
 # A column has prose if its cells have this many words or characters on average.
 _PROSE_WORDS, _PROSE_CHARACTERS = 3, 25
@@ -17,6 +18,8 @@ _VOCABULARY = 20
 def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labelled: bool) -> Kind:
     """``kinds`` are those that the caller can use, which settles a table that could be either."""
     names, sample = table.names, table.sample
+    if any(map(has_spans, sample)):
+        return Kind.TEXTS
     keys, inputs = roles.sequence_columns(names, sample), _inputs(table, options, labelled)
     inputs = {j: role for j, role in inputs.items() if j not in keys}
     texts = [j for j, role in inputs.items() if role is Role.TEXT]

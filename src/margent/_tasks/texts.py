@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ import margent
 from margent._formats.detect import open_texts
 from margent._formats.highlight import highlight
 from margent._formats.json_records import json_line
-from margent._formats.texts.documents import Document, annotated
+from margent._formats.texts.annotations import read_annotations
+from margent._formats.texts.documents import Document
 from margent._formats.texts.exports import record_of
 from margent._formats.texts.files import TextsFile
 from margent._models.spans import SpanModel
@@ -25,15 +27,23 @@ if TYPE_CHECKING:
     from margent._training.tuning import Grid
 
 UNUSED: tuple[str, ...] = (
-    *("ignore", "label", "sequence", "partial", "scheme", "constraints", "class_prior"),
+    *(
+        "ignore",
+        "label",
+        "sequence",
+        "partial",
+        "tag_names",
+        "scheme",
+        "constraints",
+        "class_prior",
+    ),
     *("hidden_states", "scheduler", "allowed", "nbest", "sample", "explain"),
 )
 
 
 def read(first: TextsFile, later: Sequence[str], say: Say) -> Dataset:
-    files = [first, *(open_texts(path, first.options, labelled=True) for path in later)]
-    parts = [annotated(file.name, file.documents(), file.options.offsets) for file in files]
-    samples, left_out = [x for part in parts for x in part[0]], sum(part[1] for part in parts)
+    others = (open_texts(path, first.options, labelled=True) for path in later)
+    samples, left_out = read_annotations(itertools.chain([first], others))
     if not (count := sum(len(sample.labels) for sample in samples)):
         raise ValueError(f"{first.name}: no text has a span, so there is nothing to learn or score")
     rest = f", and left out {left_out:,} that were rejected, skipped or never annotated"
@@ -107,7 +117,7 @@ def _records(saved: SavedModel, documents: list[Document]) -> str:
     """A line of JSON for each document, with the spans that the model finds."""
     texts = [document.text for document in documents]
     return "".join(
-        map(json_line, map(record_of, texts, _model(saved).find(texts, saved.threshold)))
+        map(json_line, map(record_of, documents, _model(saved).find(texts, saved.threshold)))
     )
 
 

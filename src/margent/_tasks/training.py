@@ -44,7 +44,8 @@ class Training:
             )
         self._dev = None
         if dev is not None:
-            file = open_like(dev, first.options.for_later_files(), data.layout, labelled=True)
+            options = first.options.for_later_files() if data.layout else first.options
+            file = open_like(dev, options, data.layout, labelled=True)
             self._dev = self._task.read(file, [], silently).held()
         self._arguments = self._task.arguments(data, features, given, say)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from margent._data.limits import MAX_DOCUMENT
 from margent._data.spans import excerpt
-from margent._data.streams import TextStream
+from margent._data.streams import BOM, TextStream
 from margent._formats.texts.documents import Document, Mark
 
 _PIECE = r"[0-9]{1,12} +[0-9]{1,12}"
@@ -17,7 +17,7 @@ _OTHER = re.compile(r"([ERAMN#]\d\S*|[#*])\s|[ERAMN#]\S*\t")
 _LIKE_TEXT_BOUND = re.compile(r'[\s"]*T\d|.*\t')
 
 
-def documents(folder: str, encoding: str | None) -> Iterator[Document]:
+def documents(folder: str, encoding: str | None, *, labelled: bool) -> Iterator[Document]:
     """Those of the folder and the folders in it, in the order of their paths."""
     files = {
         (path.with_suffix(""), path.suffix.lower()): path
@@ -32,8 +32,10 @@ def documents(folder: str, encoding: str | None) -> Iterator[Document]:
         if suffix == ".txt":
             text = TextStream(path, encoding, MAX_DOCUMENT).read(MAX_DOCUMENT)
             notes = files.get((stem, ".ann"))
-            marks = _marks(notes, encoding) if notes else None
-            yield Document(_as_annotated(text, marks or []), marks, place=str(path))
+            marks = _marks(notes, encoding) if notes and labelled else None
+            text, marks = _as_annotated(text, marks) if marks else (text, marks)
+            name = path.relative_to(folder).as_posix()
+            yield Document(text, marks, str(path), {"file": name}, is_file=True)
 
 
 def _marks(path: Path, encoding: str | None) -> list[Mark]:
@@ -56,13 +58,22 @@ def _marks(path: Path, encoding: str | None) -> list[Mark]:
     return marks
 
 
-def _as_annotated(text: str, marks: list[Mark]) -> str:
-    """The text with the line endings under which its quotes hold.
+def _as_annotated(text: str, marks: list[Mark]) -> tuple[str, list[Mark]]:
+    """The text with the line endings under which its quotes hold, and the marks in it.
 
-    Offsets count a CRLF as two, and Windows or git may have changed the endings since.
+    brat counts a CRLF as two and a byte-order mark as one, and Windows or git may have changed
+    either since.
     """
-    plain = text.replace("\r\n", "\n")
-    forms = dict.fromkeys([plain, text, plain.replace("\n", "\r\n")])
     if any(mark.quote is None for mark in marks):
-        return text
-    return min(forms, key=lambda form: sum(mark.misquotes(form) for mark in marks))
+        return text, marks
+    plain = text.replace("\r\n", "\n")
+    endings = dict.fromkeys([plain, text, plain.replace("\n", "\r\n")])
+    best, fewest = text, len(marks) + 1
+    for form in (start + own for start in ("", BOM) for own in endings):
+        if fewest and (count := sum(mark.misquotes(form) for mark in marks)) < fewest:
+            best, fewest = form, count
+    if not best.startswith(BOM):
+        return best, marks
+    return best[1:], [
+        x._replace(pieces=[(max(a - 1, 0), b - 1) for a, b in x.pieces]) for x in marks
+    ]

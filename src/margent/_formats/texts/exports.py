@@ -1,103 +1,117 @@
-"""Texts with spans in JSON, as Prodigy, doccano and Label Studio export them."""
+"""The documents in a file's records. Its tool and the key of its text are chosen once."""
 
-from collections.abc import Iterator
-from typing import Any
+import collections
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
 
-from margent._data.checks import describe
-from margent._data.spans import Span, is_offset
+from margent._data.checks import describe, warn
+from margent._data.spans import Span
+from margent._formats.faults import Faults
 from margent._formats.json_records import Record
-from margent._formats.texts.documents import Document, Mark
+from margent._formats.options import ReadingOptions
+from margent._formats.roles import find_column
+from margent._formats.texts.documents import Document
+from margent._formats.texts.label_studio import LabelStudio, LabelStudioShort
+from margent._formats.texts.tools import BadRecord, Doccano, Export, Fields, Prodigy
 
-# Prodigy's, and then those of doccano's versions and of Label Studio's short export.
-_SPAN_KEYS = ("spans", "label", "labels", "entities", "annotations")
+# A record keeps fields of the tools that it came through, so the first that fits is the last one.
+_TOOLS = (LabelStudio, LabelStudioShort, Doccano, Prodigy, Export)
+_SAMPLE = 500  # The records in which the key of the text is looked for.
 
 
-def document_of(name: str, record: Record) -> Document:
-    fields, place = record.fields, f"{name}, {record.unit} {record.number}"
-    if isinstance(fields.get("data"), dict):
-        return _label_studio(fields, place)
-    text = fields.get("text", fields.get("data"))
-    if not isinstance(text, str):
-        raise ValueError(
-            f"{place}: expected JSON with 'text' and its 'spans' or 'label', or 'tokens' and a "
-            f"list of tags, or Label Studio's 'data'; got the keys {describe(list(fields))[5:]}"
+def read_export(
+    name: str, groups: Iterable[list[Record]], options: ReadingOptions, *, labelled: bool
+) -> Iterator[list[Document]]:
+    """Yield the documents of each group. Unless they are to be ``labelled``, they have no marks."""
+    groups = [[*itertools.chain.from_iterable(groups)]] if labelled else groups
+    faults, silent = Faults("records"), []
+    tool, key = None, ""
+    for group in groups:
+        if tool is None and (sound := [record.fields for record in group if not record.fault]):
+            found = (x for x in _TOOLS if 2 * sum(map(x.recognises, sound)) >= len(sound))
+            tool = next(found)(sound)
+            key = _text_key(name, tool, [x for x in group if not x.fault][:_SAMPLE], options)
+        documents = []
+        for record in group:
+            try:
+                if record.fault or tool is None:
+                    raise BadRecord(record.fault)
+                documents.append(_document(tool, key, record.fields, record.place(name), labelled))
+            except BadRecord as fault:
+                faults.add(f"{record.place(name)}: {fault}")
+                continue
+            faults.passed()
+            if labelled and documents[-1].marks is None and tool.is_silent(record.fields):
+                silent.append(record.place(name))
+        yield documents
+    faults.settle()
+    if silent:
+        warn(
+            f"left out {len(silent):,} record(s) with no list of spans, as never annotated. The "
+            f"first is at {silent[0]}. A text that has no entity needs an empty list."
         )
-    if not _accepted(fields):
-        return Document(text, None)
-    given = [fields[key] for key in _SPAN_KEYS if fields.get(key) is not None]
-    lists = [value for value in given if isinstance(value, list)]
-    if given and not lists and "answer" not in fields:
-        raise ValueError(f"{place}: expected a list of spans; got {describe(given[0])}")
-    entries = lists[0] if isinstance(fields.get("spans"), list) else max(lists, key=len, default=[])
-    marks = [mark for entry in entries if _accepted(entry) for mark in _marks(entry, place)]
-    return Document(text, marks, from_browser="spans" not in fields)
 
 
-def record_of(text: str, spans: list[Span]) -> dict[str, object]:
-    """A text and its predicted spans, in Prodigy's form."""
+def record_of(document: Document, spans: list[Span]) -> dict[str, object]:
+    """A text and its predicted spans in Prodigy's form, with the fields that pass through."""
+    text = document.text
     entries = [
         {"start": start, "end": stop, "label": label, "text": text[start:stop], "confidence": sure}
         for label, start, stop, sure in spans
     ]
-    return {"text": text, "spans": entries}
+    return {**document.fields, "text": text, "spans": entries}
 
 
-def _accepted(entry: Any) -> bool:
-    answer = entry.get("answer") if isinstance(entry, dict) else None
-    return str(answer).strip().lower() not in ("reject", "ignore")
+def _document(tool: Export, key: str, fields: Fields, place: str, labelled: bool) -> Document:
+    marks, text = tool.marks(fields, place) if labelled else None, tool.texts(fields).get(key)
+    if labelled and marks is None:
+        return Document("")
+    if not isinstance(text, str):
+        raise BadRecord(f"expected a text under {key!r}; got {describe(text)}")
+    tool.check_text(text, marks)
+    if labelled:
+        return Document(text, marks, place, {}, tool.unit, *tool.identity(fields))
+    # The old annotation stays behind, or a later tool's export would seem to have two.
+    used = (*tool.bookkeeping, *tool.span_keys)
+    return Document(text, None, place, {k: v for k, v in fields.items() if k not in used})
 
 
-def _marks(entry: Any, place: str) -> Iterator[Mark]:
-    start: Any = None
-    stop: Any = None
-    labels, quote = [], None
-    if isinstance(entry, list) and len(entry) == 3:
-        start, stop, *labels = entry
-    elif isinstance(entry, dict):
-        start, stop = (entry.get(key, entry.get(f"{key}_offset")) for key in ("start", "end"))
-        labels, quote = entry.get("labels", [entry.get("label")]), entry.get("text")
-    # A data frame turns whole numbers into floats.
-    start, stop = (int(x) if type(x) is float and x.is_integer() else x for x in (start, stop))
-    named = isinstance(labels, list) and all(type(x) in (str, int) and x != "" for x in labels)
-    if not (is_offset(start) and is_offset(stop) and named and labels):
-        raise ValueError(
-            f"{place}: expected each span to have a start and an end, as whole numbers, and a "
-            f"label; got {describe(entry)}"
+def _text_key(name: str, tool: Export, records: list[Record], options: ReadingOptions) -> str:
+    """The key whose texts the spans quote; or else that has a usual name, or far the most text."""
+    sizes, quoted = collections.Counter[str](), collections.Counter[str]()
+    for record in records:
+        texts = {k: v for k, v in tool.texts(record.fields).items() if isinstance(v, str)}
+        texts = {key: text for key, text in texts.items() if key not in tool.bookkeeping}
+        sizes.update({key: len(text) + 1 for key, text in texts.items()})
+        with contextlib.suppress(BadRecord):
+            marks = tool.marks(record.fields, "") or []
+            for mark, (key, text) in itertools.product(marks[:10], texts.items()):
+                if mark.quote and mark.quote in text:
+                    quoted[key] += 1 if mark.misquotes(text) else 3
+    keys = [key for key, _ in sizes.most_common()]
+    if options.columns is not None:
+        names = list(tool.texts(records[0].fields))
+        at = (
+            find_column(names, len(names), options.columns[0])
+            if len(options.columns) == 1
+            else None
         )
-    for label in labels:
-        yield Mark([(start, stop)], label, quote if isinstance(quote, str) else None, place)
-
-
-def _label_studio(task: dict[str, Any], place: str) -> Document:
-    """Of several annotations, the last that is ground truth counts, or else the last."""
-    annotations = _objects(task.get("annotations", task.get("completions")), place)
-    done = [own for own in annotations if not (own.get("was_cancelled") or own.get("skipped"))]
-    chosen = ([own for own in done if own.get("ground_truth")] or done or [{}])[-1]
-    results = _objects(chosen.get("result"), place)
-    results = [own for own in results if _has_labels(own)]
-    texts = {key: value for key, value in task["data"].items() if isinstance(value, str)}
-    targets = {str(own.get("to_name")) for own in results}
-    keys = [key for key in [*targets, "text"] if key in texts][:1] or list(texts)
-    if len(keys) != 1 or len(targets) > 1:
-        raise ValueError(
-            f"{place}: expected one annotated text in 'data', under 'text' or the name of its Text "
-            f"tag; got the keys {describe(list(texts))[5:]}"
-        )
-    marks = [mark for own in results for mark in _marks(own.get("value"), place)]
-    return Document(texts[keys[0]], marks if done else None)
-
-
-def _has_labels(result: dict[str, Any]) -> bool:
-    """Other results are choices, comments or relations."""
-    value = result.get("value")
-    labelled = isinstance(value, dict) and any(key.endswith("labels") for key in value)
-    return labelled or result.get("type") == "labels"
-
-
-def _objects(value: Any, place: str) -> list[dict[str, Any]]:
-    if value is not None and not (type(value) is list and all(type(x) is dict for x in value)):
-        raise ValueError(
-            f"{place}: expected a list of objects, as in Label Studio's JSON export; "
-            f"got {describe(value)}"
-        )
-    return value or []
+        if at is None:
+            raise ValueError(
+                f"{name}: expected --columns to name the text's column, one of {names}"
+            )
+        return names[at]
+    if quoted:
+        keys = [key for key in keys if quoted[key] == max(quoted.values())]
+    usual = (key for own in tool.text_names for key in keys if key.lower() == own.lower())
+    if found := next(usual, None):
+        return found
+    if len(keys) == 1 or (keys and sizes[keys[0]] >= 2 * sizes[keys[1]]):
+        return keys[0]
+    if not keys:
+        return "text"  # Each record will say what is wrong with it.
+    raise ValueError(
+        f"{name}: cannot tell which of {keys[:9]} has the text. Call it 'text', or name it with "
+        "--columns."
+    )

@@ -1,17 +1,27 @@
-"""The documents of a file of raw text, in each of its forms."""
+"""The forms of a file of raw text: lines, JSON, a table, a zip archive or a brat folder."""
 
+import ast
+import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import json
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from margent._data.limits import MAX_DOCUMENT
 from margent._data.streams import TextStream
 from margent._formats import json_records
+from margent._formats.json_records import Record
 from margent._formats.options import CSV, SPANS, TEXT, Kind, ReadingOptions
-from margent._formats.roles import role_of
 from margent._formats.table import Table
 from margent._formats.texts import brat
 from margent._formats.texts.documents import Document
-from margent._formats.texts.exports import document_of
+from margent._formats.texts.exports import read_export
+from margent._formats.texts.tools import is_span
+
+_LIST = re.compile(r"\s*\[\s*[\[({\]]")
+_ROWS = 1_000  # Those of a table that are tagged together.
 
 
 class TextsFile(NamedTuple):
@@ -31,31 +41,70 @@ class TextsFile(NamedTuple):
         return (document.text for document in self.documents())
 
 
-def from_folder(name: str, options: ReadingOptions) -> TextsFile:
-    return TextsFile(
-        name, SPANS, "brat", options, ([x] for x in brat.documents(name, options.encoding))
-    )
+def from_folder(name: str, options: ReadingOptions, labelled: bool) -> TextsFile:
+    documents = brat.documents(name, options.encoding, labelled=labelled)
+    return TextsFile(name, SPANS, "a brat folder", options, ([each] for each in documents))
 
 
-def from_lines(stream: TextStream, options: ReadingOptions) -> TextsFile:
-    groups = ([Document(line, None) for line in group] for group in stream.lines())
+def from_archive(name: str, options: ReadingOptions, labelled: bool) -> TextsFile:
+    """doccano's download, with a file of JSON lines for each member of the project."""
+
+    def groups() -> Iterator[list[Document]]:
+        try:
+            with zipfile.ZipFile(name) as archive:
+                visible = (x for x in archive.namelist() if not x.split("/")[-1].startswith("."))
+                members = sorted(x for x in visible if x.lower().endswith(json_records.SUFFIXES))
+                if not members:
+                    raise ValueError(f"{name}: the zip archive has no file of JSON; unpack it")
+                for member in members:
+                    with archive.open(member) as file:
+                        file.name = f"{name}/{member}"  # type: ignore[misc]
+                        stream = TextStream(file, options.encoding, MAX_DOCUMENT)
+                        yield from from_json(stream, options, labelled).groups
+        except (zipfile.BadZipFile, RuntimeError) as error:
+            raise ValueError(f"{name}: cannot open the zip archive ({error})") from None
+
+    return TextsFile(name, SPANS, "a zip archive", options, groups())
+
+
+def from_lines(stream: TextStream, options: ReadingOptions, labelled: bool) -> TextsFile:
+    groups = ([*map(Document, group)] for group in stream.lines())
     return TextsFile(stream.name, TEXT, "plain text", options, groups)
 
 
-def from_json(stream: TextStream, options: ReadingOptions) -> TextsFile:
-    def placed(record: json_records.Record) -> Document:
-        place = f"{stream.name}, {record.unit} {record.number}"
-        return document_of(stream.name, record)._replace(place=place)
-
-    groups = ([*map(placed, group)] for group in json_records.records(stream))
+def from_json(stream: TextStream, options: ReadingOptions, labelled: bool) -> TextsFile:
+    groups = read_export(stream.name, json_records.records(stream), options, labelled=labelled)
     return TextsFile(stream.name, SPANS, "JSON", options, groups)
 
 
-def from_table(table: Table, options: ReadingOptions) -> TextsFile:
-    sizes = [sum(map(len, set(cells))) for cells in table.sample]
-    named = [j for j, name in enumerate(table.names) if role_of(name) == "text"]
-    column = named[0] if named else sizes.index(max(sizes))
-    rows = (table.cells(record) for record in table.records() if any(record.cells))
-    return TextsFile(
-        table.name, CSV, "CSV", options, ([Document(row[column], None)] for row in rows)
-    )
+def from_table(stream: TextStream, options: ReadingOptions, labelled: bool) -> TextsFile:
+    """A row is a record, in which a cell may have a list of spans."""
+    table = Table.of(stream, options.header)
+    # Offsets count the spaces at the start of a text, unless the file has one after each comma.
+    spaced = table.header is not None and f"{table.delimiter} " in table.header.text
+
+    def records() -> Iterator[Record]:
+        for row in table.records(skip_spaces=spaced):
+            if any(row.cells):
+                pairs = enumerate(zip(table.names, table.cells(row), strict=True))
+                yield Record({n or str(j): _value(x) for j, (n, x) in pairs if n or x}, row.line)
+
+    rows = records()
+    parts = iter(lambda: list(itertools.islice(rows, _ROWS)), [])
+    groups = read_export(stream.name, parts, options, labelled=labelled)
+    return TextsFile(stream.name, CSV, "CSV", options, groups)
+
+
+def has_spans(cells: Sequence[str]) -> bool:
+    """Whether a table's column has lists of spans."""
+    return any(isinstance(value, list) and value for value in map(_value, cells))
+
+
+def _value(cell: str) -> Any:
+    """The list of spans in a cell, as JSON or as a data frame prints it; or else the cell."""
+    for parse in (json.loads, ast.literal_eval) if _LIST.match(cell) else ():
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = parse(cell)
+            if isinstance(value, list) and (not value or is_span(value[0])):
+                return value
+    return cell

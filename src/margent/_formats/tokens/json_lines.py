@@ -1,5 +1,6 @@
 """JSON lines of tokens and tags, as Hugging Face's data sets export them."""
 
+import collections
 import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from margent._data.checks import describe, warn
 from margent._data.limits import MAX_COLUMNS
 from margent._data.types import Label
+from margent._formats.faults import Faults
 from margent._formats.json_records import Record, records
-from margent._formats.roles import PREDICTED
+from margent._formats.roles import PREDICTED, role_of
 from margent._formats.sequences import Block, Row, SequenceFile
 from margent._formats.table import new_name
 
@@ -30,41 +32,67 @@ def _has_tokens(fields: dict[str, Any]) -> bool:
 
 
 class JsonTokenFile(SequenceFile):
-    """A record is a sequence. Its columns are the tokens, and each other list of their length."""
+    """A record is a sequence. Its columns are the tokens, and the other lists of their length."""
 
     title = "JSON"
-    _records: list[Record]  # Those of the last block.
+    _records: list[Record]  # The sound ones of the last block.
     _unit = "line"
     _numbered = False
 
     def blocks(self) -> Iterator[Block]:
+        faults = Faults("records")
         for group in records(self.stream):
-            self._records = group
-            sequences = [self._rows(record) for record in self._records]
+            if not self.width:
+                self._name_columns(group)
+            self._records, sequences = [], []
+            for record in group:
+                self._unit, lists = record.unit, _lists(record.fields)
+                if fault := record.fault or self._fault(record.fields, lists):
+                    faults.add(f"{self.place(record.number)}: {fault}")
+                else:
+                    self._records.append(record)
+                    sequences.append(self._rows(lists))
+                    faults.passed()
             places = [at for at, rows in enumerate(sequences) for _ in rows]
             numbers = [record.number for record in self._records]
             yield Block([], numbers, [rows for rows in sequences if rows], places, {})
+        faults.settle()
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self._unit} {line}"
 
-    def _rows(self, record: Record) -> list[Row]:
-        fields, self._unit = record.fields, record.unit
-        key = next((key for key in self.names[:1] or _TOKEN_KEYS if key in fields), "tokens")
+    def _name_columns(self, group: list[Record]) -> None:
+        """A column is a list that fits the tokens in most records, or is named as labels are."""
+        filled = [record for record in group if _tokens(record.fields)]
+        if not filled:
+            return
+        fitting = collections.Counter(key for record in filled for key in _lists(record.fields))
+        lists = {k: 0 for x in filled for k, value in x.fields.items() if isinstance(value, list)}
+        word = max(_TOKEN_KEYS, key=fitting.__getitem__)
+        others = (x for x in lists if 2 * fitting[x] >= len(filled) or role_of(x) == "label")
+        self.names = tuple(dict.fromkeys([word, *others]))
+        self.width, self.first_line = len(self.names), filled[0].number
+        if self.width > MAX_COLUMNS:
+            raise ValueError(f"{self.name}: the records have more than {MAX_COLUMNS:,} lists")
+
+    def _fault(self, fields: dict[str, Any], lists: dict[str, list[Any]]) -> str | None:
+        """What is wrong with the lists that are to be used of a record."""
+        key = self.names[0] if self.names else next(iter(lists), "tokens")
         tokens = fields.get(key)
-        if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
-            raise ValueError(
-                f"{self.place(record.number)}: expected {key!r} to be a list of strings; "
-                f"got {describe(tokens)}"
-            )
-        lists = _lists(fields)
-        if tokens and not self.width:
-            others = [name for name in fields if name != key and isinstance(fields[name], list)]
-            self.names = (key, *([name for name in others if name in lists] or others))
-            if len(self.names) > MAX_COLUMNS:
-                raise ValueError(f"{self.place(record.number)}: more than {MAX_COLUMNS:,} lists")
-            self.width, self.first_line = len(self.names), record.number
-        columns = [lists.get(name) or [_ABSENT] * len(tokens) for name in self.names]
+        if not isinstance(tokens, list) or set(map(type, tokens)) - {str}:
+            return f"expected {key!r} to be a list of strings; got {describe(tokens)}"
+        if not tokens:
+            return None
+        inputs, label = self.selection
+        for column in [*inputs, *([label] if self.labelled and label is not None else [])]:
+            name = self.names[column]
+            if name not in lists or (column != label and None in lists[name]):
+                return _expected(name, len(tokens), fields.get(name))
+        return None
+
+    def _rows(self, lists: dict[str, list[Any]]) -> list[Row]:
+        count = len(lists[self.names[0]]) if self.names else 0
+        columns = [lists.get(name) or [_ABSENT] * count for name in self.names]
         return [
             [str(x) if type(x) is int else x for x in row] for row in zip(*columns, strict=True)
         ]
@@ -73,30 +101,20 @@ class JsonTokenFile(SequenceFile):
         """The word alone, since the other lists are answers too."""
         return [0] if label != 0 else []
 
-    def inputs(self, block: Block) -> list[Any]:
-        for column in self.selection.inputs:
-            self._require(block, column, (_ABSENT, None))
-        return super().inputs(block)
-
     def labels(self, block: Block, column: int, *, partial: bool) -> list[list[Label]]:
-        self._require(block, column, (_ABSENT,))
         key = self.names[column]
-        tags = (tag for record in self._records for tag in _lists(record.fields).get(key, ()))
-        if not self._numbered and any(type(tag) is int for tag in tags):
-            self._numbered = True
-            warn(
-                f"{self.name}: the tags in {key!r} are numbers, and the file does not name them. "
-                "They are labels as they stand; for entities and their scores, export the names."
-            )
-        return super().labels(block, column, partial=partial)
-
-    def _require(self, block: Block, column: int, faults: tuple[object, ...]) -> None:
-        for row, place in zip(block.rows(), block.places, strict=True):
-            if row[column] in faults:
-                raise ValueError(
-                    f"{self.place(block.numbers[place])}: expected {self.names[column]!r} to be a "
-                    "list with a string or an integer for each token"
+        for rows, start in zip(block.sequences, block.starts(), strict=False):
+            record = self._records[block.places[start]]
+            if rows[0][column] is _ABSENT:
+                fault = _expected(key, len(rows), record.fields.get(key))
+                raise ValueError(f"{self.place(record.number)}: {fault}")
+            if not (self._numbered or self.tag_names) and type(record.fields[key][0]) is int:
+                self._numbered = True
+                warn(
+                    f"{self.name}: the tags in {key!r} are numbers, and are labels as they stand. "
+                    "For entities and their scores, give --tag-names, or tag_names= in Python."
                 )
+        return super().labels(block, column, partial=partial)
 
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
@@ -110,11 +128,25 @@ class JsonTokenFile(SequenceFile):
         return [json.dumps({**record.fields, name: own}) for record, own in pairs]
 
 
+def _expected(key: str, count: int, value: object) -> str:
+    got = (
+        f"{len(value)} entries"
+        if isinstance(value, list) and len(value) != count
+        else describe(value)
+    )
+    return (
+        f"expected {key!r} to be a list with a string or an integer for each of the {count} "
+        f"tokens; got {got}"
+    )
+
+
+def _tokens(fields: dict[str, Any]) -> list[Any]:
+    return next((fields[key] for key in _TOKEN_KEYS if isinstance(fields.get(key), list)), [])
+
+
 def _lists(fields: dict[str, Any]) -> dict[str, list[Any]]:
     """Those with a string, an integer or null for each token."""
-    tokens: list[Any] = next(
-        (fields[key] for key in _TOKEN_KEYS if isinstance(fields.get(key), list)), []
-    )
+    tokens = _tokens(fields)
     return {
         key: value
         for key, value in fields.items()

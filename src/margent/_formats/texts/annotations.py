@@ -1,0 +1,115 @@
+"""From the documents of some files to checked samples: one for each text that was annotated."""
+
+import collections
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from margent._data.checks import check_choice, warn
+from margent._data.spans import Discontinuous, Triple, excerpt, range_fault
+from margent._formats.faults import Faults
+from margent._formats.options import OFFSETS
+from margent._formats.sequences import Sample
+from margent._formats.texts.documents import Document, Mark
+from margent._formats.texts.files import TextsFile
+from margent._formats.texts.offsets import choose_unit, in_characters
+
+_REACH = 1_000  # How many characters from its offsets a quote is looked for.
+_MOVED = "were moved to the text that they quote, which their offsets missed"
+_EMPTY = "have no label or no text, and were left out"
+_BROKEN = "are discontinuous. Each is learnt as its pieces, and scored as one span"
+
+
+class Annotations(NamedTuple):
+    samples: list[Sample]
+    left_out: int  # The records that were rejected, skipped or never annotated.
+
+
+def read_annotations(files: Iterable[TextsFile]) -> Annotations:
+    """Several annotations of one text become one sample, even from different files."""
+    merged: dict[Hashable, tuple[Document, list[Triple]]] = {}
+    left_out = 0
+    for file in files:
+        every = list(file.documents())
+        documents = [document for document in every if document.marks is not None]
+        left_out += len(every) - len(documents)
+        if not documents:
+            why = f": all {len(every):,} were rejected, skipped or never annotated" if every else ""
+            raise ValueError(f"{file.name}: there are no annotated texts in it{why}")
+        for document, spans in _checked(documents, file.options.offsets):
+            key = len(merged) if document.key is None else (document.key, document.text)
+            earlier, before = merged.get(key, (document, []))
+            if earlier.rank is None or document.rank is None:
+                merged[key] = earlier, list(dict.fromkeys([*before, *spans]))
+            elif document.rank >= earlier.rank:
+                merged[key] = document, spans
+    samples = [Sample(own.text, spans, None, own.place_of) for own, spans in merged.values()]
+    return Annotations(samples, left_out)
+
+
+def _checked(
+    documents: list[Document], offsets: str | None
+) -> Iterator[tuple[Document, list[Triple]]]:
+    """Yield each document with its spans, none of which covers other text than it quotes."""
+    unit = choose_unit(documents, offsets and check_choice("offsets", offsets, OFFSETS))
+    faults, notes = Faults("spans"), collections.defaultdict[str, list[str]](list)
+    for document in documents:
+        text, spans = document.text, []
+        for given in in_characters(document, unit):
+            mark = _at_its_quote(text, given) if given.misquotes(text) else given
+            if fault := _fault(text, mark):
+                faults.add(f"{mark.place}: {fault}")
+                continue
+            faults.passed()
+            span = _span(text, mark)
+            note = _EMPTY if not span else _BROKEN if isinstance(span, Discontinuous) else _MOVED
+            if note is not _MOVED or mark is not given:
+                notes[note].append(f"{mark.place}, {excerpt(mark.covered(text))}")
+            if span:
+                spans.append(span)
+        yield document, spans
+    faults.settle()
+    for note, places in notes.items():
+        warn(f"{len(places):,} span(s) {note}. The first is at {places[0]}.")
+
+
+def _fault(text: str, mark: Mark) -> str | None:
+    if mark.misquotes(text):
+        quote, covered = excerpt(mark.quote or ""), excerpt(mark.covered(text))
+        return f"a span quotes {quote}, but its offsets give {covered}"
+    for start, stop in mark.pieces:
+        if not 0 <= start <= stop <= len(text):
+            return range_fault(text, (start, stop, mark.label))
+    return None
+
+
+def _at_its_quote(text: str, mark: Mark) -> Mark:
+    """The mark at the nearest place that has its quote, unless another is almost as near."""
+    (start, _), *more = mark.pieces
+    words = (mark.quote or "").replace("\\n", " ").split()
+    if more or not words:
+        return mark
+    low = max(start - _REACH, 0)
+    near = text[low : start + _REACH + len(mark.quote or "")]
+    places = re.finditer(r"\s+".join(map(re.escape, words)), near)
+    found = sorted((abs(low + x.start() - start), low + x.start(), low + x.end()) for x in places)
+    if not found or (found[1:] and found[1][0] < 2 * found[0][0]):
+        return mark
+    return mark._replace(pieces=[found[0][1:]])
+
+
+def _span(text: str, mark: Mark) -> Triple | None:
+    """The mark without white space at its edges. Pieces with only that between them are one."""
+    pieces: list[tuple[int, int]] = []
+    for start, stop in sorted(mark.pieces):
+        covered = text[start:stop]
+        start, stop = stop - len(covered.lstrip()), start + len(covered.rstrip())
+        if start >= stop:
+            continue
+        if pieces and not text[pieces[-1][1] : start].strip():
+            pieces[-1] = (pieces[-1][0], max(stop, pieces[-1][1]))
+        else:
+            pieces.append((start, stop))
+    if mark.label is None or not pieces:
+        return None
+    return Discontinuous(pieces, mark.label) if pieces[1:] else (*pieces[0], mark.label)

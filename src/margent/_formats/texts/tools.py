@@ -1,0 +1,188 @@
+"""Where a record has its spans: in general, and in the exports of Prodigy and doccano."""
+
+import collections
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any, ClassVar, TypeAlias
+
+from margent._data.checks import describe
+from margent._data.spans import is_offset
+from margent._formats.texts.documents import Mark
+
+Fields: TypeAlias = dict[str, Any]
+_USUAL_KEYS = ("spans", "label", "labels", "entities", "ents", "annotations")
+
+
+class BadRecord(ValueError):
+    """Why a record cannot be read. Whoever catches it knows where that is."""
+
+
+class Export:
+    """Texts with lists of spans under any keys, as spaCy, ``margent tag`` and scripts write them.
+
+    It is made once for a file, from its records. Each subclass follows one tool's own source.
+    """
+
+    title: ClassVar[str] = "JSON"
+    unit: ClassVar[str] = "characters"
+    # What the tool says about an annotation, which must not go with a model's spans.
+    bookkeeping: ClassVar[tuple[str, ...]] = ()
+    text_names: tuple[str, ...] = ("text", "data", "content", "body", "sentence")
+
+    def __init__(self, records: list[Fields]) -> None:
+        lists, spans = collections.Counter[str](), collections.Counter[str]()
+        usual = dict.fromkeys(key for x in records for key in _USUAL_KEYS if x.get(key) is not None)
+        for fields in records:
+            for key, value in fields.items():
+                if entries := entries_of(value):
+                    lists[key] += 1
+                    spans[key] += is_span(entries[0])
+        self.span_keys = [key for key in lists if 2 * spans[key] >= lists[key]]
+        self.span_keys += [
+            key for key in usual if key not in lists and any(x.get(key) == [] for x in records)
+        ]
+        # With no better key, an error will say what is wrong with the usual one.
+        self._keys_to_read = self.span_keys or list(usual)
+
+    @staticmethod
+    def recognises(fields: Fields) -> bool:
+        return True
+
+    def texts(self, fields: Fields) -> Fields:
+        """The fields among which is the text."""
+        return fields
+
+    def marks(self, fields: Fields, place: str) -> list[Mark] | None:
+        """The record's spans; or None, if it was rejected, skipped or never annotated."""
+        keys = [key for key in self._keys_to_read if fields.get(key) not in (None, "")]
+        # A tool hands back the guesses that it was given, beside a person's own labels.
+        own = [key for key in keys if not _are_guesses(key, fields[key])] or keys
+        marks = [mark for key in own for mark in marks_of(fields[key], place)]
+        return marks if keys and _accepted(fields) else None
+
+    def is_silent(self, fields: Fields) -> bool:
+        """Whether a record that has no marks does not say why."""
+        return bool(self.span_keys) and _accepted(fields)
+
+    def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
+        """The ``key`` and ``rank`` of its `Document`."""
+        return None, None
+
+    def check_text(self, text: str, marks: list[Mark] | None) -> None:
+        """Raise if this is not what was annotated."""
+
+
+class Prodigy(Export):
+    """Each pass over a text is a record, and Prodigy trains on all their spans together."""
+
+    title, bookkeeping = "Prodigy's export", ("answer",)
+
+    @staticmethod
+    def recognises(fields: Fields) -> bool:
+        return str(fields.get("answer")).strip().lower() in ("accept", "reject", "ignore")
+
+    def marks(self, fields: Fields, place: str) -> list[Mark] | None:
+        if not self.recognises(fields):
+            return super().marks(fields, place)
+        return marks_of(fields.get("spans") or [], place) if _accepted(fields) else None
+
+    def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
+        return (Prodigy, str(fields["_input_hash"])) if "_input_hash" in fields else None, None
+
+
+class Doccano(Export):
+    """Its download has every text once for each member, with no spans if they left it alone."""
+
+    title, unit = "doccano's export", "utf-16"
+
+    @staticmethod
+    def recognises(fields: Fields) -> bool:
+        exported = "Comments" in fields or "relations" in fields
+        return exported and isinstance(fields.get(Doccano._key(fields)), list)
+
+    @staticmethod
+    def _key(fields: Fields) -> str:
+        """Projects with relations or intents have other names. Any other key is from the import."""
+        return (
+            "entities"
+            if "entities" in fields and fields.keys() & {"relations", "cats"}
+            else "label"
+        )
+
+    def marks(self, fields: Fields, place: str) -> list[Mark] | None:
+        entries = fields.get(self._key(fields))
+        return None if entries is None else marks_of(entries, place)
+
+    def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
+        return (Doccano, str(fields.get("id"))), bool(fields.get(self._key(fields)))
+
+
+def is_span(entry: Any) -> bool:
+    """Whether the entry of a list is meant as a span. A token or a sentence has no label."""
+    if isinstance(entry, dict):
+        placed = "start" in entry or "start_offset" in entry
+        return placed and any(
+            key in ("label", "taxonomy") or str(key).endswith("labels") for key in entry
+        )
+    shape = [type(x) in (int, float) for x in entry[:4]] if type(entry) in (list, tuple) else []
+    return shape == [True, True, False]
+
+
+def marks_of(value: Any, place: str) -> list[Mark]:
+    """Those of a list of spans, less any that were rejected."""
+    if not isinstance(value, list | dict) or (value and not entries_of(value)):
+        raise BadRecord(f"expected a list of spans; got {describe(value)}")
+    return [
+        mark
+        for entry in entries_of(value)
+        if _accepted(entry)
+        for mark in entry_marks(entry, place)
+    ]
+
+
+def entry_marks(entry: Any, place: str) -> Iterator[Mark]:
+    """A mark for each label of one span."""
+    start: Any = None
+    stop: Any = None
+    labels, quote = None, None
+    if isinstance(entry, list | tuple) and len(entry) == 3:
+        start, stop, *labels = entry
+    elif isinstance(entry, dict):
+        start, stop = (entry.get(key, entry.get(f"{key}_offset")) for key in ("start", "end"))
+        labels, quote = entry.get("labels", [entry.get("label")]), entry.get("text")
+        if "taxonomy" in entry and "labels" not in entry:
+            labels = [
+                "/".join(map(str, entries_of(path))) for path in entries_of(entry["taxonomy"])
+            ]
+        if isinstance(start, str) and "startOffset" in entry:
+            raise BadRecord(
+                "its regions are in HTML or in paragraphs, so their offsets are not those of a "
+                "plain text. Annotate in Label Studio's Text tag."
+            )
+    # A data frame turns whole numbers into floats.
+    start, stop = (int(x) if type(x) is float and x.is_integer() else x for x in (start, stop))
+    named = isinstance(labels, list) and all(type(x) in (str, int) and x != "" for x in labels)
+    if not (is_offset(start) and is_offset(stop) and named):
+        raise BadRecord(
+            "expected each span to have a start and an end, as whole numbers, and a label; "
+            f"got {describe(entry)}"
+        )
+    for label in labels or [None]:
+        yield Mark([(start, stop)], label, quote if isinstance(quote, str) else None, place)
+
+
+def entries_of(value: Any) -> list[Any]:
+    """The entries of a list; or of an object of lists, which is how spaCy has groups of spans."""
+    if isinstance(value, dict) and all(isinstance(group, list) for group in value.values()):
+        return [entry for group in value.values() for entry in group]
+    return value if isinstance(value, list) else []
+
+
+def _accepted(entry: Any) -> bool:
+    answer = entry.get("answer") if isinstance(entry, dict) else None
+    return answer is None or str(answer).strip().lower() not in ("reject", "ignore")
+
+
+def _are_guesses(key: str, value: Any) -> bool:
+    sure = (isinstance(entry, dict) and "confidence" in entry for entry in entries_of(value))
+    return bool(re.match(r"pred(icted|ictions?)?(_|$)", key.lower())) or any(sure)
