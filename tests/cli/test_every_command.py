@@ -4,6 +4,8 @@ import codecs
 import gzip
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -131,6 +133,36 @@ def test_a_full_disk_leaves_the_old_file(command, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     assert "old.png: No space left" in run(command, status=1).stderr
     assert Path("old.png").read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("target", ["brat/a.ann", "brat/a.txt", "link"])
+def test_a_file_in_an_input_folder_is_not_overwritten(target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("brat").mkdir()
+    Path("brat/a.txt").write_text("Graz")
+    Path("brat/a.ann").write_text("T1\tCITY 0 4\tGraz\n")
+    Path("link").hardlink_to("brat/a.ann")
+    assert "would overwrite an input" in run(f"train brat -o {target}", status=1).stderr
+    assert margent.read_spans("brat") == (["Graz"], [[(0, 4, "CITY")]])
+    run("train brat -o brat/model")
+
+
+@pytest.mark.parametrize(
+    "line", ["tag model own", "tag model", "suggest model own", "train - -o own"]
+)
+def test_a_command_does_not_write_to_the_file_that_it_reads(line):
+    Path("own").write_text(CLEAN, encoding="utf-8")
+    with open("own") as source, open("own" if "-o" not in line else "other", "a") as target:
+        command = [sys.executable, "-m", "margent", *line.split()]
+        result = subprocess.run(command, stdin=source, stdout=target, stderr=subprocess.PIPE)
+    assert (result.returncode, b"would overwrite an input" in result.stderr) == (1, True)
+    assert Path("own").read_text(encoding="utf-8") == CLEAN
+
+
+def test_help_groups_the_flags_by_the_kind_of_input():
+    for command in ("train", "tune", "tag", "eval", "suggest", "audit", "segment"):
+        tables = run(f"{command} --help").stdout.partition("Tables with a header")[2]
+        assert "--sequence" in tables.partition("\n\n")[0]
 
 
 def test_stray_tags_train_and_are_repaired_with_a_notice():

@@ -58,7 +58,7 @@ def test_the_other_commands_take_such_a_model():
 
 
 def test_the_word_is_in_the_column_that_training_has_it_in():
-    Path("numbered").write_text(each("{t} {w} O\n", "\n"))
+    Path("numbered").write_text(each("{t} {w} {t}\n", "\n"))
     run("train numbered -o m --columns 1 --unlabelled -", each("{t} {w}\n", "\n"))
     assert margent.load("m").features[1] == margent.WordVectors(SENTENCES)
 
@@ -97,7 +97,7 @@ def test_text_that_looks_like_columns_can_be_named():
         ("suggest model", "", "there are no tokens in it"),
         ("suggest spans", "\n", "there are no tokens in it"),
         ("audit train export.jsonl", "", "export.jsonl: expected tokens; it has raw text"),
-        ("audit -", "a X\n", "5 folds need"),
+        ("audit -", "a X\nb Y\n", "5 folds need"),
     ],
 )
 def test_errors(command, stdin, message):

@@ -114,7 +114,10 @@ def test_a_row_with_nothing_is_a_blank_line_beside_dates_and_a_gap_among_numbers
     states = iter(STATES)
     expected = [f"{line},{next(states)}" if line in rows else line for line in lines[1:]]
     assert result.stdout.splitlines()[1:] == expected
-    for text in (f"{header}\n,,2019-12-31\n" + "\n".join(rows), CLEAN.replace("\n", "\n,\n", 1)):
+    for text in (
+        f"{header}\n,,2019-12-31 23:00\n" + "\n".join(rows),
+        CLEAN.replace("\n", "\n,\n", 1),
+    ):
         assert "Read 121 rows in 1 sequence" in run(f"segment - --model {model}", text).stderr
 
 

@@ -100,7 +100,9 @@ def test_with_both_options_a_row_needs_only_its_columns():
     )
     assert "waits\tO\t\tchecked twice\tO\n" in run("tag m", text).stdout
     assert "line 2" in run("train - -o m --columns 0 --label 1", "a\tO\nb\n", status=1).stderr
-    assert "separate the columns with tabs" in run("eval m", "a O\nb O\nNew York O\n").stderr
+    errors = run("eval m", "a O\nb O\nNew York O\n", status=1).stderr
+    assert "line 3 has 3 columns where most have 2, so 'York' is out of place" in errors
+    assert scores("eval m", "a O\nb O\nOld B-LOC unsure\n")["gold"] == 1
 
 
 @pytest.mark.parametrize("gap", " \t")
@@ -124,19 +126,97 @@ def test_docstart_gains_a_column_with_the_rest():
     assert run("tag model", "-DOCSTART-\n\nTrams\n").stdout == "-DOCSTART-\tO\n\nTrams\tO\n"
 
 
+def test_words_are_not_taken_for_the_labels():
+    text = "".join(f"{'OB'[n % 2]}\tw{n}\n" for n in range(30))
+    with pytest.raises(ValueError, match=r"30 labels in 30 tokens.*--label"):
+        read(text)
+    assert read(text, label=0)[0][0][1] == ("w1",)
+    assert read(text, label=1)[1][0][1] == "w1"
+
+
 @pytest.mark.parametrize(
-    ("text", "message"),
+    "form",
     [
-        ("".join(f"O\tw{n}\n" for n in range(30)), "30 labels in 30 tokens.*--label"),
-        ("1\ta\tO\n2\tb\tB\n3\tc\tO\n\n1\td\tO\n", "column 0 counts the tokens.*--columns"),
-        ('"a"\t"O"\n"b"\t"B"\n', "every label is in quotes"),
+        "{t} {w} {y}",
+        "{u}\t{w}\t{y}",
+        "{n} {t} {w} {y}",
+        "{w} {t} {y}",
+        '"{w}"\t"{y}"',
+        '"{w}" "{y}"',
     ],
 )
-def test_a_doubtful_choice_of_columns_draws_a_warning(text, message):
-    with pytest.warns(UserWarning, match=message):
+def test_numbers_of_tokens_and_quotes_are_not_inputs(form):
+    text = "\n".join(
+        "".join(
+            form.format(n=n, t=t, u=4 * n + t, w=w, y=y) + "\n"
+            for t, ((w,), y) in enumerate(zip(*pair, strict=True), 1)
+        )
+        for n, pair in enumerate(zip(X, Y, strict=True))
+    )
+    assert read(text) == (X, Y)
+
+
+def test_a_template_counts_every_column():
+    Path("template").write_text("U:%x[0,1]\n")
+    run("train - -o m --template template", "1 a X\n2 b Y\n3 c X\n")
+    assert set(margent.load("m").feature_names_) == {"U:a", "U:b", "U:c"}
+
+
+def test_a_spreadsheet_s_quotes_in_a_file_of_tabs():
+    assert read('a\tO\n""""\tB\n","\tO\n"\tB\n"q"\tO\n')[0] == [
+        [("a",), ('"',), (",",), ('"',), ('"q"',)]
+    ]
+
+
+@pytest.mark.parametrize("inner", ["B-LOC", "O"])
+def test_one_layer_of_entities_is_no_input_for_another(inner):
+    text = f"Old\tA\tB-LOC\t{inner}\t\nTown\tN\tI-LOC\tO\t\nwaits\tV\tO\tO\t\n"
+    with pytest.raises(ValueError, match=r"column 2.*--label"):
         read(text)
-    errors = run("train file -o m").stderr
-    assert errors.index("Warning") < errors.index("pass")
+    assert "--label" in run("train file -o m", status=1).stderr
+    assert read(text, label=2) == (
+        [[("Old", "A"), ("Town", "N"), ("waits", "V")]],
+        [[*Y[0][2:], "O"]],
+    )
+    assert read(text, label=2, columns=[0, 3])[0][0][0] == ("Old", inner)
+    assert read("Old B-NP B-LOC\nwaits B-VP O\n")[0] == [[("Old", "B-NP"), ("waits", "B-VP")]]
+
+
+def test_a_single_label_is_refused_in_training_alone():
+    Path("one").write_text("a O\nb O\n")
+    for line in ("train one -o m", "tune one -o m", "audit one"):
+        assert "every label in column 1 is 'O'" in run(line, status=1).stderr
+    run("train one - -o m --dev one", "c B-X\n")
+    assert scores("eval m one")["accuracy"] == 1
+
+
+def test_a_hash_starts_a_comment_where_the_tokens_are_numbered():
+    text = "#\tsource\t[2001-01-01]\t\n1\tOld\tB-LOC\tO\n2\t#\tO\tO\n\n" * 2
+    assert read(text, columns=[1], label=2) == ([[("Old",), ("#",)]] * 2, [["B-LOC", "O"]] * 2)
+    run("train file -o m --columns 1 --label 2")
+    assert run("tag m file").stdout.startswith("#\tsource\t[2001-01-01]\t\n1\tOld\tB-LOC\tO\tB-")
+
+
+def test_label_studio_s_columns_may_have_spaces_in_a_label():
+    text = "-DOCSTART- -X- O\nOld -X- _ B-Old town\nTown -X- _ I-Old town\nwaits -X- _ O\n\n"
+    assert read(text)[1] == [["B-Old town", "I-Old town", "O"]]
+    run("train file -o m --l2 0.01")
+    assert scores("eval", run("tag m file").stdout)["types"]["Old town"]["f1"] == 1
+    run("train - -o m", text.replace("Old town", "Town"))
+    assert set(scores("eval", run("tag m file").stdout)["types"]) == {"Old town", "Town"}
+
+
+def test_a_label_s_escapes_are_shown_as_text():
+    text = "a\tX\x1b[31m\nb\tY\x9b\n"
+    results = [run("train - -o m", text), run("eval m", text), run("eval m --json", text)]
+    results.append(run("segment - -k 1", "a\x1b]0;b\n1\n2\n1\n"))
+    assert "X\\x1b[31m" in results[1].stdout
+    shown = (
+        b"".join(x.stderr_bytes for x in results)
+        + results[1].stdout_bytes
+        + results[2].stdout_bytes
+    )
+    assert not set(shown.decode()) & set("\x1b\x9b")
 
 
 def test_the_ignore_index_draws_a_warning():
@@ -242,7 +322,10 @@ def test_one_key_of_a_field():
     assert scores("eval m file")["f1"] == 1
     assert run("tag m", TREEBANK.replace("ne=O", "_").replace("B-LOC", "O")).stdout == TREEBANK
     assert "--label MISC:ne" in run("train file -o m --label MISC").stderr
-    assert "no word has a label under MISC:NE" in run("train file -o m --label MISC:NE").stderr
+    assert (
+        "no word has a label under MISC:NE"
+        in run("train file -o m --label MISC:NE", status=1).stderr
+    )
 
 
 def test_conllu_plus_names_its_fields():
@@ -290,15 +373,15 @@ def test_more_of_csv():
     assert list(map(len, long)) == [7] * 5000
     for text, message in [
         ("x,y,tag\n1,2.5,a\n", "a recording"),
-        ("Old,B\nTown,I\n", "cannot tell whether 'Old,B' is a header"),
+        ("Old,A\nTown,N\n", "cannot tell whether 'Old,A' is a header"),
         (CSV + "3,a\n", "line 8: expected 3 cell"),
     ]:
         with pytest.raises(ValueError, match=message):
             read(text, "t.csv")
-    read("word,tag\na,=1+1\n", "t.csv")
+    read("word,tag\na,=1+1\nb,-\n", "t.csv")
     run("train t.csv -o m")
     output = run("tag m t.csv").stdout
-    assert output == "word,tag,predicted\na,=1+1,'=1+1\n"
+    assert output == "word,tag,predicted\na,=1+1,'=1+1\nb,-,-\n"
     assert scores("eval --format csv", output)["accuracy"] == 1
 
 
@@ -328,6 +411,29 @@ def test_json_lines_of_tokens():
     )
     with pytest.raises(ValueError, match="line 4: expected 'ner_tags' to be a list with"):
         read(text + '{"tokens": ["a", "b"], "ner_tags": ["O"]}')
+
+
+def test_integer_tags_take_names_which_the_model_keeps():
+    names = ["O", "B-LOC", "I-LOC"]
+    text = "".join(
+        json.dumps({"tokens": [w for (w,) in x], "ner_tags": [*map(names.index, y)]}) + "\n"
+        for x, y in zip(X, Y, strict=True)
+    )
+    assert read(text, tag_names=names) == (X, Y)
+    assert "Warning" not in run("train file -o m --l2 0.01 --tag-names O,B-LOC,I-LOC").stderr
+    assert scores("eval m file")["types"]["LOC"]["correct"] == 2
+    assert scores("eval --tag-names O,B-LOC,I-LOC", run("tag m file").stdout)["f1"] == 1
+    with pytest.raises(ValueError, match="line 1: the tag 2 has no name among the 2"):
+        read(text, tag_names=names[:2])
+
+
+def test_a_bad_first_record_does_not_choose_the_labels():
+    good = '{"tokens": ["a", "b"], "pos": ["X", "Y"], "ner_tags": ["O", "B-X"]}\n'
+    bad = good.replace('"O", ', "")
+    with pytest.raises(ValueError, match=r"line 1: expected 'ner_tags'.*2 tokens; got 1 entries"):
+        read(bad + good)
+    with pytest.warns(UserWarning, match="left out 1 of 31 records. The first: file, line 1"):
+        assert read(bad + good * 30)[1] == [["O", "B-X"]] * 30
 
 
 def test_any_b_line_without_a_macro_turns_on_transitions():

@@ -153,12 +153,10 @@ def test_bad_text_data(text, message):
     assert message in run("train - --format crfsuite -o m", text, status=1).stderr
 
 
-def test_text_as_a_weight_is_zero_with_a_warning():
-    with pytest.warns(UserWarning, match="line 1: in 'w:dog'"):
-        samples, labels = margent.read_conll(
-            io.StringIO("a\\:b\tw:dog\tv:2x\tc\\\\\\d\n"), format="crfsuite"
-        )
-    assert (samples, labels) == ([[{"w": 0.0, "v": 2.0, "c\\\\d": 1.0}]], [["a:b"]])
+def test_a_colon_that_no_number_follows_is_part_of_the_name():
+    text = io.StringIO("a\\:b\tw:dog\tv:2x\tu:2\tc\\\\\\d\n")
+    samples, labels = margent.read_conll(text, format="crfsuite")
+    assert (samples, labels) == ([[{"w:dog": 1, "v:2x": 1, "u": 2, "c\\\\d": 1}]], [["a:b"]])
 
 
 def test_training_is_refused_at_once_if_the_output_cannot_hold_it():

@@ -7,11 +7,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
+from typing import NoReturn
 
 import click
 
 from margent import __version__
 from margent._cli import audit, convert, demo, evaluate, inspect, segment, suggest, tag, train, tune
+from margent._cli.shared import say
 
 
 class _Commands(click.Group):
@@ -29,11 +31,16 @@ class _Commands(click.Group):
                 sys.exit(141)
             except OSError as error:
                 place = f"{error.filename}: " if error.filename else ""
-                raise click.ClickException(f"{place}{error.strerror or error}") from None
+                _fail(f"{place}{error.strerror or error}")
             except (ValueError, TypeError, ImportError) as error:
-                raise click.ClickException(str(error)) from None
+                _fail(str(error))
             except MemoryError:
-                raise click.ClickException("there is not enough memory") from None
+                _fail("there is not enough memory")
+
+
+def _fail(message: str) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(1)
 
 
 class _Terminated(KeyboardInterrupt):
@@ -57,7 +64,7 @@ def _terminating_gently() -> Iterator[None]:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    say(f"Warning: {message}")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

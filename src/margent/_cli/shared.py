@@ -2,6 +2,7 @@
 
 import functools
 import os
+import stat
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -40,25 +41,38 @@ def task_for(file: "DataFile") -> "Task":
 
 
 def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None] = ()) -> None:
-    """Raise before any work is done, unless every output can be written."""
+    """Raise before any work is done, unless every output can be written and is not an input."""
+    from margent._formats.texts.brat import files_in
     from margent._storage.disk import check_destination
 
     paths = list(filter(None, inputs))
     if paths.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
-    for output in filter(None, outputs):
-        target = check_destination(output)
-        for path in paths:
-            if target.exists() and os.path.exists(path) and target.samefile(path):
-                raise ValueError(f"{output}: that would overwrite an input file")
+    written = {_identity(check_destination(path)): path for path in filter(None, outputs)}
+    written[_identity(sys.stdout)] = "standard output"
     for path in paths:
         if path != "-":
             os.stat(path)
+        files = files_in(path) if os.path.isdir(path) else [sys.stdin if path == "-" else path]
+        for identity in filter(None, map(_identity, files)):
+            if identity in written:
+                raise ValueError(f"{written[identity]}: that would overwrite an input file")
+
+
+def _identity(file: Any) -> tuple[int, int] | None:
+    """What tells an ordinary file from all others, whether it is named or open."""
+    try:
+        status = os.stat(file.fileno() if hasattr(file, "fileno") else file)
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 def say(message: str) -> None:
     """Tell the user something, apart from the command's output."""
-    click.echo(message, err=True)
+    from margent._data.checks import printable
+
+    click.echo(printable(message), err=True)
 
 
 def write(text: str) -> None:

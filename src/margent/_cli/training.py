@@ -1,5 +1,6 @@
 """The flags that ``train`` and ``tune`` share, and the start of both."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,7 +8,7 @@ import click
 from margent._cli import flags
 from margent._cli.flags import COLUMNS, GENERAL, MODEL, SOLVER, WORDS, flag
 from margent._cli.shared import announce_compiling, check_paths, given, refuse, say, task_for
-from margent._formats.options import AUTO, ReadingOptions
+from margent._formats.options import AUTO, Kind, ReadingOptions
 from margent._tasks.options import FeatureOptions
 
 if TYPE_CHECKING:
@@ -77,7 +78,9 @@ def start_training(
         refuse(["unlabelled_format"], "no --unlabelled")
     if not quiet:
         announce_compiling()
-    task_for(first := open_data(files[0], reading, labelled=True))
+    reading = dataclasses.replace(reading, by_position=bool(features.template))
+    kinds = [Kind.TOKENS, Kind.TEXTS] if features.template else list(Kind)
+    task_for(first := open_data(files[0], reading, kinds, labelled=True))
     # The others keep the tagger's defaults, which for raw text are not those for tokens.
     arguments = given(arguments) | {"verbose": not quiet}
     return Training(first, files, dev, output, features, arguments, silently if quiet else say)

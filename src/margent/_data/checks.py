@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 import reprlib
 import sys
 import warnings
@@ -12,6 +13,7 @@ import numpy as np
 
 from margent._native.types import Floats
 
+_CONTROL = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
 
@@ -35,6 +37,11 @@ def describe(value: object) -> str:
     if hasattr(value, "shape") and not np.isscalar(value):
         return f"{type(value).__name__} of shape {value.shape}"
     return f"{type(value).__name__} {_SHORT.repr(value)}"
+
+
+def printable(text: str) -> str:
+    """The text with escapes for the characters that a terminal would act on, but for line ends."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def is_sequence(value: object) -> bool:

@@ -7,6 +7,7 @@ import collections
 import functools
 import os
 import pkgutil
+import re
 from collections.abc import Collection
 
 from margent._data.checks import check_choice
@@ -186,6 +187,8 @@ class _Detector:
             if named_csv:  # It may be a column file all the same.
                 return any(numeric) or known or not all(spaced)
             return not by_name and (any(numeric) or known or 2 * sum(spaced) < len(spaced))
+        if table.width > 1 and all(re.match(r'".*"\s*$', line) for line in self.content):
+            return True  # A spreadsheet has quoted every cell.
         # With other separators it is a column file, unless its inputs are prose or measurements.
         may_have_texts = Kind.TEXTS in self.kinds and not self.labelled
         if may_have_texts and table.delimiter == "\t" and any(map(is_prose, table.sample)):

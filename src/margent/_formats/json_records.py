@@ -12,7 +12,7 @@ from margent._data.streams import TextStream
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _FIRST = 50  # So many records show what the rest are like.
-_BREAKS = re.compile("[\x85\u2028\u2029]")
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
 # An object, or an array of them; or spaCy's pairs of a text and an object.
 _OPENING = re.compile(r'\s*(\[\s*)*("(\\.|[^"\\\n])*+"\s*,\s*)?\{\s*"[^"\n]*"\s*:')
 _ONE_VALUE = re.compile(r'\s*(\[(?![ \t]*")|\{[ \t]*[\r\n])')
@@ -67,9 +67,9 @@ def records(stream: TextStream) -> Iterator[list[Record]]:
 
 
 def json_line(value: object, indent: int | None = None) -> str:
-    """Text is written as itself, apart from what some readers take for the end of a line."""
+    """Text is written as itself, apart from what a terminal acts on or may end a line."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, default=lambda x: x.item())
-    return _BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
 def _parse(text: str, line: int) -> list[Record]:

@@ -9,6 +9,7 @@ import numpy as np
 from margent._native.types import Floats
 
 _MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."])
+_TRUTH = {"true": "1", "false": "0"}
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?")
 # With one kind of mark between the thousands, and perhaps another before the decimals.
@@ -112,4 +113,5 @@ def _value(cell: str, decimal_marks: set[str | None]) -> float:
 
 
 def _plain(cell: str) -> str:
-    return cell.strip().replace("\N{MINUS SIGN}", "-")
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    return _TRUTH.get(cell.lower(), cell)

@@ -35,7 +35,7 @@ class Kind(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class ReadingOptions:
-    """Each field is the flag of that name. None leaves the choice to the reader."""
+    """Each field but the last is the flag of that name. None leaves the choice to the reader."""
 
     encoding: str | None = None
     format: str = AUTO
@@ -47,6 +47,7 @@ class ReadingOptions:
     partial: bool = False
     tag_names: Sequence[str] | None = None
     offsets: str | None = None
+    by_position: bool = False  # A template counts the columns, so none may be left out.
 
     def for_later_files(self) -> Self:
         """Without the choice of columns, which later files take from the first one's layout."""

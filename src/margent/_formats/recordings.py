@@ -1,5 +1,6 @@
 """A table of measurements, with a row for each time. It is read whole."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -10,7 +11,7 @@ import numpy as np
 
 from margent._data.sparse_rows import cut, offsets_of
 from margent._features.columns import Frame
-from margent._formats import roles
+from margent._formats import roles, times
 from margent._formats.layout import Layout
 from margent._formats.numerals import has_decimal_comma, is_missing, is_numeric, parse
 from margent._formats.options import Kind
@@ -59,6 +60,8 @@ class RecordingFile(TableFile):
         self.offsets = offsets_of(np.bincount(owners))
         self.block = block = self.new_block([*table.preamble, *records])
         block.places.extend(at + len(table.preamble) for at in places)
+        if self.options.sequence != []:
+            self.offsets = np.union1d(self.offsets, self._holes())
         for at in places:
             if len(records[at].cells) != self.width:
                 block.lines[at + len(table.preamble)] = table.aligned(records[at])
@@ -216,6 +219,33 @@ class RecordingFile(TableFile):
         after_gap = np.diff(places, prepend=places[0] - 1) > 1
         doubled = len(places) > 1 and after_gap[1:].all()  # The line endings were.
         return np.zeros(len(places), np.int64) if doubled else np.cumsum(after_gap)
+
+    def _holes(self) -> Ints:
+        """The rows that come after a hole in time."""
+        clocks = (Role.TIME, Role.CLOCK)
+        columns = [j for j in range(self.width) if self.table.sample_role(j) in clocks]
+        if dated := [self.columns[j] for j in columns if roles.are_dates(self.columns[j])]:
+            # A date and a time may have a column each, or there may be two of one.
+            apart = len(dated) > 1 and ":" not in dated[0][0] and ":" in dated[1][0]
+            steps = times.steps_in_seconds(
+                [*map(" ".join, zip(*dated[:2], strict=True))] if apart else dated[0]
+            )
+        else:
+            columns = [j for j in columns if roles.role_of(self.names[j]) != "calendar"]
+            steps = next(filter(np.size, map(self._clock_steps, columns)), None)
+        if steps is None:
+            return np.zeros(0, np.int64)
+        steps[self.offsets[1:-1] - 1] = np.nan
+        return np.flatnonzero(times.holes(steps)) + 1
+
+    def _clock_steps(self, column: int) -> Floats:
+        """Those of a column of numbers that tells the time, or else none."""
+        with contextlib.suppress(ValueError):  # A column that is not used need not be readable.
+            steps, role = np.diff(self.numbers(column)), self.role(column)
+            # A running total never falls either, but its steps are of any size.
+            if role is Role.TIME or (role is Role.CLOCK and roles.is_even(steps[steps > 0])):
+                return steps
+        return np.zeros(0)
 
     def _categories(self, column: int) -> list[str]:
         """The values of a column that holds text."""

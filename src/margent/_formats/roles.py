@@ -89,8 +89,16 @@ def filled_down(cells: Iterable[str]) -> list[str]:
     return [*itertools.accumulate(stripped, _first_filled)] if "" in stripped else stripped
 
 
-def count_runs(values: Iterable[object]) -> int:
+def _count_runs(values: Iterable[object]) -> int:
     return sum(1 for _ in itertools.groupby(values))
+
+
+def numbers_stretches(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column has an id or a whole number for each stretch of rows, and never twice."""
+    cells = filled_down(cells)
+    runs, values = _count_runs(cells), set(cells)
+    like_ids = role_of(name) in ("id", "counter") or (runs > 1 and all(map(str.isdecimal, values)))
+    return like_ids and all(values) and 0 < runs == len(values) <= len(cells) / 2
 
 
 def sequence_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:
@@ -123,8 +131,7 @@ def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], 
     if not is_numeric(cells):
         if named in ("label", "answer"):
             return Role.ANSWER
-        dated = all(map(_DATE.match, itertools.islice(filter(None, cells), 3)))
-        return Role.TIME if dated else by_name.get(named, Role.TEXT)
+        return Role.TIME if are_dates(cells) else by_name.get(named, Role.TEXT)
     try:
         values = numbers()
     except ValueError:
@@ -143,9 +150,17 @@ def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], 
     return Role.CLOCK if rises or counts_down else Role.NUMBER
 
 
+def are_dates(cells: Sequence[str]) -> bool:
+    """Whether a column has dates or times of day."""
+    first = list(itertools.islice(itertools.filterfalse(is_missing, cells), _TELLING))
+    return bool(first) and all(map(_DATE.match, first)) and not is_numeric(first)
+
+
 def is_even(steps: Floats) -> bool:
     """Whether most of the steps are of one size."""
-    return bool(np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.8)
+    return len(steps) > 0 and bool(
+        np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.8
+    )
 
 
 def _first_filled(above: str, cell: str) -> str:
@@ -166,7 +181,7 @@ def _is_switch(cells: list[str], other_keys: list[list[str]]) -> bool:
     if not {cell.lower() for cell in set(cells)} <= {"0", "1", "false", "true", "off", "on"}:
         return False
     rows = list(zip(cells, *other_keys, strict=True))
-    return len(set(rows)) < count_runs(rows) <= len(rows) / 4
+    return len(set(rows)) < _count_runs(rows) <= len(rows) / 4
 
 
 def _words(name: str) -> str:

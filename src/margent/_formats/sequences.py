@@ -63,6 +63,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
     ) -> None:
         super().__init__(stream.name, format, options, trained, labelled)
         self.stream = stream
+        self.opening: list[list[Row]] = []  # The first block's sequences, which `blocks` sets.
         self.label_lines: dict[str, int] = {}  # Where `labels` first met each label.
 
     @staticmethod

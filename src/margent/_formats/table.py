@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from margent._data.entity_tags import are_entity_tags
 from margent._data.streams import TextStream
 from margent._formats import roles
 from margent._formats.numerals import is_missing, is_number, parse
@@ -187,7 +188,7 @@ class Table:
         columns = zip(*(row for row in rest if len(row) == len(first)), strict=True)
         if any(cell and cell in column for cell, column in zip(first, columns, strict=False)):
             return False
-        if any(len(cell.split()) > 3 or len(cell) > 40 for cell in first):
+        if are_entity_tags(first[-1:]) or any(len(x.split()) > 3 or len(x) > 40 for x in first):
             return False
         prose = any(len(cell.split()) > 2 for row in rest for cell in row)
         if len(rest) < _TELLING and not prose and not any(map(role_of, filter(None, first))):
@@ -251,9 +252,13 @@ def _delimiter_of(lines: list[str]) -> tuple[str, int]:
         [(widths[delimiter], count)] = counts.most_common(1)
         share = count / counts.total()
         shares[delimiter] = share * (widths[delimiter] > 1 and share >= 0.5)
-    # Text with spaces in it is one cell, unless there are numbers or names among the words.
+    # Text with spaces in it is one cell, unless the words are numbers, names or in quotes.
     spaced = shares.pop(" ") and not any(shares.values())
-    if spaced and (any(map(is_number, filled[-1].split())) or is_header(filled[0].split())):
+    if spaced and (
+        any(map(is_number, filled[-1].split()))
+        or is_header(filled[0].split())
+        or '" "' in filled[0]
+    ):
         return " ", widths[" "]
     best = max(shares, key=shares.__getitem__) if any(shares.values()) else ","
     return best, widths[best]

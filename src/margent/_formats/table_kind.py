@@ -24,6 +24,8 @@ def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labe
     inputs = {j: role for j, role in inputs.items() if j not in keys}
     texts = [j for j, role in inputs.items() if role is Role.TEXT]
     numbers = [j for j, role in inputs.items() if role is Role.NUMBER]
+    if texts and all(roles.numbers_stretches(names[j], sample[j]) for j in numbers):
+        numbers = []  # They number the sentences.
     named = [j for j in inputs if role_of(names[j]) in ("word", "text")]
     prose = [j for j in texts if is_prose(sample[j], named=role_of(names[j]) == "text")]
     may_record = Kind.RECORDING in kinds

@@ -66,8 +66,9 @@ class TableFile(SequenceFile):
 
     def _with_column(self, block: Block, name: str, values: list[str]) -> list[str]:
         table, lines = self.table, list(block.lines)
-        if table.header and block.numbers[0] == 1:
-            lines[table.preamble.index(table.header)] = table.header_with(name)
+        if table.header:  # Files that were joined have it more than once.
+            old, new = table.header.text, table.header_with(name)
+            lines = [new if line == old else line for line in lines]
         cells = {value: table.cell(value) for value in set(values)}
         for place, value in zip(block.places, values, strict=True):
             lines[place] += cells[value]

@@ -60,7 +60,23 @@ def read_all(first: SequenceFile, later: Sequence[str]) -> Dataset:
     samples = first.samples()
     start, layout = next(samples), first.layout
     rest = (x for path in later for x in LaterFile(path, first.options, layout).samples())
-    return Dataset(first, itertools.chain([start], samples, rest), layout)
+    every = itertools.chain([start], samples, rest)
+    return Dataset(first, every if first.trained else _with_several_labels(every, first), layout)
+
+
+def _with_several_labels(samples: Iterable[Sample], first: SequenceFile) -> Iterator[Sample]:
+    """Yield the training samples, and then raise if a model of them would be right by default."""
+    labels: set[Label] = set()
+    for sample in samples:
+        if len(labels) < 2:
+            labels.update(sample.labels)
+        yield sample
+    if len(labels) == 1 and None not in labels:
+        column = first.column_name(first.selection.label or 0)
+        raise ValueError(
+            f"{first.name}: every label in {column} is {labels.pop()!r}, so there is nothing to "
+            "learn. If the labels are in another column, name it with --label."
+        )
 
 
 def fit(

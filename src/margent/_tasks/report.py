@@ -5,7 +5,7 @@ import itertools
 import re
 from typing import Any
 
-from margent._data.checks import warn
+from margent._data.checks import printable, warn
 from margent._data.entity_tags import are_entity_tags, parse_tags, untyped_tags
 from margent._data.types import Label
 from margent._formats.sequences import SequenceFile
@@ -102,7 +102,7 @@ def report_text(report: dict[str, Any]) -> str:
         ]
     rows = report["types" if "types" in report else "labels"]
     lines += [f"{name:>17}: {_rates(row)}  {row['found']}" for name, row in rows.items()]
-    return "\n".join([*lines, ""])
+    return printable("\n".join([*lines, ""]))
 
 
 def _rates(row: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The file of ``margent segment --runs``: a row for each run of one state."""
 
+import collections
 import contextlib
 import csv
 import io
@@ -15,18 +16,20 @@ from margent._formats.table import inert
 def runs_text(states: Sequence[Sequence[object]], file: SequenceFile) -> str:
     """``start`` and ``stop`` are as in a slice of the run's sequence."""
     names, times = _landmarks(file) if isinstance(file, RecordingFile) else ([], [])
-    out, first = io.StringIO(), 0
+    out, first, rows = io.StringIO(), 0, collections.Counter[object]()
     writer = csv.writer(out, lineterminator="\n")
     clock = ["first_time", "last_time"] if times else []
     writer.writerow(["sequence", "state", "start", "stop", "length", *clock])
     for number, own in enumerate(states):
-        start, name = 0, inert(names[first]) if names else number
+        name = inert(names[first]) if names else number
+        # A named sequence goes on counting after a hole in its time.
+        start = origin = rows[name]
         for state, run in itertools.groupby(own):
             stop = start + sum(1 for _ in run)
-            ends = [times[first + t] for t in (start, stop - 1)] if times else []
+            ends = [times[first + t - origin] for t in (start, stop - 1)] if times else []
             writer.writerow([name, inert(str(state)), start, stop, stop - start, *map(inert, ends)])
             start = stop
-        first += len(own)
+        first, rows[name] = first + len(own), start
     return file.bom + out.getvalue()
 
 

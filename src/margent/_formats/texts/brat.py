@@ -17,13 +17,19 @@ _OTHER = re.compile(r"([ERAMN#]\d\S*|[#*])\s|[ERAMN#]\S*\t")
 _LIKE_TEXT_BOUND = re.compile(r'[\s"]*T\d|.*\t')
 
 
+def files_in(folder: str) -> list[Path]:
+    """The texts and annotations in the folder and the folders in it, but for hidden ones."""
+    paths = (x for x in sorted(Path(folder).rglob("*")) if x.suffix.lower() in (".txt", ".ann"))
+    return [
+        path
+        for path in paths
+        if path.is_file() and not any(x.startswith(".") for x in path.relative_to(folder).parts)
+    ]
+
+
 def documents(folder: str, encoding: str | None, *, labelled: bool) -> Iterator[Document]:
     """Those of the folder and the folders in it, in the order of their paths."""
-    files = {
-        (path.with_suffix(""), path.suffix.lower()): path
-        for path in sorted(Path(folder).rglob("*"))
-        if path.is_file() and not any(x.startswith(".") for x in path.relative_to(folder).parts)
-    }
+    files = {(path.with_suffix(""), path.suffix.lower()): path for path in files_in(folder)}
     if not any(suffix == ".txt" for _, suffix in files):
         raise ValueError(f"{folder}: a folder is read as brat's, but it has no .txt files")
     for (stem, suffix), path in files.items():

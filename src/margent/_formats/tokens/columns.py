@@ -5,13 +5,18 @@ import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from margent._data.checks import warn
 from margent._formats.sequences import Block, Row
 from margent._formats.tokens.lines import LineFile, rewritten
 
 _SETTING = re.compile(r"# +[^\s=][^=\t]* =( |$)")
 _SENTENCES = [re.compile(rf" *(\S+{mark}[^\s{mark}]+( +|$))++") for mark in (r"\|", "/")]
 _SAMPLE = 200
+# Label Studio puts these between a token and its tag, whose type may have spaces.
+_FILLERS = " -X- _ "
+_TAG = r"O(?!\S)|[BIESLU]-\S+"
+_SPACED_CELL = re.compile(rf"[BI]-\S+(?: (?!{_TAG})\S+)*|\S+")
+# A spreadsheet quotes a cell that has a quote or a separator in it.
+_QUOTED = re.compile(r'"((?:[^",;]*(?:""|[,;]))+[^",;]*)"')
 
 
 class ColumnFile(LineFile):
@@ -25,18 +30,22 @@ class ColumnFile(LineFile):
     _tabs = False
     # What two tabs in a row mean here: an empty cell, or only a way to line the columns up.
     _keeps_empty: bool | None = None
-    _warned = False
+    _numbered = False  # Whether each line starts with its token's number.
+    _known: frozenset[str] = frozenset()  # The first values of the last column that is needed.
 
     def line_groups(self) -> Iterator[list[str]]:
         groups = self.stream.lines()
         return itertools.chain(self._look_ahead(groups), groups)
 
     def is_comment(self, line: str) -> bool:
-        return line[0] == "#" and bool(_SETTING.match(line) or not self._fits(self._cells(line)))
+        if line[0] != "#":
+            return False
+        return bool(self._numbered or _SETTING.match(line) or not self._fits(self._cells(line)))
 
     def split(self, line: str, number: int) -> Row:
         row = line.split("\t" if self._tabs else " ")
-        if len(row) == self.width and all(row) and (" " if self._tabs else "\t") not in line:
+        plain = (" " not in line and '"' not in line) if self._tabs else "\t" not in line
+        if plain and len(row) == self.width and all(row):
             return row  # As most lines are.
         row = self._cells(line)
         if self._keeps_empty is None and self._tabs and "\t\t" in line.rstrip(" \t"):
@@ -74,6 +83,11 @@ class ColumnFile(LineFile):
         if not self.width:
             widths = [len(self._cells(line)) for line in lines[: _SAMPLE if self.ragged else 1]]
             self.width = collections.Counter(widths).most_common(1)[0][0]
+        rows = [self._cells(line) for line in lines[:_SAMPLE]]
+        self._numbered = len(rows) > 1 and all(len(x) > 1 and x[0].isdecimal() for x in rows)
+        if self.ragged:
+            needed = min(self.needs, self.width) - 1
+            self._known = frozenset(row[needed] for row in rows if self._fits(row))
         return held
 
     def _settle_tabs(self, lines: list[str], groups: Iterator[list[str]]) -> list[list[str]]:
@@ -97,9 +111,14 @@ class ColumnFile(LineFile):
         return more
 
     def _cells(self, line: str) -> Row:
+        if not self._tabs and _FILLERS in line:
+            token, _, tags = line.partition(_FILLERS)
+            return [*token.split(" "), *_FILLERS.split(), *_SPACED_CELL.findall(tags)]
         if not self._tabs:
             return [cell for cell in line.replace("\t", " ").split(" ") if cell]
         cells = [cell.strip(" ") or cell for cell in line.rstrip(" \t").split("\t")]
+        if '"' in line:
+            cells = [x[1].replace('""', '"') if (x := _QUOTED.fullmatch(c)) else c for c in cells]
         if self._keeps_empty is False:
             return [cell for cell in cells if cell]
         if len(cells) < self.width:
@@ -120,11 +139,12 @@ class ColumnFile(LineFile):
                 f"{'tabs' if self._tabs else 'spaces'}, as on line {self.first_line}; "
                 f"got {len(row)} in {line[:80]!r}{remedy * (len(row) > 1 and not self.ragged)}"
             )
-        if not self._tabs and not self._warned:
-            self._warned = True
-            warn(
-                f"{self.place(number)} has {len(row)} columns where most have {self.width}, and is "
-                "read from the left. If a token holds a space, separate the columns with tabs."
+        last = row[min(self.needs, self.width) - 1]
+        if not self._tabs and last not in self._known and not re.fullmatch(_TAG, last):
+            raise ValueError(
+                f"{self.place(number)} has {len(row)} columns where most have {self.width}, so "
+                f"{last[:60]!r} is out of place. If a token holds a space, separate the columns "
+                "with tabs."
             )
 
     def with_labels(

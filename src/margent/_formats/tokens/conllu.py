@@ -1,7 +1,7 @@
 """CoNLL-U, the format of Universal Dependencies, and CoNLL-U Plus, which names its own fields."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from margent._data.checks import warn
@@ -9,7 +9,7 @@ from margent._data.types import Label
 from margent._formats.layout import Layout
 from margent._formats.options import Column
 from margent._formats.selection import Selection
-from margent._formats.sequences import Block, Row
+from margent._formats.sequences import Block, Row, Sample
 from margent._formats.tokens.lines import LineFile, rewritten
 
 _FIELDS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -107,11 +107,17 @@ class ConlluFile(LineFile):
             return None
         return super().meaning(cell, column, partial=partial)
 
+    def samples(self) -> Iterator[Sample]:
+        yield from super().samples()
+        name = self.column_name(self.selection.label or 0)
+        field, _, key = name.partition(":")
+        if self.trained is None and key and [*self.label_lines] == [_KEYED.get(field)]:
+            raise ValueError(
+                f"{self.name}: no word has a label under {name}. The key's letter case counts."
+            )
+
     def check_choice(self, block: Block) -> None:
-        column, labels = self.selection.label or 0, self.label_lines
-        name = self.column_name(column)
-        if column >= self.width and set(labels) == {_KEYED[name.partition(":")[0]]}:
-            warn(f"{self.name}: no word has a label under {name}. The key's letter case counts.")
+        name, labels = self.column_name(self.selection.label or 0), self.label_lines
         keys = sorted({entry.partition("=")[0] for x in labels for entry in x.split("|")} - {"_"})
         if name == "MISC" and len(keys) > 1:
             warn(

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from margent._data.checks import warn
 from margent._formats.selection import Selection
 from margent._formats.sequences import Block, Row
 from margent._formats.tokens.lines import LineFile, rewritten
@@ -14,6 +13,7 @@ _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
 _ESCAPE = re.compile(r"\\([:\\])")
 # What C's atof reads, less the forms that are not finite.
 _NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = ("nan", "inf", "infinity")
 _ATTRIBUTE = re.compile(r"\S=.|\]=|[^\W\d]:[-.\d]+$|^(__)?[BE]OS(__)?$")
 _WEIGHT_LINE = "@weight:"
 
@@ -25,7 +25,6 @@ class CrfsuiteFile(LineFile):
 
     title = "CRFsuite's format"
     holds_both_labels = False
-    _warned = False
 
     @staticmethod
     def recognises(first: str, head: list[str]) -> bool:
@@ -40,17 +39,11 @@ class CrfsuiteFile(LineFile):
             if line.startswith(_WEIGHT_LINE):
                 self._weight = _parse_weight(line)
                 return []
-            label, item, odd = _parse_item(line)
+            label, item = _parse_item(line)
             if label.startswith("@"):
                 raise ValueError(f"expected a label or {_WEIGHT_LINE}; got {label[:60]!r}")
         except ValueError as error:
             raise ValueError(f"{self.place(number)}: {error}") from None
-        if odd and not self._warned:
-            self._warned = True
-            warn(
-                f"{self.place(number)}: in {odd[:60]!r} what follows the colon is a weight, "
-                "and as in CRFsuite text counts as 0. Write \\: for a colon in a name.",
-            )
         return [label, item]
 
     @property
@@ -85,29 +78,23 @@ class CrfsuiteFile(LineFile):
         return [line for line in lines if not line.startswith(_WEIGHT_LINE)]
 
 
-def _parse_item(line: str) -> tuple[str, Item, str | None]:
-    """The label, the attributes, and the first field whose weight is not wholly a number."""
+def _parse_item(line: str) -> tuple[str, Item]:
+    """The label and the attributes. A colon that no number follows is part of a name."""
     label, *fields = line.split("\t")
     if ":" not in line and "\\" not in line:
-        return label, [field for field in fields if field], None
+        return label, [field for field in fields if field]
     item: dict[str, float] = {}
-    odd = None
     for field in filter(None, fields):
         name, text = _split(field)
         weight = 1.0
-        if text:
-            number = _NUMBER.match(text)
-            weight = float(number[0]) if number else 0.0
-            if not math.isfinite(weight) or text.strip().lstrip("+-").lower() in (
-                "nan",
-                "inf",
-                "infinity",
-            ):
-                raise ValueError(f"the weight in {field[:60]!r} must be finite")
-            if not number or text[number.end() :].strip():
-                odd = odd or field
+        if text and _NUMBER.fullmatch(text.rstrip()):
+            weight = float(text)
+        elif text:
+            name = _ESCAPE.sub(r"\1", field)
+        if not math.isfinite(weight) or (text or "").strip(" +-").lower() in _NOT_FINITE:
+            raise ValueError(f"the weight in {field[:60]!r} must be finite")
         item[name] = item.get(name, 0.0) + weight
-    return _split(label)[0], item, odd
+    return _split(label)[0], item
 
 
 def _parse_weight(line: str) -> float:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from margent._formats.sequences import Block, Row, SequenceFile
-from margent._formats.tokens.doubts import check_columns
+from margent._formats.tokens.evidence import check_labels, usable_inputs
 
 
 class LineFile(SequenceFile):
@@ -58,10 +58,14 @@ class LineFile(SequenceFile):
                     block.weights[len(block.sequences)], self._weight = self._weight, None
                 block.sequences.append(sentence)
                 sentence = []
+        self.opening = self.opening or block.sequences
         return block
 
+    def default_inputs(self, label: int | None) -> list[int]:
+        return usable_inputs(self, super().default_inputs(label), label)
+
     def check_choice(self, block: Block) -> None:
-        check_columns(self, block)
+        check_labels(self, block)
 
     def excerpts(self, block: Block, lines: list[str]) -> tuple[list[str], list[list[str]]]:
         found, start = [], 0

@@ -5,11 +5,10 @@ import functools
 from collections.abc import Iterator
 
 from margent._formats.layout import Layout
-from margent._formats.numerals import is_numeric
-from margent._formats.roles import Role, count_runs, filled_down, role_of
+from margent._formats.roles import Role, numbers_stretches, role_of
 from margent._formats.sequences import Block
 from margent._formats.tabular import TableFile
-from margent._formats.tokens.doubts import check_columns
+from margent._formats.tokens.evidence import check_labels, usable_inputs
 
 _BLOCK = 1 << 14
 
@@ -26,7 +25,9 @@ class TokenTable(TableFile):
         used = {self.find(x) for x in [*(options.columns or ()), options.label] if x is not None}
         others = [j for j in range(self.width) if j not in used]
         named = [j for j in others if role_of(table.names[j]) == "sequence"]
-        return named or [j for j in others[:-1] if self._numbers_sentences(j)][:1]
+        if named or table.has_breaks:
+            return named
+        return [j for j in others[:-1] if numbers_stretches(table.names[j], table.sample[j])][:1]
 
     @property
     def layout(self) -> Layout:
@@ -36,12 +37,15 @@ class TokenTable(TableFile):
     def blocks(self) -> Iterator[Block]:
         table, keys = self.table, self.keys
         block, key, after_gap = self.new_block(table.preamble), [""] * len(keys), True
+        self.opening = block.sequences
         for record in table.records():
             text = record.text
             if not any(record.cells) or "-DOCSTART-" in record.cells:
                 after_gap = after_gap or not (keys or table.double_spaced)
             else:
                 cells = [cell.strip(" ") or cell for cell in table.cells(record)]
+                if "\n" in text:
+                    self._check_one_line(cells, record.line)
                 own = [cells[j] or above for j, above in zip(keys, key, strict=True)]
                 if after_gap or own != key:
                     if len(block.places) >= _BLOCK:
@@ -67,16 +71,18 @@ class TokenTable(TableFile):
             if role not in ("prediction", "counter", "id", "sequence")
             and table.sample_role(j) not in (Role.TIME, Role.CLOCK)
         ]
-        return [j for j in dict.fromkeys([*words[:1], *others]) if j not in (label, *self.keys)]
+        columns = [j for j in dict.fromkeys([*words[:1], *others]) if j not in (label, *self.keys)]
+        return usable_inputs(self, columns, label)
 
     def check_choice(self, block: Block) -> None:
-        check_columns(self, block)
+        check_labels(self, block)
 
-    def _numbers_sentences(self, column: int) -> bool:
-        """Whether a column has an id or number for each stretch of rows, which never comes back."""
-        cells, named = filled_down(self.table.sample[column]), role_of(self.table.names[column])
-        if self.table.has_breaks or not cells or not cells[0]:
-            return False
-        runs = count_runs(cells)
-        like_ids = named in ("id", "counter") or (is_numeric(cells) and runs > 1)
-        return like_ids and runs == len(set(cells)) <= len(cells) / 2
+    def _check_one_line(self, cells: list[str], line: int) -> None:
+        """A quote that was meant as part of a token would swallow the rows up to the next one."""
+        delimiter = self.table.delimiter
+        rows = (row for cell in cells for row in cell.splitlines()[1:-1])
+        if any(row.count(delimiter) == self.width - 1 > 0 for row in rows):
+            raise ValueError(
+                f"{self.place(line)}: a quote starts a cell that runs over whole rows. If it is "
+                "part of a token, save the file with such cells in quotes and their quotes doubled."
+            )

@@ -1,0 +1,58 @@
+"""The times in a recording's cells, and the holes in them."""
+
+import contextlib
+import datetime
+import functools
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from margent._native.types import Bools, Floats
+
+# A hole is this many times as long as nine steps in ten, so a weekend among days is none.
+_HOLE = 20
+_DAY = 24 * 3600
+_CLOCK = re.compile(r"T?(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]\.?m)?", re.IGNORECASE)
+_ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
+_NAMED_MONTHS = ("%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%d %b %y")
+
+
+def steps_in_seconds(cells: Sequence[str]) -> Floats | None:
+    """From each date or time to the next, with NaN beside a gap; or None if they cannot be read."""
+    with contextlib.suppress(ValueError, TypeError):
+        times = [*map(datetime.datetime.fromisoformat, cells)]
+        return np.diff([(time - times[0]).total_seconds() for time in times])
+    parts = [_CLOCK.split(cell, maxsplit=1) for cell in cells]
+    clock = np.array([_seconds(*part[1:5]) if part[1:] else 0.0 for part in parts])
+    clock[[not cell.strip() for cell in cells]] = np.nan
+    dates = [part[0] for part in parts]
+    if not any(map(str.strip, set(dates))):  # A clock alone starts again at midnight.
+        return np.asarray((np.diff(clock) + _DAY / 2) % _DAY - _DAY / 2)
+    readings = []
+    for order in (*_ORDERS, *_NAMED_MONTHS):
+        with contextlib.suppress(ValueError):
+            days = {date: _day(date, order) for date in dict.fromkeys(dates)}
+            readings.append(np.diff(np.array([days[date] for date in dates]) * _DAY + clock))
+    # If the day and the month could be either way round, the wrong way jumps about.
+    return min(readings, key=lambda steps: np.nansum(abs(steps)), default=None)
+
+
+def holes(steps: Floats) -> Bools:
+    """Which of the steps of a clock are far longer than the rest."""
+    sizes = abs(np.nan_to_num(steps))
+    if not sizes.any():
+        return sizes > 0
+    return np.asarray(sizes > _HOLE * np.quantile(sizes[sizes > 0], 0.9, method="lower"))
+
+
+@functools.lru_cache(1 << 12)
+def _seconds(hours: str, minutes: str, seconds: str | None, half: str | None) -> float:
+    hour = int(hours) if half is None else int(hours) % 12 + 12 * (half[0] in "pP")
+    return 3600 * hour + 60 * int(minutes) + float((seconds or "0").replace(",", "."))
+
+
+def _day(date: str, order: str) -> float:
+    words = " ".join(re.findall(r"[^\W_]+", date))
+    return datetime.datetime.strptime(words, order).toordinal() if words else math.nan
