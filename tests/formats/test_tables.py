@@ -74,7 +74,9 @@ def test_a_table_of_tokens_is_one_to_every_command(form, name):
     Path(f"tagged-{name}").write_text(run(f"tag m {name}").stdout)
     assert json.loads(run(f"eval tagged-{name} --json").stdout)["correct"] == 6
     if form != "no header":
-        table = pd.read_csv(f"tagged-{name}", sep=None, engine="python").dropna(subset="predicted")
+        table = pd.read_csv(f"tagged-{name}", sep=None, engine="python").query(
+            "predicted != 'predicted'"
+        )
         assert table["predicted"].tolist() == TOKENS["tag"].tolist()
 
 
@@ -218,6 +220,11 @@ def test_text_beside_measurements():
 )
 def test_the_kind_of_a_labelled_file(text, kind):
     assert opened(text, labelled=True).kind is kind
+
+
+def test_a_model_of_tokens_does_not_take_a_text_for_one():
+    run("train - -o m", "a O\nb B-X\n")
+    assert "it has raw text" in run("tag m", "id,text\n1,We saw Graz today.\n", status=1).stderr
 
 
 def test_the_same_options_choose_the_columns_in_every_command():

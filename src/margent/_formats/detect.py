@@ -162,7 +162,8 @@ class _Detector:
         return Table(self.stream, self.options.header)
 
     def _kind_of_table(self) -> Kind:
-        if self.kinds == {Kind.TEXTS} or (self.trained and len(self.kinds) == 1):
+        as_trained = self.trained and self.trained.format == CSV and len(self.kinds) == 1
+        if as_trained or self.kinds == {Kind.TEXTS}:
             return next(iter(self.kinds))
         return kind_of(self._table, self.options, self.kinds, self.labelled)
 
@@ -209,7 +210,8 @@ class _Detector:
         lines = [line for line in self.content if not LineFile.ends_sentence(line)]
         cells = (line.rstrip().split("\t" if "\t" in line.strip() else None) for line in lines)
         widths = collections.Counter(map(len, cells))
-        return len(lines) > 1 and max(widths.values()) >= _ALIKE * len(lines)
+        has_documents = len(lines) < len(self.content)
+        return has_documents or (len(lines) > 1 and max(widths.values()) >= _ALIKE * len(lines))
 
 
 def _require(name: str, kind: Kind, kinds: Collection[Kind]) -> None:
