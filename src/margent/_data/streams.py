@@ -40,7 +40,9 @@ class TextStream:
         head, self._head = self._head, ""
         # A file that was joined from several has their byte-order marks inside it.
         rest = (chunk.removeprefix(BOM) for chunk in self._chunks)
-        return (chunk.replace(f"\n{BOM}", "\n") for chunk in itertools.chain([head], rest))
+        return (
+            x.replace(f"\n{BOM}", "\n") if BOM in x else x for x in itertools.chain([head], rest)
+        )
 
     def head(self, lines: int, counts: Callable[[str], object] = str.strip) -> str:
         """Wait for so many lines that count, and give all that has arrived. It stays unread."""

@@ -8,6 +8,7 @@ from margent._data.types import Label
 from margent._formats.detect import open_sequences
 from margent._formats.options import Column, Kind, ReadingOptions
 from margent._formats.sequences import Token
+from margent._native.collector import collector_paused
 
 
 def read_conll(
@@ -66,7 +67,8 @@ def read_conll(
         tag_names=tag_names,
     )
     file = open_sequences(path, options, [Kind.TOKENS], labelled=True)
-    X, y, weights = zip(*(sample[:3] for sample in file.samples()), strict=True)
+    with collector_paused():
+        X, y, weights = zip(*(sample[:3] for sample in file.samples()), strict=True)
     if any(weight is not None for weight in weights):
         warn(f"{file.name}: the @weight lines are left out")
     return list(X), list(y)

@@ -42,6 +42,7 @@ DataFile = SequenceFile | TextsFile
 # A file is in columns if this share of its opening lines have one number of cells. It is not all of
 # them, so that a column file with a faulty row gets an error and is not taken for text.
 _ALIKE = 0.8
+_LONGEST_HEADER = 100_000
 _NOT_READ = {
     (".xlsx", ".xls", ".ods"): "a workbook. Save its sheet as CSV.",
     (".parquet", ".arrow", ".feather"): "a binary table. Save it as CSV or JSON lines.",
@@ -169,14 +170,19 @@ class _Detector:
 
     def _is_declared_table(self) -> bool:
         """Whether the user's options or the header's names say that the file is a table."""
-        options, trained, table = self.options, self.trained, self._table
+        options, trained = self.options, self.trained
         if options.header is not None or options.sequence is not None:
             return True
+        if max(map(len, self.head[:2]), default=0) > _LONGEST_HEADER:
+            return False
+        table = self._table
         asked = [*(options.columns or (trained.columns if trained else ())), options.label]
         found = (find_column(table.names, 0, x) is not None for x in asked if isinstance(x, str))
         return table.header is not None and (roles.is_header(table.names) or any(found))
 
     def _looks_like_table(self) -> bool:
+        if max(map(len, self.head), default=0) > 10 * _LONGEST_HEADER:
+            return _has_suffix(self.stream.name, (".csv",))
         table = self._table
         numeric = [is_numeric(cells) for cells in table.sample]
         named_csv = _has_suffix(table.name, (".csv",))

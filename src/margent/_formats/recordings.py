@@ -20,6 +20,7 @@ from margent._formats.selection import Selection
 from margent._formats.sequences import Block
 from margent._formats.table import Record
 from margent._formats.tabular import TableFile
+from margent._native.collector import collector_paused
 from margent._native.types import Floats, Ints
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -43,6 +44,7 @@ class RecordingFile(TableFile):
 
     kind = Kind.RECORDING
 
+    @collector_paused()
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         table = self.table

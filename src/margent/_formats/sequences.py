@@ -92,7 +92,8 @@ class SequenceFile(ColumnChooser, abc.ABC):
             places = (functools.partial(self.place_of, block, start) for start in block.starts())
             yield from map(Sample, X, y, map(block.weights.get, itertools.count()), places)
         if not count:
-            raise ValueError(f"{self.name}: there are no tokens in it")
+            under = "or rows under its header" if self.names and self.width else "in it"
+            raise ValueError(f"{self.name}: there are no tokens {under}")
         if queries > max(count / 20, 10):
             warn(
                 f"{self.name}: {queries / count:.0%} of the labels are '?', here read as a label "

@@ -5,10 +5,8 @@ caller. Here a routine stays as unoptimised LLVM code until it is linked into a 
 a first run several times quicker.
 """
 
-import contextlib
 import functools
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numba
@@ -19,6 +17,7 @@ from numba.extending import intrinsic as intrinsic
 
 from margent._native import vector_types  # noqa: F401  It gives vectors their operators.
 from margent._native.cache import KernelCache
+from margent._native.collector import collector_paused
 
 # A callee inherits any option that it does not set, so forceinline is spelled out.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
@@ -33,24 +32,12 @@ def _refuse(*_: Any) -> NoReturn:
     )
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes millions of objects, and searching them for cycles is a tenth of its time."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
-
-
 def entry_point(function: Callable[..., Any], *, nogil: bool) -> Any:
     if numba.config.DISABLE_JIT:
         return _refuse
     dispatcher = numba.njit(nogil=nogil, **OPTIONS)(function)
     KernelCache(function).attach(dispatcher)
-    dispatcher.compile = _collector_paused()(dispatcher.compile)
+    dispatcher.compile = collector_paused()(dispatcher.compile)
     return dispatcher
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from margent._formats.detect import DataFile
 from margent._formats.layout import Layout
 from margent._formats.sequences import Sample
+from margent._native.collector import collector_paused
 from margent._tasks.options import FeatureOptions, TagOptions
 from margent._tasks.saved import SavedModel
 
@@ -29,7 +30,8 @@ class Dataset(NamedTuple):
 
     def held(self) -> Dataset:
         """The same, read into memory."""
-        return self._replace(samples=list(self.samples))
+        with collector_paused():
+            return self._replace(samples=list(self.samples))
 
 
 class Tuned(NamedTuple):

@@ -13,6 +13,7 @@ from margent._formats.sequences import Sample
 from margent._formats.texts.documents import Document, Mark
 from margent._formats.texts.files import TextsFile
 from margent._formats.texts.offsets import choose_unit, in_characters
+from margent._native.collector import collector_paused
 
 _REACH = 1_000  # How many characters from its offsets a quote is looked for.
 _MOVED = "were moved to the text that they quote, which their offsets missed"
@@ -25,6 +26,7 @@ class Annotations(NamedTuple):
     left_out: int  # The records that were rejected, skipped or never annotated.
 
 
+@collector_paused()
 def read_annotations(files: Iterable[TextsFile]) -> Annotations:
     """Several annotations of one text become one sample, even from different files."""
     merged: dict[Hashable, tuple[Document, list[Triple]]] = {}
@@ -57,49 +59,44 @@ def _checked(
         text, spans = document.text, []
         for given in in_characters(document, unit):
             mark = _at_its_quote(text, given) if given.misquotes(text) else given
-            if fault := _fault(text, mark):
-                faults.add(f"{mark.place}: {fault}")
-                continue
-            faults.passed()
-            span = _span(text, mark)
-            note = _EMPTY if not span else _BROKEN if isinstance(span, Discontinuous) else _MOVED
-            if note is not _MOVED or mark is not given:
-                notes[note].append(f"{mark.place}, {excerpt(mark.covered(text))}")
-            if span:
-                spans.append(span)
+            if mark is None:
+                quote, covered = excerpt(given.quote or ""), excerpt(given.covered(text))
+                faults.add(f"{given.place}: a span quotes {quote}, but its offsets give {covered}")
+            elif outside := [x for x in mark.pieces if not 0 <= x[0] <= x[1] <= len(text)]:
+                faults.add(f"{mark.place}: {range_fault(text, (*outside[0], mark.label))}")
+            else:
+                faults.passed()
+                if span := _span(text, mark):
+                    spans.append(span)
+                if type(span) is not tuple or mark is not given:
+                    note = _MOVED if type(span) is tuple else _BROKEN if span else _EMPTY
+                    notes[note].append(f"{mark.place}, {excerpt(mark.covered(text))}")
         yield document, spans
     faults.settle()
     for note, places in notes.items():
         warn(f"{len(places):,} span(s) {note}. The first is at {places[0]}.")
 
 
-def _fault(text: str, mark: Mark) -> str | None:
-    if mark.misquotes(text):
-        quote, covered = excerpt(mark.quote or ""), excerpt(mark.covered(text))
-        return f"a span quotes {quote}, but its offsets give {covered}"
-    for start, stop in mark.pieces:
-        if not 0 <= start <= stop <= len(text):
-            return range_fault(text, (start, stop, mark.label))
-    return None
-
-
-def _at_its_quote(text: str, mark: Mark) -> Mark:
-    """The mark at the nearest place that has its quote, unless another is almost as near."""
+def _at_its_quote(text: str, mark: Mark) -> Mark | None:
+    """The mark at the nearest place that has its quote, if no other is almost as near."""
     (start, _), *more = mark.pieces
     words = (mark.quote or "").replace("\\n", " ").split()
     if more or not words:
-        return mark
+        return None
     low = max(start - _REACH, 0)
     near = text[low : start + _REACH + len(mark.quote or "")]
     places = re.finditer(r"\s+".join(map(re.escape, words)), near)
     found = sorted((abs(low + x.start() - start), low + x.start(), low + x.end()) for x in places)
     if not found or (found[1:] and found[1][0] < 2 * found[0][0]):
-        return mark
+        return None
     return mark._replace(pieces=[found[0][1:]])
 
 
 def _span(text: str, mark: Mark) -> Triple | None:
     """The mark without white space at its edges. Pieces with only that between them are one."""
+    (start, stop), *more = mark.pieces
+    if not more and start < stop and not (text[start].isspace() or text[stop - 1].isspace()):
+        return None if mark.label is None else (start, stop, mark.label)  # As most are.
     pieces: list[tuple[int, int]] = []
     for start, stop in sorted(mark.pieces):
         covered = text[start:stop]

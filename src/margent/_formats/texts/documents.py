@@ -1,6 +1,7 @@
 """A text with the spans that a file gives it, before they are checked."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -16,14 +17,14 @@ class Mark(NamedTuple):
     place: str
 
     def covered(self, text: str) -> str:
-        return " ".join(text[start:stop] for start, stop in self.pieces)
+        return " ".join([text[start:stop] for start, stop in self.pieces])
 
     def misquotes(self, text: str) -> bool:
         """Tools differ in how they quote white space, so that is left out."""
         if self.quote is None or (covered := self.covered(text)) == self.quote:
             return False
         found, quote = ("".join(x.replace("\\n", "").split()) for x in (covered, self.quote))
-        return found != quote
+        return unicodedata.normalize("NFC", found) != unicodedata.normalize("NFC", quote)
 
 
 @dataclasses.dataclass(slots=True)

@@ -17,18 +17,22 @@ from margent._formats.texts.tools import BadRecord, Doccano, Export, Fields, Pro
 
 # A record keeps fields of the tools that it came through, so the first that fits is the last one.
 _TOOLS = (LabelStudio, LabelStudioShort, Doccano, Prodigy, Export)
-_SAMPLE = 500  # The records in which the key of the text is looked for.
+_SAMPLE = 200  # So many records show the tool, and the key of the text.
 
 
 def read_export(
     name: str, groups: Iterable[list[Record]], options: ReadingOptions, *, labelled: bool
 ) -> Iterator[list[Document]]:
     """Yield the documents of each group. Unless they are to be ``labelled``, they have no marks."""
-    groups = [[*itertools.chain.from_iterable(groups)]] if labelled else groups
+    if labelled:  # There is no hurry, so the first group is made large enough to go by.
+        groups, first = iter(groups), []
+        while len(first) < _SAMPLE and (group := next(groups, None)) is not None:
+            first += group
+        groups = itertools.chain([first], groups)
     faults, silent = Faults("records"), []
     tool, key = None, ""
     for group in groups:
-        if tool is None and (sound := [record.fields for record in group if not record.fault]):
+        if tool is None and (sound := [x.fields for x in group if not x.fault][:_SAMPLE]):
             found = (x for x in _TOOLS if 2 * sum(map(x.recognises, sound)) >= len(sound))
             tool = next(found)(sound)
             key = _text_key(name, tool, [x for x in group if not x.fault][:_SAMPLE], options)
@@ -46,7 +50,7 @@ def read_export(
                 silent.append(record.place(name))
         yield documents
     faults.settle()
-    if silent:
+    if silent and tool and tool.span_keys:
         warn(
             f"left out {len(silent):,} record(s) with no list of spans, as never annotated. The "
             f"first is at {silent[0]}. A text that has no entity needs an empty list."
@@ -73,7 +77,7 @@ def _document(tool: Export, key: str, fields: Fields, place: str, labelled: bool
     if labelled:
         return Document(text, marks, place, {}, tool.unit, *tool.identity(fields))
     # The old annotation stays behind, or a later tool's export would seem to have two.
-    used = (*tool.bookkeeping, *tool.span_keys)
+    used = (*tool.bookkeeping, *tool.keys_with_spans(fields))
     return Document(text, None, place, {k: v for k, v in fields.items() if k not in used})
 
 

@@ -54,11 +54,11 @@ class LabelStudio(LabelStudioShort):
     bookkeeping = ("annotations", "completions", "drafts")
 
     def __init__(self, records: list[Fields]) -> None:
-        self.span_keys = []
+        super().__init__([])
         # The Text tag is usually named after its column.
         for fields in records[:100]:
             with contextlib.suppress(BadRecord):
-                tags = (str(result.get("to_name")) for result in _results(fields))
+                tags = (str(result.get("to_name")) for result in _results(fields) or ())
                 self.text_names = tuple(dict.fromkeys([*tags, *self.text_names]))
 
     @staticmethod
@@ -70,9 +70,10 @@ class LabelStudio(LabelStudioShort):
         return data if isinstance(data := fields.get("data"), dict) else {}
 
     def marks(self, fields: Fields, place: str) -> list[Mark] | None:
-        if not _annotations(fields):
+        if (results := _results(fields)) is None:
             return None
-        results = [x for x in _results(fields) if isinstance(x.get("value"), dict)]
+        if not (results := [x for x in results if isinstance(x.get("value"), dict)]):
+            return []
         if len({str(x.get("to_name")) for x in results if "labels" in x["value"]}) > 1:
             raise BadRecord("expected one annotated text in 'data', and its regions are in several")
         return _regions([result["value"] for result in results], place)
@@ -87,26 +88,23 @@ def _regions(values: list[Fields], place: str) -> list[Mark]:
     A taxonomy is a region's label only if nothing else is.
     """
     regions = [value for value in values if is_span(value)]
-    labelled = {str((x.get("start"), x.get("end"))) for x in regions if x.get("labels")}
-    own = (
-        x for x in regions if "labels" in x or str((x.get("start"), x.get("end"))) not in labelled
-    )
-    return [mark for region in own for mark in entry_marks(region, place)]
+    if any("labels" not in region for region in regions):
+        labelled = {_extent(region) for region in regions if region.get("labels")}
+        regions = [x for x in regions if "labels" in x or _extent(x) not in labelled]
+    return [mark for region in regions for mark in entry_marks(region, place)]
 
 
-def _annotations(task: Fields) -> list[Fields]:
-    """Those of a task that were not skipped."""
+def _extent(region: Fields) -> str:
+    return f"{region.get('start')} {region.get('end')}"
+
+
+def _results(task: Fields) -> list[Fields] | None:
+    """Those of a task's last ground truth, or else of its newest annotation, if it has any."""
     every = _objects(task.get("annotations", task.get("completions")))
-    return [x for x in every if not (x.get("was_cancelled") or x.get("skipped"))]
-
-
-def _results(task: Fields) -> list[Fields]:
-    """Those of a task's last ground truth, or else of its newest annotation."""
-    done = sorted(
-        _annotations(task),
-        key=lambda x: (bool(x.get("ground_truth")), x["id"] if type(x.get("id")) is int else 0),
-    )
-    return _objects(done[-1].get("result")) if done else []
+    done = [x for x in every if not (x.get("was_cancelled") or x.get("skipped"))]
+    if len(done) > 1:
+        done.sort(key=lambda x: (bool(x.get("ground_truth")), type(x.get("id")) is int and x["id"]))
+    return _objects(done[-1].get("result")) if done else None
 
 
 def _objects(value: Any) -> list[Fields]:

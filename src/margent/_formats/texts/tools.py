@@ -1,6 +1,5 @@
 """Where a record has its spans: in general, and in the exports of Prodigy and doccano."""
 
-import collections
 import re
 from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar, TypeAlias
@@ -20,7 +19,7 @@ class BadRecord(ValueError):
 class Export:
     """Texts with lists of spans under any keys, as spaCy, ``margent tag`` and scripts write them.
 
-    It is made once for a file, from its records. Each subclass follows one tool's own source.
+    It is made once for a file, from its first records. Each subclass follows one tool's own source.
     """
 
     title: ClassVar[str] = "JSON"
@@ -30,19 +29,20 @@ class Export:
     text_names: tuple[str, ...] = ("text", "data", "content", "body", "sentence")
 
     def __init__(self, records: list[Fields]) -> None:
-        lists, spans = collections.Counter[str](), collections.Counter[str]()
-        usual = dict.fromkeys(key for x in records for key in _USUAL_KEYS if x.get(key) is not None)
+        # Those under which the file has had a list of spans so far.
+        self.span_keys = {key for x in records for key in _USUAL_KEYS if x.get(key) == []}
         for fields in records:
-            for key, value in fields.items():
-                if entries := entries_of(value):
-                    lists[key] += 1
-                    spans[key] += is_span(entries[0])
-        self.span_keys = [key for key in lists if 2 * spans[key] >= lists[key]]
-        self.span_keys += [
-            key for key in usual if key not in lists and any(x.get(key) == [] for x in records)
-        ]
+            self.keys_with_spans(fields)
         # With no better key, an error will say what is wrong with the usual one.
-        self._keys_to_read = self.span_keys or list(usual)
+        usual = [key for key in _USUAL_KEYS if any(x.get(key) is not None for x in records)]
+        self._last_resort = [] if self.span_keys else usual
+
+    def keys_with_spans(self, fields: Fields) -> list[str]:
+        """Those that have spans in this record, or have had in an earlier one."""
+        for key, value in fields.items():
+            if type(value) is not str and (entries := entries_of(value)) and is_span(entries[0]):
+                self.span_keys.add(key)
+        return [key for key in fields if key in self.span_keys]
 
     @staticmethod
     def recognises(fields: Fields) -> bool:
@@ -54,7 +54,8 @@ class Export:
 
     def marks(self, fields: Fields, place: str) -> list[Mark] | None:
         """The record's spans; or None, if it was rejected, skipped or never annotated."""
-        keys = [key for key in self._keys_to_read if fields.get(key) not in (None, "")]
+        keys = self.keys_with_spans(fields) or ([] if self.span_keys else self._last_resort)
+        keys = [key for key in keys if fields.get(key) not in (None, "")]
         # A tool hands back the guesses that it was given, beside a person's own labels.
         own = [key for key in keys if not _are_guesses(key, fields[key])] or keys
         marks = [mark for key in own for mark in marks_of(fields[key], place)]
@@ -62,7 +63,7 @@ class Export:
 
     def is_silent(self, fields: Fields) -> bool:
         """Whether a record that has no marks does not say why."""
-        return bool(self.span_keys) and _accepted(fields)
+        return _accepted(fields)
 
     def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
         """The ``key`` and ``rank`` of its `Document`."""
@@ -124,8 +125,8 @@ def is_span(entry: Any) -> bool:
         return placed and any(
             key in ("label", "taxonomy") or str(key).endswith("labels") for key in entry
         )
-    shape = [type(x) in (int, float) for x in entry[:4]] if type(entry) in (list, tuple) else []
-    return shape == [True, True, False]
+    shape = [is_offset(_whole(x)) for x in entry[:4]] if type(entry) in (list, tuple) else []
+    return shape[:2] == [True, True] and len(shape) == 3 and type(entry[2]) is str
 
 
 def marks_of(value: Any, place: str) -> list[Mark]:
@@ -159,8 +160,7 @@ def entry_marks(entry: Any, place: str) -> Iterator[Mark]:
                 "its regions are in HTML or in paragraphs, so their offsets are not those of a "
                 "plain text. Annotate in Label Studio's Text tag."
             )
-    # A data frame turns whole numbers into floats.
-    start, stop = (int(x) if type(x) is float and x.is_integer() else x for x in (start, stop))
+    start, stop = _whole(start), _whole(stop)
     named = isinstance(labels, list) and all(type(x) in (str, int) and x != "" for x in labels)
     if not (is_offset(start) and is_offset(stop) and named):
         raise BadRecord(
@@ -176,6 +176,13 @@ def entries_of(value: Any) -> list[Any]:
     if isinstance(value, dict) and all(isinstance(group, list) for group in value.values()):
         return [entry for group in value.values() for entry in group]
     return value if isinstance(value, list) else []
+
+
+def _whole(offset: Any) -> Any:
+    """A data frame turns whole numbers into floats, and a spreadsheet into text."""
+    if type(offset) is str and offset.isdecimal() and len(offset) < 19:
+        return int(offset)
+    return int(offset) if type(offset) is float and offset.is_integer() else offset
 
 
 def _accepted(entry: Any) -> bool:

@@ -69,6 +69,9 @@ class ColumnFile(LineFile):
         numbered = [pair for pair in numbered if pair[1][0] != "#"] or numbered[-1:]
         if not numbered:
             return held
+        with_tabs = [pair for pair in numbered[:_SAMPLE] if "\t" in pair[1].strip(" \t")]
+        if len(with_tabs) > 10 * (len(numbered[:_SAMPLE]) - len(with_tabs)):
+            numbered = numbered[numbered.index(with_tabs[0]) :]  # A title must not decide.
         (self.first_line, first), lines = numbered[0], [line for _, line in numbered]
         # A file of lone tokens may have tokens with spaces further on.
         self._tabs = "\t" in first.strip(" \t") or " " not in first.strip(" \t")

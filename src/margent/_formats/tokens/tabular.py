@@ -43,7 +43,9 @@ class TokenTable(TableFile):
             if not any(record.cells) or "-DOCSTART-" in record.cells:
                 after_gap = after_gap or not (keys or table.double_spaced)
             else:
-                cells = [cell.strip(" ") or cell for cell in table.cells(record)]
+                cells = table.cells(record)
+                if " " in text:
+                    cells = [cell.strip(" ") or cell for cell in cells]
                 if "\n" in text:
                     self._check_one_line(cells, record.line)
                 own = [cells[j] or above for j, above in zip(keys, key, strict=True)]
