@@ -28,8 +28,9 @@ class Command(click.Command):
     """Its help lists each flag under the heading of its section."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [x for x in self.get_params(ctx) if isinstance(x, click.Option)]
         for section in _SECTIONS:
-            own = (x for x in self.get_params(ctx) if getattr(x, "section", GENERAL) == section)
+            own = (x for x in options if getattr(x, "section", GENERAL) == section)
             if rows := [row for x in own if (row := x.get_help_record(ctx))]:
                 with formatter.section(section):
                     formatter.write_dl(rows)

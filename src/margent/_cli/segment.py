@@ -71,8 +71,8 @@ def segment(
 ) -> None:  # fmt: skip
     """Find hidden states in FILE without labels, and write it back with a state column.
 
-    FILE is a CSV time series, or has one token on each line. Of a series every numeric column is
-    used, except dates, ids and counters; of a token file, the word. Columns go by name, or by
+    FILE is a table of measurements, or has tokens. Of a recording every numeric column is used,
+    except clocks, ids and answers; of tokens, the word. Columns go by name, or by
     number from 0.
     """
     from margent._storage.disk import replace

@@ -43,8 +43,8 @@ def tag(
     a new last column; in CoNLL-U the prediction takes the label's field, and for CRFsuite's
     format only the two labels are written. The options that add something imply --json.
 
-    A model of raw text takes a text on each line, or an export such as it was trained on. It
-    writes a line of JSON for each text, with its spans.
+    A model of raw text takes a text on each line, or JSON, a table or a folder of texts. It
+    writes a line of JSON for each text, with its spans and its other fields.
     """
     from margent._tasks.saved import SavedModel
 

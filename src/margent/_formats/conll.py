@@ -32,7 +32,8 @@ def read_conll(
         The file, or ``"-"`` for standard input.
     columns : list of int or str, optional
         The input columns, numbered from 0, or named as in ``["FORM", "LEMMA"]`` if the file has
-        names. The default is all but the label, or for CoNLL-U and JSON the word alone.
+        names. The default is all but the label, counters and other layers of its entities; or for
+        CoNLL-U and JSON the word alone.
     label : int or str, optional
         The label's column. The default is the last, or for CoNLL-U ``"UPOS"``. One key of a
         CoNLL-U field is named as in ``"MISC:name"``.
