@@ -81,6 +81,8 @@ def test_a_column_that_is_seldom_filled_keeps_its_place():
         ("a\tN\tO\nb\tV\t\n", "line 2: the label's cell is empty"),
         ("a\tO\nb\tO\tnote\n", "line 2: .*--columns and --label"),
         ("a|O b|B-X\nc|O d|O\n", "line 1: .* a sentence on each line"),
+        ("a b c\tO O B-X\n", "each row has a sentence and all its tags"),
+        ("Old\tB-X\tann\nwaits\tO\t-\n", "column 2 has no entity tags, and column 1 has them"),
         ("The/DT 1/2/CD\nGo/VB\n", "a sentence on each line"),
         ('{"q": "a b"}\n{"q": "c d"}\n', "expected tokens; it has raw text"),
     ],
@@ -154,6 +156,20 @@ def test_numbers_of_tokens_and_quotes_are_not_inputs(form):
         for n, pair in enumerate(zip(X, Y, strict=True))
     )
     assert read(text) == (X, Y)
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Form\t_\tB-X\nis\t_\tO\n", [("Form", "_"), ("is", "_")]),
+        ("a VB;1;SG B-X\nb NN;2;PL O\n", [("a", "VB;1;SG"), ("b", "NN;2;PL")]),
+        ("# id 5f2a\tdomain=en\na _ _ B-X\nb _ _ O\n", [("a", "_", "_"), ("b", "_", "_")]),
+        ("# 17\na B-X\nb O\n", [("a",), ("b",)]),
+        ("word\ttag\n# id = 1\na\tB-X\nb\tO\n", [("a",), ("b",)]),
+    ],
+)
+def test_what_only_looks_like_a_header_a_separator_or_a_token(text, tokens):
+    assert read(text) == ([tokens], [["B-X", "O"]])
 
 
 def test_a_template_counts_every_column():

@@ -45,7 +45,18 @@ def used(frame, **options):
     return opened(frame, **options).layout.columns
 
 
+def keyed(**columns):
+    return pd.DataFrame({**columns, "word": TOKENS["word"], "tag": TOKENS["tag"]}).to_csv(
+        index=False
+    )
+
+
+NUMBERS = TOKENS["sentence"]
 TOKEN_FORMS = {
+    "ids of text": keyed(turn="u" + NUMBERS.astype(str)),
+    "documents": keyed(doc=0, s=NUMBERS),
+    "a counter": keyed(id=TOKENS.groupby("sentence").cumcount()),
+    "merged cells from R": keyed(sentence=NUMBERS.astype(str).mask(NUMBERS.duplicated(), "NA")),
     "session": TOKENS.rename(columns={"sentence": "session"}).to_csv(index=False),
     "an unknown name": TOKENS.rename(columns={"sentence": "essay"}).to_csv(index=False),
     "unknown names": TOKENS.set_axis(["essay", "lemma", "kind"], axis=1).to_csv(index=False),
@@ -85,8 +96,9 @@ def test_a_quote_that_is_a_token_swallows_no_row(delimiter):
     rows = 'word tag\n" O\nHi B-X\n" O\n'.replace(" ", delimiter)
     assert margent.read_conll(io.StringIO(rows))[0] == [[('"',), ("Hi",), ('"',)]]
     rows = 'word tag\n"Oh O\nHi B-X\nyou" O\na O\nb O\n'
+    assert margent.read_conll(io.StringIO(rows.replace(" ", "\t")))[0][0][0] == ('"Oh',)
     with pytest.raises(ValueError, match="line 2: a quote starts a cell that runs over whole rows"):
-        margent.read_conll(io.StringIO(rows.replace(" ", delimiter)))
+        margent.read_conll(io.StringIO(rows.replace(" ", ",")))
 
 
 @pytest.mark.parametrize("name", ["doc", "Sentence #", "session", "subjectID", "unit_id"])
@@ -169,11 +181,70 @@ def test_a_hole_in_time_ends_a_sequence(clock):
         pd.date_range("2024-01-01 23:00", periods=120, freq="min").strftime("%H:%M"),
         RNG.exponential(size=120).cumsum(),
         (1 + STEPS % 3 + 900 * (STEPS == 50)).cumsum(),
+        pd.date_range("2023-12-01", periods=120).strftime("%Y%m%d"),
+        pd.date_range("2024-01-01 13:59", periods=120, freq="s").strftime("%H%M%S"),
+        STEPS // 10 + STEPS % 10 / 1000,
     ],
-    ids=["weekends", "days and months", "midnight", "random arrivals", "a running total"],
+    ids=[
+        "weekends",
+        "days and months",
+        "midnight",
+        "random arrivals",
+        "a running total",
+        "days without marks",
+        "seconds without marks",
+        "packets",
+    ],
 )
 def test_what_is_no_hole(clock):
     assert lengths(pd.DataFrame({"when": clock, "x": SIGNAL})) == [120]
+
+
+def test_a_hole_is_found_in_the_clock_beside_a_counter_or_a_missing_time():
+    frame = pd.DataFrame({"n": STEPS, "time": STEPS + 1e6 * (STEPS >= 70), "x": SIGNAL})
+    times = pd.Series(MINUTES.strftime("%Y-%m-%d %H:%M")).mask(STEPS == 9, "NA")
+    assert lengths(frame) == lengths(frame.assign(time=times)) == [70, 50]
+
+
+def logged(**columns):
+    return pd.DataFrame({"time": STEPS, "x": SIGNAL, "y": NOISE} | columns).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Device,A1,,\nRate,50,,\n,,,\n" + logged(doing=BUSY),
+        "Device,A1\nRate,50\n\n" + logged(doing=BUSY),
+        logged(stage_id=BUSY, text="ok", doing=BUSY),
+        logged(y=[f"{x}%" for x in NOISE], gesture_id=BUSY),
+    ],
+    ids=["padded settings", "settings", "the label's id", "an id as the label"],
+)
+def test_what_a_logger_adds_changes_nothing(text):
+    file = opened(text, labelled=True)
+    assert (file.kind, file.offsets.tolist()) == (Kind.RECORDING, [0, 120])
+    assert np.array_equal(file.matrix()[0], np.column_stack([SIGNAL, NOISE]))
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("text\nMain Street 1\nHigh Street 22\n", "Main Street 1"),
+        ("text\nLee; Graz\nRay; Pula\n", "Lee; Graz"),
+        ("Who,What did you like about your stay?\nR1,It was near Graz\n", "It was near Graz"),
+        (
+            "id,data,note\n1,2024-01-01,We took a tram to Graz today\n",
+            "We took a tram to Graz today",
+        ),
+        ("id,url,post\n1,https://example.org/a/very/long/path/indeed,Off to Graz\n", "Off to Graz"),
+        ('id\ttext\n1\t"Off to Graz\n2\tand back"\n', '"Off to Graz'),
+    ],
+)
+def test_the_text_of_a_table(text, first):
+    Path("a.csv").write_text(text)
+    assert [*open_data("a.csv", ReadingOptions(), [Kind.TEXTS], labelled=False).texts()][:1] == [
+        first
+    ]
 
 
 def test_no_run_spans_a_hole():

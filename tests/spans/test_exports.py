@@ -164,7 +164,7 @@ def test_label_studio_prefers_the_ground_truth_and_then_the_last():
         ('{"text": "a", "label": 1}', "expected a list of spans"),
         ('{"text": "a"}\n{"text": "a', "line 2: not valid JSON"),
         ('"{""text"": ""a""}"', "spreadsheet"),
-        ('{"sentence": "a"}', "all 1 were .* never annotated"),
+        ('{"sentence": "a"}', r"got the keys \['sentence'\]"),
         ('{"data": {"a": "x", "b": "y"}}', "cannot tell which of"),
         ('{"text": "a", "answer": "reject"}', "all 1 were rejected"),
         ("[" * 100_000, "nests too deeply"),

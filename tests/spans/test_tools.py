@@ -107,6 +107,15 @@ def test_a_person_s_key_wins_over_guesses_in_any_file():
     assert read([doccano({"text": TEXT, "entities": [HOUR]}, [CITY])])[1] == [[CITY]]
 
 
+def test_spans_that_the_tool_s_own_key_hides_are_not_lost_in_silence():
+    with pytest.raises(ValueError, match=r"no span that a person labelled. If those under 'spans'"):
+        read([doccano({"text": TEXT, "spans": [GUESS]}, [])])
+    home_made = {"text": TEXT, "label": [CITY], "annotator": "me", "annotation_id": 1}
+    assert (
+        read([home_made | {"noun_chunks": [(0, 6, "NP")], "Comments": []}] * 2)[1] == [[CITY]] * 2
+    )
+
+
 def test_prodigy_s_passes_over_one_text_are_joined_across_files():
     passes = [prodigy({"text": TEXT}, [CITY]), prodigy({"text": OTHER}, [])]
     more = [prodigy({"text": TEXT}, [HOUR, CITY]), prodigy({"text": OTHER}, [PULA])]
@@ -224,7 +233,10 @@ def test_label_studio_s_other_results():
 )
 def test_label_studio_without_a_plain_text_is_refused_with_the_cause(data, value, message):
     full = {"data": {"text": data}, "annotations": [{"result": [{"value": value}]}]}
-    for record in (full, {"text": data, "label": [value], "annotator": 1, "annotation_id": 1}):
+    for record in (
+        full,
+        {"text": data, "label": [value], "annotator": 1, "annotation_id": 1, "lead_time": 1},
+    ):
         with pytest.raises(ValueError, match=f"line 1: .*{message}"):
             read([record])
 

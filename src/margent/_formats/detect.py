@@ -144,7 +144,11 @@ class _Detector:
             tokens = not only_texts and has_tokens(json_records.first_records(self.stream))
             return JSON_LINES, Kind.TOKENS if tokens else Kind.TEXTS
         if only_texts:
-            if _has_suffix(name, (".csv", ".tsv")) or self._is_declared_table():
+            if (
+                _has_suffix(name, (".csv", ".tsv"))
+                or self._is_declared_table()
+                or self._has_names()
+            ):
                 return CSV, Kind.TEXTS
             return JSON_LINES if self.labelled or format == SPANS else TEXT, Kind.TEXTS
         if own := next((x for x in FORMATS if _has_suffix(name, _reader(x).suffixes)), None):
@@ -180,34 +184,63 @@ class _Detector:
         found = (find_column(table.names, 0, x) is not None for x in asked if isinstance(x, str))
         return table.header is not None and (roles.is_header(table.names) or any(found))
 
+    def _has_names(self) -> bool:
+        """Whether the first line is a header such as id,title,body, which no prose looks like."""
+        first = next(iter(self.content), "")[:_LONGEST_HEADER]
+        names = re.split("[,;\t]", first)
+        return len(names) > 1 and all(map(str.isidentifier, names)) and any(map(role_of, names))
+
     def _looks_like_table(self) -> bool:
+        """Whether the values show a table, where the names do not."""
+        named_csv = _has_suffix(self.stream.name, (".csv",))
         if max(map(len, self.head), default=0) > 10 * _LONGEST_HEADER:
-            return _has_suffix(self.stream.name, (".csv",))
+            return named_csv
         table = self._table
-        numeric = [is_numeric(cells) for cells in table.sample]
-        named_csv = _has_suffix(table.name, (".csv",))
-        known = table.header is not None and any(map(role_of, filter(None, table.names)))
-        # A few tokens may have commas by chance, so a model of column files goes by the name.
-        by_name = self.trained is not None and self.trained.format != CSV
-        if table.delimiter in ",;" and (table.width > 1 or (named_csv and known)):
-            spaced = [len(line.split()) > 1 for line in self.content]
-            if named_csv:  # It may be a column file all the same.
-                return any(numeric) or known or not all(spaced)
-            return not by_name and (any(numeric) or known or 2 * sum(spaced) < len(spaced))
-        if table.width > 1 and all(re.match(r'".*"\s*$', line) for line in self.content):
+        if table.delimiter in ",;":
+            return self._has_commas(table, named_csv)
+        if all(re.match(r'".*"\s*$', line) for line in self.content):
             return True  # A spreadsheet has quoted every cell.
-        # With other separators it is a column file, unless its inputs are prose or measurements.
-        may_have_texts = Kind.TEXTS in self.kinds and not self.labelled
-        if may_have_texts and table.delimiter == "\t" and any(map(is_prose, table.sample)):
-            return True
+        if table.delimiter == "\t":
+            may_have_texts = Kind.TEXTS in self.kinds and not self.labelled
+            if may_have_texts and any(map(is_prose, table.sample)):
+                return True
+            numbered = roles.numbers_stretches("0", table.sample[0]) and is_numeric(table.sample[0])
+            words = table.width > 2 and not is_numeric(table.sample[1])
+            if numbered and words and not (table.has_breaks or self._expects_lines):
+                return True
+        return self._has_measurements(table)
+
+    @property
+    def _expects_lines(self) -> bool:
+        return self.trained is not None and self.trained.format != CSV
+
+    def _has_commas(self, table: Table, named_csv: bool) -> bool:
+        """Whether commas or semicolons part the cells. A column file may have them in its own."""
+        known = table.header is not None and any(map(role_of, filter(None, table.names)))
+        if table.width == 1:
+            return (named_csv and known) or self._has_measurements(table)
+        numeric = any(map(is_numeric, table.sample))
+        widths = [len(line.split()) for line in self.content]
+        if named_csv:
+            return numeric or known or min(widths, default=1) == 1
+        padded = any(f"{table.delimiter} " in line for line in self.content[:1])
+        explained = table.header or padded or any(map(roles.are_dates, table.sample))
+        in_columns = len(set(widths)) == 1 and 1 not in widths and not explained
+        if in_columns or self._expects_lines:
+            return False
+        return numeric or known or 2 * widths.count(1) > len(widths)
+
+    def _has_measurements(self, table: Table) -> bool:
+        """Whether a file between tabs or spaces is a recording, and not columns of tokens."""
+        numeric = [is_numeric(cells) for cells in table.sample]
         if Kind.RECORDING not in self.kinds or not any(numeric[:-1] if self.labelled else numeric):
             return False
         if table.header is None:
             found = [table.sample_role(j) for j in range(table.width)]
-            # Whole numbers in sentences are codes for words.
-            coded = table.has_breaks and not any(map(has_fraction, table.sample))
             if Role.TEXT in found[:-1] and Role.TIME not in found:
                 return False
+            # Whole numbers in sentences are codes for words.
+            coded = table.has_breaks and not any(map(has_fraction, table.sample))
             if coded and (self.labelled or not all(numeric)):
                 return False
         return self._kind_of_table() is Kind.RECORDING

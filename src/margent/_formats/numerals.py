@@ -113,5 +113,5 @@ def _value(cell: str, decimal_marks: set[str | None]) -> float:
 
 
 def _plain(cell: str) -> str:
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-").removesuffix("%")
     return _TRUTH.get(cell.lower(), cell)

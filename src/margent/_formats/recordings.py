@@ -27,6 +27,7 @@ _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 # Unlike a missing number, "none" or "-" may well be a label.
 _UNKNOWN = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan"])
 _MOST_CATEGORIES = 100
+_STRETCH = 50
 
 
 class RecordingFile(TableFile):
@@ -207,6 +208,8 @@ class RecordingFile(TableFile):
                 self.trained.label if self.trained else None,
             ]
             found = [self.find(column) for column in used if column is not None]
+            if self.labelled and options.label is None and not self.trained:
+                found.append(self.default_label())
             keys = [j for j in roles.sequence_columns(self.names, self.columns) if j not in found]
         for j in keys:
             self.columns[j] = roles.filled_down(self.columns[j])
@@ -217,7 +220,10 @@ class RecordingFile(TableFile):
         if self.keys:
             known: dict[tuple[str, ...], int] = {}
             rows = zip(*(self.columns[j] for j in self.keys), strict=True)
-            return np.array([known.setdefault(row, len(known)) for row in rows])
+            owners = np.array([known.setdefault(row, len(known)) for row in rows])
+            changes = np.diff(owners, prepend=0) != 0
+            # A name that comes back after long stretches, as a trial's number does, is used again.
+            return np.cumsum(changes) if _STRETCH * (changes.sum() + 1) <= len(owners) else owners
         after_gap = np.diff(places, prepend=places[0] - 1) > 1
         doubled = len(places) > 1 and after_gap[1:].all()  # The line endings were.
         return np.zeros(len(places), np.int64) if doubled else np.cumsum(after_gap)
@@ -234,6 +240,7 @@ class RecordingFile(TableFile):
             )
         else:
             columns = [j for j in columns if roles.role_of(self.names[j]) != "calendar"]
+            columns.sort(key=lambda j: roles.role_of(self.names[j]) != "time")
             steps = next(filter(np.size, map(self._clock_steps, columns)), None)
         if steps is None:
             return np.zeros(0, np.int64)
@@ -244,6 +251,10 @@ class RecordingFile(TableFile):
         """Those of a column of numbers that tells the time, or else none."""
         with contextlib.suppress(ValueError):  # A column that is not used need not be readable.
             steps, role = np.diff(self.numbers(column)), self.role(column)
+            if times.is_packed(self.numbers(column)):
+                dates = len(self.columns[column][0]) == len("20010101")
+                found = times.steps_in_seconds(self.columns[column]) if dates else None
+                return np.zeros(0) if found is None else found
             # A running total never falls either, but its steps are of any size.
             if role is Role.TIME or (role is Role.CLOCK and roles.is_even(steps[steps > 0])):
                 return steps

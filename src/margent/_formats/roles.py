@@ -21,7 +21,8 @@ _NAMES = {
     "label": r"((ner|bio|iob|entity|gold|true) )?(tag|label)s?|ner|bio|iob|entity",
     "answer": r"(label|tag|state|class|target|activity|cluster|(ground )?truth)( id| \d+)?",
     "sequence": (
-        r"(sent|sentence|doc|document|seq|sequence|series|session|subject|trial|run|recording)"
+        r"(sent|sentence|doc|document|seq|sequence|series|session|subject|trial|run|recording"
+        r"|utterance|participant|patient|user)"
         r"( ?(id|idx|index|no|nr|num|number))?"
     ),
     "counter": r"((word|token) ?)?(id|idx|index)|no",
@@ -30,8 +31,11 @@ _NAMES = {
     "calendar": r"year|month|week|day|hour|minute",
 }
 _DATE = re.compile(
-    r"\s*(\d{1,4}[-/.:]\d{1,2}\b|\d{1,2}[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+    r"\s*(\d{1,4}[-/:]\d{1,2}\b|\d{1,4}\.\d{1,2}\.\d"
+    r"|\d{1,2}[- ][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
 )
+# R writes this for an empty cell.
+EMPTY = ("", "NA")
 # Fewer rises than this may be chance, and fewer rows for each id are no sequence.
 _TELLING = 10
 _MOST_ANSWERS = 100
@@ -58,7 +62,7 @@ def role_of(name: str) -> str | None:
 
 def is_header(cells: Sequence[str]) -> bool:
     """Whether these are names that show a table of tokens or texts, whatever is below them."""
-    named = [role_of(cell) for cell in cells if cell.strip()]
+    named = [role_of(cell) for cell in cells if _words(cell[:100])]
     roles = set(named) - {None}
     telling = {"word", "text"} & roles or {"sequence", "label"} <= roles
     return bool(telling) and len(roles) > 1 and max(map(len, cells)) < 100
@@ -86,7 +90,7 @@ def default_label(names: Sequence[str]) -> int:
 def filled_down(cells: Iterable[str]) -> list[str]:
     """A spreadsheet saves merged cells as the first with its value, and the rest empty."""
     stripped = [cell.strip() for cell in cells]
-    return [*itertools.accumulate(stripped, _first_filled)] if "" in stripped else stripped
+    return [*itertools.accumulate(stripped, _first_filled)] if {*EMPTY} & {*stripped} else stripped
 
 
 def _count_runs(values: Iterable[object]) -> int:
@@ -94,10 +98,11 @@ def _count_runs(values: Iterable[object]) -> int:
 
 
 def numbers_stretches(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column has an id or a whole number for each stretch of rows, and never twice."""
+    """Whether a column has an id or a number for each stretch of rows, and never twice."""
     cells = filled_down(cells)
     runs, values = _count_runs(cells), set(cells)
-    like_ids = role_of(name) in ("id", "counter") or (runs > 1 and all(map(str.isdecimal, values)))
+    numbered = runs > 1 and all(re.search(r"\d", value) for value in values)
+    like_ids = role_of(name) in ("id", "counter") or (numbered and not has_fraction(values))
     return like_ids and all(values) and 0 < runs == len(values) <= len(cells) / 2
 
 
@@ -109,15 +114,14 @@ def sequence_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> 
         if named == "sequence" or (named != "answer" and _words(name).split()[-1:] == ["id"]):
             cells = filled_down(columns[j])
             values = set(cells)
-            like_ids = all(values) and not has_fraction(values)
-            least_rows = 2 if named == "sequence" else _TELLING
-            if (
-                least_rows * len(values) <= len(cells)
-                and (like_ids or named == "sequence")
-                and any(values)
-            ):
+            if named == "sequence":  # A counter of packets has a new value in every row.
+                counts = len(values) > _MOST_ANSWERS and _count_runs(cells) == len(cells)
+                recurs = 2 * len(values) <= len(cells) and any(values) and not counts
+            else:
+                recurs = _TELLING * len(values) <= len(cells) and not has_fraction(values)
+            if recurs and (named == "sequence" or all(values)):
                 keys[j] = cells
-    return [j for j in keys if not _is_switch(keys[j], [keys[k] for k in keys if k != j])]
+    return [j for j in keys if not _is_switch(names[j], keys[j], [keys[k] for k in keys if k != j])]
 
 
 def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], ends: Ints) -> Role:
@@ -143,9 +147,15 @@ def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], 
     whole = not np.nan_to_num(values % 1).any()
     if (named in ("calendar", "id") and whole) or (named in by_name and _runs_on(steps)):
         return by_name[named]
+    if named == "sequence" and len(np.unique(values)) > _TELLING and _runs_on(steps):
+        return Role.ID
     if named in ("label", "answer") and whole and len(np.unique(values)) <= _MOST_ANSWERS:
         return Role.ANSWER
-    rises = (steps > 0).sum() >= _TELLING and not (steps < 0).any()
+    forward, back = steps[steps > 0], np.count_nonzero(steps < 0)
+    # An even clock may be set back, or start again, now and then.
+    rises = len(forward) >= _TELLING and (
+        not back or (100 * back <= len(forward) and is_even(forward))
+    )
     counts_down = len(steps) >= _TELLING and (steps < 0).all() and is_even(steps)
     return Role.CLOCK if rises or counts_down else Role.NUMBER
 
@@ -164,7 +174,7 @@ def is_even(steps: Floats) -> bool:
 
 
 def _first_filled(above: str, cell: str) -> str:
-    return cell or above
+    return above if cell in EMPTY else cell
 
 
 def _runs_on(steps: Floats) -> bool:
@@ -176,9 +186,10 @@ def _runs_on(steps: Floats) -> bool:
     return bool(restarts) and is_even(rises)
 
 
-def _is_switch(cells: list[str], other_keys: list[list[str]]) -> bool:
-    """Whether a column is on or off in long stretches, as opposed to numbering two sequences."""
-    if not {cell.lower() for cell in set(cells)} <= {"0", "1", "false", "true", "off", "on"}:
+def _is_switch(name: str, cells: list[str], other_keys: list[list[str]]) -> bool:
+    """Whether a flag or an id comes back after long stretches, as a state's would."""
+    flag = {cell.lower() for cell in set(cells)} <= {"0", "1", "false", "true", "off", "on"}
+    if role_of(name) == "sequence" and not flag:
         return False
     rows = list(zip(cells, *other_keys, strict=True))
     return len(set(rows)) < _count_runs(rows) <= len(rows) / 4

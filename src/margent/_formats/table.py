@@ -23,6 +23,7 @@ HEAD, _TITLES = 400, 20
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 # Fewer rows than this cannot show whether the first is like the others.
 _TELLING = 10
+_OPEN, _QUOTED = re.compile(r'"(?:[^"]|"")*+'), re.compile(r'"(?:[^"]|"")*+"')
 # What a spreadsheet would run. An apostrophe before it keeps it text.
 _FORMULA = re.compile(r"'*\s*[-+=@].", re.DOTALL)
 
@@ -140,11 +141,11 @@ class Table:
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
-            for line in lines:
+            for line, following in itertools.pairwise(itertools.chain(lines, [""])):
                 taken.append(line)
                 if delimiter == " ":
                     line = line.strip(" \r\n") + "\n"
-                yield self._escaped(line) if '"' in line and len(taken) == 1 else line
+                yield self._escaped(line, following) if '"' in line and len(taken) == 1 else line
 
         spaces = skip_spaces or delimiter == " "
         reader = csv.reader(feed(), delimiter=delimiter, skipinitialspace=spaces, strict=True)
@@ -155,14 +156,27 @@ class Table:
                 number += len(taken)
                 taken.clear()
         except csv.Error as error:
-            raise ValueError(f"{self.name}, line {number}: not valid CSV ({error})") from None
+            remedy = ". Save such long texts as JSON lines" if "limit" in str(error) else ""
+            raise ValueError(
+                f"{self.name}, line {number}: not valid CSV ({error}){remedy}"
+            ) from None
 
-    def _escaped(self, line: str) -> str:
-        """A program that quotes nothing writes the token ``"`` as it is, in a row of full width."""
-        cells = line.rstrip("\r\n").split(self.delimiter)
-        if len(cells) != self.width or '"' not in cells:
+    def _escaped(self, line: str, following: str) -> str:
+        """A program that quotes nothing writes a quote as it is, in a row of full width.
+
+        Such a row is told by a lone quote; or between tabs or spaces, by one that does not close
+        its cell, unless that cell may go on in the ``following`` line.
+        """
+        delimiter, cells = self.delimiter, line.rstrip("\r\n").split(self.delimiter)
+        if len(cells) != self.width:
             return line
-        return self.delimiter.join('""""' if cell == '"' else cell for cell in cells) + "\n"
+        goes_on = following and following.count(delimiter) != self.width - 1
+        for j, cell in enumerate(cells):
+            is_open = goes_on and j == self.width - 1 and _OPEN.fullmatch(cell)
+            stray = cell[:1] == '"' and not (is_open or _QUOTED.fullmatch(cell))
+            if cell == '"' or (stray and delimiter in "\t "):
+                cells[j] = '"{}"'.format(cell.replace('"', '""'))
+        return delimiter.join(cells) + line[len(line.rstrip("\r\n")) :]
 
     def _find_header(self, rows: list[list[str]], given: bool | None) -> tuple[int | None, int]:
         """The index of the header among the rows, if there is one, and that of the first data."""
@@ -177,7 +191,10 @@ class Table:
                 return n, n + 1
         numeric = _numeric_columns([row for row in rows if len(row) == width])
         if numeric:
-            first = _first_numbers(rows, width, numeric)
+            # A logger's settings above the header have numbers too, in fewer cells.
+            top = max(range(min(len(rows), _TITLES)), key=lambda n: sum(map(bool, rows[n])))
+            top = 0 if any(map(is_number, rows[top])) or len(rows[top]) > width + 1 else top
+            first = top + _first_numbers(rows[top:], width, numeric)
         else:
             first = full + (given or self._is_unlike(rows[full], rows[full + 1 :]))
         first = max(first, full + 1) if given and not any(fits[:first]) else first
@@ -186,12 +203,23 @@ class Table:
     def _is_unlike(self, first: list[str], rest: list[list[str]]) -> bool:
         """Whether the first row of a table without numbers is its header."""
         columns = zip(*(row for row in rest if len(row) == len(first)), strict=True)
-        if any(cell and cell in column for cell, column in zip(first, columns, strict=False)):
+        pairs = list(zip(first, columns, strict=False))
+        if any(cell and cell in column for cell, column in pairs):
             return False
+        known = any(map(role_of, filter(None, first)))
+        if known or any(not _has_digit(x) and all(map(_has_digit, own)) for x, own in pairs):
+            return True
+        if (
+            len(rest) >= _TELLING
+            and pairs
+            and pairs[-1][0].isupper()
+            and all(x == x.upper() for x in pairs[-1][1])
+        ):
+            return False  # It is spelt as the tags below it are.
         if are_entity_tags(first[-1:]) or any(len(x.split()) > 3 or len(x) > 40 for x in first):
             return False
         prose = any(len(cell.split()) > 2 for row in rest for cell in row)
-        if len(rest) < _TELLING and not prose and not any(map(role_of, filter(None, first))):
+        if len(rest) < _TELLING and not prose:
             self._fault = (
                 f"{self.name}: cannot tell whether {self.delimiter.join(first)[:80]!r} is a "
                 "header. Give --header or --no-header, or name the columns, as in word,tag."
@@ -245,6 +273,9 @@ def new_name(name: str, taken: Iterable[str]) -> str:
 def _delimiter_of(lines: list[str]) -> tuple[str, int]:
     """The one that splits the most rows into equally many cells, or else a comma; and how many."""
     filled, shares, widths = [line for line in lines if line.strip()], {}, {}
+    titled = any(is_header(line.split(x)) for line in filled[1:_TITLES] for x in ",;\t")
+    if filled and role_of(filled[0][:100]) in ("word", "text") and not titled:
+        return ",", 1  # The header has one name.
     for delimiter in _DELIMITERS:
         rows = _split(filled, delimiter)
         # A tie goes to the later, since titles come first.
@@ -255,7 +286,7 @@ def _delimiter_of(lines: list[str]) -> tuple[str, int]:
     # Text with spaces in it is one cell, unless the words are numbers, names or in quotes.
     spaced = shares.pop(" ") and not any(shares.values())
     if spaced and (
-        any(map(is_number, filled[-1].split()))
+        2 * sum(map(_has_digit, filled[-1].split())) >= len(filled[-1].split())
         or is_header(filled[0].split())
         or '" "' in filled[0]
     ):
@@ -273,6 +304,10 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
     return rows
 
 
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
     present = ([c for c in column if not is_missing(c)] for column in zip(*rows, strict=True))
     return [
@@ -284,7 +319,8 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
 
 def _first_numbers(rows: list[list[str]], width: int, numeric: list[int]) -> int:
     """The index of the first row that has numbers where the rest do."""
-    named = _is_numbered_header(rows[0], rows[-1])
+    timed = "time" in map(role_of, rows[0]) and len(rows[0]) == width  # Other names may be numbers.
+    named = timed or _is_numbered_header(rows[0], rows[-1])
     for index, cells in enumerate(rows):
         if index == 0 and named:
             continue

@@ -24,9 +24,12 @@ def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labe
     inputs = {j: role for j, role in inputs.items() if j not in keys}
     texts = [j for j, role in inputs.items() if role is Role.TEXT]
     numbers = [j for j, role in inputs.items() if role is Role.NUMBER]
+    fractions = [j for j in numbers if has_fraction(sample[j])]
     if texts and all(roles.numbers_stretches(names[j], sample[j]) for j in numbers):
         numbers = []  # They number the sentences.
     named = [j for j in inputs if role_of(names[j]) in ("word", "text")]
+    if fractions:  # Beside measurements, it takes more than a name to show words.
+        named = [j for j in named if len(set(sample[j])) > min(_VOCABULARY, len(sample[j]) / 3)]
     prose = [j for j in texts if is_prose(sample[j], named=role_of(names[j]) == "text")]
     may_record = Kind.RECORDING in kinds
 
@@ -36,7 +39,11 @@ def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labe
         # The items of a labelled sequence may be whole sentences or lines.
         return Kind.TOKENS if labelled and (keys or table.has_breaks) else Kind.TEXTS
     if not texts:
-        return Kind.RECORDING if numbers or (may_record and not labelled) else Kind.TOKENS
+        return (
+            Kind.RECORDING
+            if numbers or (may_record and (not labelled or Role.EMPTY in inputs.values()))
+            else Kind.TOKENS
+        )
     if not may_record:
         return Kind.TOKENS
     if options.columns:  # Chosen text is a recording's categories, or else a token's first column.
@@ -46,7 +53,6 @@ def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labe
     if not numbers:
         return Kind.RECORDING if timed and not labelled else Kind.TOKENS
     words = [j for j in texts if j not in prose and _has_words(sample[j])]
-    fractions = [j for j in numbers if has_fraction(sample[j])]
     if words and fractions:
         word = names[words[0]]
         raise ValueError(

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from margent._formats.numerals import is_missing
 from margent._native.types import Bools, Floats
 
 # A hole is this many times as long as nine steps in ten, so a weekend among days is none.
-_HOLE = 20
+_HOLE, _FEW = 20, 10
 _DAY = 24 * 3600
 _CLOCK = re.compile(r"T?(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]\.?m)?", re.IGNORECASE)
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y")
@@ -26,8 +27,9 @@ def steps_in_seconds(cells: Sequence[str]) -> Floats | None:
         return np.diff([(time - times[0]).total_seconds() for time in times])
     parts = [_CLOCK.split(cell, maxsplit=1) for cell in cells]
     clock = np.array([_seconds(*part[1:5]) if part[1:] else 0.0 for part in parts])
-    clock[[not cell.strip() for cell in cells]] = np.nan
-    dates = [part[0] for part in parts]
+    missing = [*map(is_missing, cells)]
+    clock[missing] = np.nan
+    dates = ["" if gap else part[0] for part, gap in zip(parts, missing, strict=True)]
     if not any(map(str.strip, set(dates))):  # A clock alone starts again at midnight.
         return np.asarray((np.diff(clock) + _DAY / 2) % _DAY - _DAY / 2)
     readings = []
@@ -44,7 +46,16 @@ def holes(steps: Floats) -> Bools:
     sizes = abs(np.nan_to_num(steps))
     if not sizes.any():
         return sizes > 0
-    return np.asarray(sizes > _HOLE * np.quantile(sizes[sizes > 0], 0.9, method="lower"))
+    found = sizes > _HOLE * np.quantile(sizes[sizes > 0], 0.9, method="lower")
+    # Many at short intervals are the rhythm of a logger that sends packets.
+    return np.asarray(found & (found.sum() <= max(_FEW, len(steps) / 50)))
+
+
+def is_packed(values: Floats) -> bool:
+    """Whether numbers are dates or times without marks, such as 135959 before 140000."""
+    ends = np.unique(values[~np.isnan(values)] % 100)
+    whole = len(ends) > 5 and not (ends % 1).any()
+    return bool(whole and ends[-1] < 60 and np.nanmax(values) - np.nanmin(values) > 100)
 
 
 @functools.lru_cache(1 << 12)

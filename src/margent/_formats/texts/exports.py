@@ -13,7 +13,7 @@ from margent._formats.options import ReadingOptions
 from margent._formats.roles import find_column
 from margent._formats.texts.documents import Document
 from margent._formats.texts.label_studio import LabelStudio, LabelStudioShort
-from margent._formats.texts.tools import BadRecord, Doccano, Export, Fields, Prodigy
+from margent._formats.texts.tools import BadRecord, Doccano, Export, Fields, Prodigy, entries_of
 
 # A record keeps fields of the tools that it came through, so the first that fits is the last one.
 _TOOLS = (LabelStudio, LabelStudioShort, Doccano, Prodigy, Export)
@@ -25,16 +25,17 @@ def read_export(
 ) -> Iterator[list[Document]]:
     """Yield the documents of each group. Unless they are to be ``labelled``, they have no marks."""
     if labelled:  # There is no hurry, so the first group is made large enough to go by.
-        groups, first = iter(groups), []
+        first: list[Record] = []
+        groups = iter(groups)
         while len(first) < _SAMPLE and (group := next(groups, None)) is not None:
             first += group
         groups = itertools.chain([first], groups)
     faults, silent = Faults("records"), []
-    tool, key = None, ""
+    tool, key, example, has_marks = None, "", {}, False
     for group in groups:
         if tool is None and (sound := [x.fields for x in group if not x.fault][:_SAMPLE]):
             found = (x for x in _TOOLS if 2 * sum(map(x.recognises, sound)) >= len(sound))
-            tool = next(found)(sound)
+            tool, example = next(found)(sound), sound[0]
             key = _text_key(name, tool, [x for x in group if not x.fault][:_SAMPLE], options)
         documents = []
         for record in group:
@@ -46,11 +47,14 @@ def read_export(
                 faults.add(f"{record.place(name)}: {fault}")
                 continue
             faults.passed()
+            has_marks = has_marks or bool(documents[-1].marks)
             if labelled and documents[-1].marks is None and tool.is_silent(record.fields):
                 silent.append(record.place(name))
         yield documents
     faults.settle()
-    if silent and tool and tool.span_keys:
+    if labelled and tool and not has_marks:
+        _check_no_spans_missed(name, tool, example, bool(silent))
+    if silent:
         warn(
             f"left out {len(silent):,} record(s) with no list of spans, as never annotated. The "
             f"first is at {silent[0]}. A text that has no entity needs an empty list."
@@ -65,6 +69,20 @@ def record_of(document: Document, spans: list[Span]) -> dict[str, object]:
         for label, start, stop, sure in spans
     ]
     return {**document.fields, "text": text, "spans": entries}
+
+
+def _check_no_spans_missed(name: str, tool: Export, example: Fields, silent: bool) -> None:
+    """Raise if a file that gave no span has some elsewhere, or is no export at all."""
+    if others := [key for key in tool.keys_with_spans(example) if entries_of(example[key])]:
+        raise ValueError(
+            f"{name}: read as {tool.title}, it has no span that a person labelled. If those under "
+            f"{others[0]!r} are meant, keep only them and the text."
+        )
+    if silent and not tool.span_keys:
+        raise ValueError(
+            f"{name}: expected a text and its spans, or in JSON 'tokens' and a list of tags; got "
+            f"the keys {describe(list(example))[5:]}"
+        )
 
 
 def _document(tool: Export, key: str, fields: Fields, place: str, labelled: bool) -> Document:
@@ -87,7 +105,7 @@ def _text_key(name: str, tool: Export, records: list[Record], options: ReadingOp
     for record in records:
         texts = {k: v for k, v in tool.texts(record.fields).items() if isinstance(v, str)}
         texts = {key: text for key, text in texts.items() if key not in tool.bookkeeping}
-        sizes.update({key: len(text) + 1 for key, text in texts.items()})
+        sizes.update({key: _size(text) for key, text in texts.items()})
         with contextlib.suppress(BadRecord):
             marks = tool.marks(record.fields, "") or []
             for mark, (key, text) in itertools.product(marks[:10], texts.items()):
@@ -109,7 +127,10 @@ def _text_key(name: str, tool: Export, records: list[Record], options: ReadingOp
     if quoted:
         keys = [key for key in keys if quoted[key] == max(quoted.values())]
     usual = (key for own in tool.text_names for key in keys if key.lower() == own.lower())
-    if found := next(usual, None):
+    # Such a name as data may have a date, beside a column that has the text.
+    if found := next(
+        (x for x in usual if x.lower() == "text" or 4 * sizes[x] > sizes[keys[0]]), None
+    ):
         return found
     if len(keys) == 1 or (keys and sizes[keys[0]] >= 2 * sizes[keys[1]]):
         return keys[0]
@@ -119,3 +140,8 @@ def _text_key(name: str, tool: Export, records: list[Record], options: ReadingOp
         f"{name}: cannot tell which of {keys[:9]} has the text. Call it 'text', or name it with "
         "--columns."
     )
+
+
+def _size(text: str) -> int:
+    """About its number of words, in any script. An address or an id has one."""
+    return 1 + text.count(" ") + (len(text.encode(errors="ignore")) - len(text)) // 4

@@ -18,9 +18,9 @@ from margent._formats.table import Table
 from margent._formats.texts import brat
 from margent._formats.texts.documents import Document
 from margent._formats.texts.exports import read_export
-from margent._formats.texts.tools import is_span
+from margent._formats.texts.tools import entries_of, is_span
 
-_LIST = re.compile(r"\s*\[\s*[\[({\]]")
+_LIST = re.compile(r"""\s*(\{\s*["']\w+["']\s*:\s*)?\[\s*[\[({\]]""")
 _ROWS = 1_000  # Those of a table that are tagged together.
 
 
@@ -105,6 +105,7 @@ def _value(cell: str) -> Any:
     for parse in (json.loads, ast.literal_eval) if _LIST.match(cell) else ():
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = parse(cell)
-            if isinstance(value, list) and (not value or is_span(value[0])):
-                return value
+            entries = entries_of(value)
+            if isinstance(value, list | dict) and (not entries or is_span(entries[0])):
+                return entries
     return cell

@@ -22,14 +22,14 @@ class LabelStudioShort(Export):
 
     @staticmethod
     def recognises(fields: Fields) -> bool:
-        return "annotation_id" in fields and "annotator" in fields
+        return fields.keys() >= {"annotation_id", "annotator", "lead_time"}
 
     def marks(self, fields: Fields, place: str) -> list[Mark] | None:
         if fields.get("annotation_id") in (None, ""):
             return None
         # Spans that came with the imported data have a label, where its regions have labels.
         entries = (x for value in fields.values() for x in entries_of(value) if isinstance(x, dict))
-        return _regions([x for x in entries if "label" not in x], place)
+        return _regions([x for x in entries if not x.keys() & {"label", "type"}], place)
 
     def is_silent(self, fields: Fields) -> bool:
         return False

@@ -10,6 +10,7 @@ from margent._formats.texts.documents import Mark
 
 Fields: TypeAlias = dict[str, Any]
 _USUAL_KEYS = ("spans", "label", "labels", "entities", "ents", "annotations")
+_NOT_SPANS = ("tokens", "sents", "sentences", "noun_chunks")
 
 
 class BadRecord(ValueError):
@@ -40,7 +41,8 @@ class Export:
     def keys_with_spans(self, fields: Fields) -> list[str]:
         """Those that have spans in this record, or have had in an earlier one."""
         for key, value in fields.items():
-            if type(value) is not str and (entries := entries_of(value)) and is_span(entries[0]):
+            entries = [] if type(value) is str or key in _NOT_SPANS else entries_of(value)
+            if entries and is_span(entries[0]):
                 self.span_keys.add(key)
         return [key for key in fields if key in self.span_keys]
 
@@ -98,7 +100,7 @@ class Doccano(Export):
 
     @staticmethod
     def recognises(fields: Fields) -> bool:
-        exported = "Comments" in fields or "relations" in fields
+        exported = "Comments" in fields or fields.keys() >= {"entities", "relations"}
         return exported and isinstance(fields.get(Doccano._key(fields)), list)
 
     @staticmethod
@@ -115,7 +117,8 @@ class Doccano(Export):
         return None if entries is None else marks_of(entries, place)
 
     def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
-        return (Doccano, str(fields.get("id"))), bool(fields.get(self._key(fields)))
+        key = (Doccano, str(fields["id"])) if "id" in fields else None
+        return key, bool(fields.get(self._key(fields)))
 
 
 def is_span(entry: Any) -> bool:
@@ -123,7 +126,7 @@ def is_span(entry: Any) -> bool:
     if isinstance(entry, dict):
         placed = "start" in entry or "start_offset" in entry
         return placed and any(
-            key in ("label", "taxonomy") or str(key).endswith("labels") for key in entry
+            key in ("label", "type", "taxonomy") or str(key).endswith("labels") for key in entry
         )
     shape = [is_offset(_whole(x)) for x in entry[:4]] if type(entry) in (list, tuple) else []
     return shape[:2] == [True, True] and len(shape) == 3 and type(entry[2]) is str
@@ -150,7 +153,10 @@ def entry_marks(entry: Any, place: str) -> Iterator[Mark]:
         start, stop, *labels = entry
     elif isinstance(entry, dict):
         start, stop = (entry.get(key, entry.get(f"{key}_offset")) for key in ("start", "end"))
-        labels, quote = entry.get("labels", [entry.get("label")]), entry.get("text")
+        labels, quote = (
+            entry.get("labels", [entry.get("label", entry.get("type"))]),
+            entry.get("text"),
+        )
         if "taxonomy" in entry and "labels" not in entry:
             labels = [
                 "/".join(map(str, entries_of(path))) for path in entries_of(entry["taxonomy"])

@@ -31,6 +31,7 @@ class ColumnFile(LineFile):
     # What two tabs in a row mean here: an empty cell, or only a way to line the columns up.
     _keeps_empty: bool | None = None
     _numbered = False  # Whether each line starts with its token's number.
+    _plain_ends = False  # Whether no token's last cell has a digit or an equals sign.
     _known: frozenset[str] = frozenset()  # The first values of the last column that is needed.
 
     def line_groups(self) -> Iterator[list[str]]:
@@ -40,7 +41,10 @@ class ColumnFile(LineFile):
     def is_comment(self, line: str) -> bool:
         if line[0] != "#":
             return False
-        return bool(self._numbered or _SETTING.match(line) or not self._fits(self._cells(line)))
+        cells = self._cells(line)
+        # Such as "# id 17", where the tokens' last cells are words or tags.
+        numbered = line[:2] == "# " and self._plain_ends and re.search(r"[=\d]", cells[-1])
+        return bool(self._numbered or numbered or _SETTING.match(line) or not self._fits(cells))
 
     def split(self, line: str, number: int) -> Row:
         row = line.split("\t" if self._tabs else " ")
@@ -88,6 +92,7 @@ class ColumnFile(LineFile):
             self.width = collections.Counter(widths).most_common(1)[0][0]
         rows = [self._cells(line) for line in lines[:_SAMPLE]]
         self._numbered = len(rows) > 1 and all(len(x) > 1 and x[0].isdecimal() for x in rows)
+        self._plain_ends = not any(re.search(r"[=\d]", row[-1]) for row in rows if row)
         if self.ragged:
             needed = min(self.needs, self.width) - 1
             self._known = frozenset(row[needed] for row in rows if self._fits(row))

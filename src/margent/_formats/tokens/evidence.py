@@ -30,7 +30,7 @@ def usable_inputs(file: SequenceFile, columns: list[int], label: int | None) -> 
 
 
 def check_labels(file: SequenceFile, block: Block) -> None:
-    """Raise if the column that was taken for the labels has words, or only one of several tags."""
+    """Raise if the column that was taken for the labels has words, or lacks the file's tags."""
     (inputs, label), rows = file.selection, list(block.rows())
     if label is None or file.options.label is not None:
         return
@@ -42,11 +42,18 @@ def check_labels(file: SequenceFile, block: Block) -> None:
             f"{len(rows):,} tokens, far more values than any input has. Name the label's column "
             "with --label, or label= in Python."
         )
-    tagged = [j for j in inputs[1:] if labels == {"O"} and _types(block.sequences, j)]
+    if all(len(row[inputs[0]].split()) == len(row[label].split()) > 2 for row in rows):
+        raise ValueError(
+            f"{file.name}: each row has a sentence and all its tags. One token per line is needed, "
+            "with a blank line after each sentence."
+        )
+    first = _first(block.sequences)
+    tagged = [j for j in inputs[1:] if not _types(first, label) and _types(first, j)]
     if tagged and file.options.columns is None:
         raise ValueError(
-            f"{file.name}: {file.column_name(label)} has only O, and {file.column_name(tagged[0])} "
-            "has tags. Name the one to learn with --label, or label= in Python."
+            f"{file.name}: {file.column_name(label)} has no entity tags, and "
+            f"{file.column_name(tagged[0])} has them. Name the one to learn with --label, or "
+            "label= in Python."
         )
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 
 from margent._formats.layout import Layout
-from margent._formats.roles import Role, numbers_stretches, role_of
+from margent._formats.roles import EMPTY, Role, numbers_stretches, role_of
 from margent._formats.sequences import Block
 from margent._formats.tabular import TableFile
 from margent._formats.tokens.evidence import check_labels, usable_inputs
@@ -25,9 +25,17 @@ class TokenTable(TableFile):
         used = {self.find(x) for x in [*(options.columns or ()), options.label] if x is not None}
         others = [j for j in range(self.width) if j not in used]
         named = [j for j in others if role_of(table.names[j]) == "sequence"]
-        if named or table.has_breaks:
+        if table.has_breaks:
             return named
-        return [j for j in others[:-1] if numbers_stretches(table.names[j], table.sample[j])][:1]
+        numbered = [j for j in others[:-1] if numbers_stretches(table.names[j], table.sample[j])]
+        return sorted({*named, *numbered})
+
+    def _counter(self) -> tuple[int, str] | None:
+        """A column that counts each sentence's tokens anew, and the value that it starts from."""
+        for j, cells in enumerate(self.table.sample):
+            if role_of(self.table.names[j]) == "counter" and cells[:2] in (("0", "1"), ("1", "2")):
+                return (j, cells[0]) if cells[0] in cells[2:] else None
+        return None
 
     @property
     def layout(self) -> Layout:
@@ -37,19 +45,25 @@ class TokenTable(TableFile):
     def blocks(self) -> Iterator[Block]:
         table, keys = self.table, self.keys
         block, key, after_gap = self.new_block(table.preamble), [""] * len(keys), True
-        self.opening = block.sequences
+        self.opening, counter = block.sequences, self._counter()
+        # Under a column of sentences a blank row is a slip, and under one of documents it is not.
+        gaps_count = not (
+            table.double_spaced or any("sent" in table.names[j].lower() for j in keys)
+        )
         for record in table.records():
             text = record.text
             if not any(record.cells) or "-DOCSTART-" in record.cells:
-                after_gap = after_gap or not (keys or table.double_spaced)
+                after_gap = after_gap or gaps_count
+            elif len(record.cells) == 1 < self.width and text.startswith("#"):
+                pass  # A comment.
             else:
                 cells = table.cells(record)
                 if " " in text:
                     cells = [cell.strip(" ") or cell for cell in cells]
                 if "\n" in text:
                     self._check_one_line(cells, record.line)
-                own = [cells[j] or above for j, above in zip(keys, key, strict=True)]
-                if after_gap or own != key:
+                own = [x if cells[j] in EMPTY else cells[j] for j, x in zip(keys, key, strict=True)]
+                if after_gap or own != key or (counter and cells[counter[0]] == counter[1]):
                     if len(block.places) >= _BLOCK:
                         yield block
                         block = self.new_block([])
@@ -71,6 +85,7 @@ class TokenTable(TableFile):
             j
             for j, role in named.items()
             if role not in ("prediction", "counter", "id", "sequence")
+            and not (role == "answer" and table.names[j].lower().endswith("id"))
             and table.sample_role(j) not in (Role.TIME, Role.CLOCK)
         ]
         columns = [j for j in dict.fromkeys([*words[:1], *others]) if j not in (label, *self.keys)]
