@@ -8,14 +8,14 @@ from margent._native.types import Floats
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
 from margent._solvers.dual import DualSolver
-from margent._solvers.monitor import Monitor
+from margent._solvers.monitor import Monitor, penalised
 
 
 def concave_convex(
     problem: Problem, penalty: Penalty, dual: DualSolver, start: Floats, monitor: Monitor
 ) -> None:
     """Stop when the weights are within ``tol`` of the optimum of their own convex bound."""
-    monitor.offer(start, problem.upper_bound(start, dual.tangent) + penalty.value(start))
+    monitor.offer(start, penalised(problem.upper_bound(start, dual.tangent), penalty, start))
     gain = 1.0
     while not monitor.done:
         before = monitor.objective
@@ -29,7 +29,7 @@ def concave_convex(
         if inner.weights is not monitor.weights:
             dual.freeze(inner.weights)
             loss = problem.upper_bound(inner.weights, dual.tangent)
-            monitor.offer(inner.weights, loss + penalty.value(inner.weights))
+            monitor.offer(inner.weights, penalised(loss, penalty, inner.weights))
         gain = monitor.relative(before, monitor.objective)
         monitor.stationary = local_gap <= monitor.tol
         monitor.record("dual", estimate=local_gap)

@@ -29,7 +29,7 @@ from margent._objective.problem import Problem, Tangent
 from margent._solvers.dual_mixing import DualPoint, mixing_steps
 from margent._solvers.dual_pairwise import atom_bytes, mixed_marginals, no_atoms, pairwise_steps
 from margent._solvers.dual_single import SinglePasses, suits_single
-from margent._solvers.monitor import Monitor, check_finite
+from margent._solvers.monitor import Monitor, check_finite, entropy_rounding, penalised
 from margent._solvers.single_steps import ROUNDING
 
 # The share of visits that go where the gap is. The rest are even, so no gap stays stale.
@@ -119,8 +119,8 @@ class DualSolver:
             monitor.bound(bound)
             if measured:
                 weights = self.mean()
-                objective = self._problem.upper_bound(weights, self.tangent)
-                objective += self._penalty.value(weights)
+                loss = self._problem.upper_bound(weights, self.tangent)
+                objective = penalised(loss, self._penalty, weights)
                 monitor.offer(weights, objective)
                 ratio, unmeasured = 0.8 * (objective - bound) / max(stale, 1e-300), 0
             monitor.record("dual", measured=measured, estimate=estimate)
@@ -194,7 +194,10 @@ class DualSolver:
     def lower_bound(self) -> float:
         extras = self._point.extras - self.tangent.entropies
         quadratic = self._penalty.conjugate(self._counts())
-        return float((self._problem.sample_weight * extras).sum()) - self.tangent.offset - quadratic
+        linear = float((self._problem.sample_weight * extras).sum()) - self.tangent.offset
+        if self._problem.beta < math.inf:
+            linear -= entropy_rounding(self.tangent.counts, self._point.weights)
+        return linear - quadratic
 
     def _narrow(self) -> None:
         """Go on in single precision, if the problem suits it."""

@@ -17,7 +17,7 @@ from margent._native.memory import aligned_empty
 from margent._native.types import Floats
 from margent._native.vectors import add_scaled, inner, moved
 from margent._objective.penalty import Penalty, soft_threshold
-from margent._solvers.monitor import Monitor, check_finite
+from margent._solvers.monitor import Monitor, check_finite, penalised
 from margent._solvers.quasi_newton import InverseHessian
 
 _TRIALS = 60
@@ -25,6 +25,8 @@ _TRIALS = 60
 _SLACK = 1e-3
 # With l2 = 0 there is no gap. Then stop when this many iterations gain under tol / 100.
 _PERIOD = 10
+# Separable data then has no optimum either, so stop at this loss for each sample.
+_NO_LOSS = 1e-13
 
 
 class Smooth(Protocol):
@@ -79,7 +81,9 @@ def lbfgs_steps(
             level = len(recent) > _PERIOD and monitor.relative(recent[0], recent[-1]) <= (
                 monitor.tol / 100
             )
-            monitor.stationary = stuck or level or local_gap == 0
+            monitor.stationary = (
+                stuck or level or point.objective <= _NO_LOSS * problem.sample_total
+            )
         monitor.record("lbfgs", estimate=local_gap if penalty.l2 else None)
         yield
         if stuck:
@@ -104,7 +108,7 @@ def _evaluate(problem: Smooth, penalty: Penalty, weights: Floats) -> _Point:
         else 0.0
     )
     add_scaled(gradient, weights, penalty.l2)
-    return _Point(weights, loss + penalty.value(weights), gradient, bound)
+    return _Point(weights, penalised(loss, penalty, weights), gradient, bound)
 
 
 def _steepest(point: _Point, l1: float) -> Floats:

@@ -15,7 +15,7 @@ from margent._objective.problem import Problem
 from margent._solvers.concave_convex import concave_convex
 from margent._solvers.dual import DualSolver, dual_bytes
 from margent._solvers.lbfgs import lbfgs_steps
-from margent._solvers.monitor import Monitor, Record
+from margent._solvers.monitor import Monitor, Record, penalised
 from margent._solvers.newton import newton_effort, newton_steps
 from margent._solvers.pieces import piece_steps, suits_pieces
 from margent._solvers.sharded import ShardedLoss
@@ -52,8 +52,7 @@ def minimise(
     """
     # A small problem may have many more iterations, since they cost nothing.
     generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
-    resolution = 1e-14 * problem.total_weight
-    monitor = Monitor(settings.tol, settings.max_iter or generous, resolution, settings.report)
+    monitor = Monitor(settings.tol, settings.max_iter or generous, settings.report)
     monitor.measure_every = settings.measure_every
     try:
         # Overflow in a trial step is routine, and any that matters is raised by the monitor.
@@ -94,7 +93,7 @@ def _solve(
     if not problem.convex:
         return concave_convex(problem, penalty, dual, origin, monitor)
     if start is not None:
-        monitor.offer(start, problem.upper_bound(start, dual.tangent) + penalty.value(start))
+        monitor.offer(start, penalised(problem.upper_bound(start, dual.tangent), penalty, start))
     return _take_turns(problem, penalty, dual, monitor) if automatic else _run(dual.passes(monitor))
 
 

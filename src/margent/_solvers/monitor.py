@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from margent._native.types import Floats
+from margent._native.vectors import inner
+from margent._objective.penalty import Penalty
 
 Record = dict[str, Any]
 
@@ -16,13 +18,8 @@ class Monitor:
     """The state of one minimisation, which may pass from one solver to another."""
 
     def __init__(
-        self,
-        tol: float,
-        max_iter: int,
-        resolution: float,
-        report: Callable[[Record], None] | None = None,
+        self, tol: float, max_iter: int, report: Callable[[Record], None] | None = None
     ) -> None:
-        """``resolution`` is the smallest gap that is more than rounding."""
         self.tol, self.max_iter = tol, max_iter
         self.weights: Floats = np.empty(0)
         self.dual: Any = None  # The `DualSolver`, if one ran.
@@ -32,7 +29,7 @@ class Monitor:
         self.stationary = False  # Set by a solver that has no certificate, when it is done.
         self.measure_every = 0  # If set, the dual solver measures the objective at that pace too.
         self.estimate = 1.0  # The latest guess at the gap.
-        self._resolution, self._report = resolution, report
+        self._report = report
         self._start = time.perf_counter()
 
     @property
@@ -44,7 +41,7 @@ class Monitor:
 
     def relative(self, objective: float, bound: float) -> float:
         difference = objective - max(bound, 0.0)
-        return difference / objective if difference > self._resolution else 0.0
+        return difference / objective if difference > 0 else 0.0
 
     @property
     def converged(self) -> bool:
@@ -69,9 +66,9 @@ class Monitor:
 
     def inner(self, tol: float) -> "Monitor":
         """A monitor for a subproblem whose objective is this one's at the present weights."""
-        inner = Monitor(tol, self.remaining, self._resolution)
-        inner.offer(self.weights, self.objective)
-        return inner
+        monitor = Monitor(tol, self.remaining)
+        monitor.offer(self.weights, self.objective)
+        return monitor
 
     def offer(self, weights: Floats, objective: float) -> None:
         """Keep the weights, without copying them, if they are the best so far."""
@@ -99,6 +96,16 @@ class Monitor:
         self.history.append(record)
         if self._report is not None:
             self._report({**record, "weights": self.weights})
+
+
+def penalised(loss: float, penalty: Penalty, weights: Floats) -> float:
+    """Add the penalty to a loss, which only rounding can have made negative."""
+    return max(loss, 0.0) + penalty.value(weights)
+
+
+def entropy_rounding(counts: Floats, weights: Floats) -> float:
+    """Estimate the rounding in entropies, which are differences of sums as large as the scores."""
+    return 1e-15 * abs(inner(counts, weights))
 
 
 def check_finite(value: float) -> None:

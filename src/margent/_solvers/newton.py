@@ -19,7 +19,7 @@ from margent._native.types import Floats, Ints
 from margent._native.vectors import inner
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem, Tangent
-from margent._solvers.monitor import Monitor
+from margent._solvers.monitor import Monitor, entropy_rounding, penalised
 
 _MOST_WEIGHTS = 700
 _RAISE = 4.0
@@ -88,7 +88,7 @@ def newton_steps(
                 break
             length /= 3
 
-        objective = problem.upper_bound(point.weights, tangent) + penalty.value(point.weights)
+        objective = penalised(problem.upper_bound(point.weights, tangent), penalty, point.weights)
         bound = _bound(stage, problem.beta, penalty, tangent, point)
         monitor.offer(point.weights, objective)
         monitor.bound(bound)
@@ -123,4 +123,5 @@ def _bound(stage: Problem, beta: float, penalty: Penalty, tangent: Tangent, poin
     stage.sweep(stage.costs, point.weights, stored=marginals, extras=extras)
     costs = stage.expected_costs(marginals)
     extras = costs + (extras - costs) * (stage.beta / beta) - tangent.entropies
-    return float(stage.sample_weight @ extras) - penalty.conjugate(point.gradient)
+    rounding = entropy_rounding(tangent.counts, point.weights) * (stage.beta / beta)
+    return float(stage.sample_weight @ extras) - rounding - penalty.conjugate(point.gradient)

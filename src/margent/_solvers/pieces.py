@@ -23,7 +23,7 @@ from margent._objective.linear import SPARE_ENTRIES, LinearMap
 from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem, Tangent
 from margent._solvers.dual import DualSolver
-from margent._solvers.monitor import Monitor
+from margent._solvers.monitor import Monitor, penalised
 from margent._structures.chain import Chain
 from margent._structures.listed_chain import ListedChain
 
@@ -66,7 +66,7 @@ def piece_steps(
         # The pieces' own gap says when a sweep of the whole chains is worth its time.
         estimate = ratio * gaps[-1] / max(objective, 1e-300)
         if measured := estimate <= monitor.tol or stalled or monitor.remaining == 1:
-            objective = problem.upper_bound(weights, tangent, gradient) + penalty.value(weights)
+            objective = penalised(problem.upper_bound(weights, tangent, gradient), penalty, weights)
             gap = _gap(penalty, weights, gradient)
             monitor.offer(weights, objective)
             monitor.bound(objective - gap)

@@ -30,7 +30,7 @@ from margent._objective.oracle import Examples, Workspace, infer_with, respond, 
 from margent._objective.penalty import Penalty, soft_threshold
 from margent._objective.problem import Problem
 from margent._solvers.dual import dual_bytes
-from margent._solvers.monitor import Monitor, check_finite
+from margent._solvers.monitor import Monitor, check_finite, penalised
 from margent._structures.base import CompiledStructure
 
 # The shift moves between the parts of a pass, and a part needs a few examples.
@@ -88,7 +88,7 @@ def share_steps(
         # Measuring costs three passes, so until the end these are only for an interrupt to keep.
         monitor.weights = weights = soft_threshold(steps.mean, penalty.l1 / penalty.l2).copy()
         if last:
-            monitor.offer(weights, problem.loss(weights) + penalty.value(weights))
+            monitor.offer(weights, penalised(problem.loss(weights), penalty, weights))
         monitor.record("stochastic", measured=last, estimate=estimate)
         yield
         if last:
