@@ -5,12 +5,13 @@ caller. Here a routine stays as unoptimised LLVM code until it is linked into a 
 a first run several times quicker.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numba
-from numba.core import cgutils, compiler
+from numba.core import cgutils, compiler, event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic as intrinsic
@@ -18,6 +19,7 @@ from numba.extending import intrinsic as intrinsic
 from margent._native import vector_types  # noqa: F401  It gives vectors their operators.
 from margent._native.cache import KernelCache
 from margent._native.collector import collector_paused
+from margent._native.signals import signals_held
 
 # A callee inherits any option that it does not set, so forceinline is spelled out.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": False}
@@ -37,8 +39,30 @@ def entry_point(function: Callable[..., Any], *, nogil: bool) -> Any:
         return _refuse
     dispatcher = numba.njit(nogil=nogil, **OPTIONS)(function)
     KernelCache(function).attach(dispatcher)
-    dispatcher.compile = collector_paused()(dispatcher.compile)
+    dispatcher.compile = _compiling()(dispatcher.compile)
     return dispatcher
+
+
+class _BetweenPasses(event.Listener):  # type: ignore[misc]
+    def __init__(self, call: Callable[[], None]) -> None:
+        self._call = call
+
+    def on_start(self, _: Any) -> None:
+        self._call()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    """Let Ctrl-C in only between Numba's passes, since LLVM's callbacks would swallow it."""
+    with (
+        signals_held() as deliver,
+        event.install_listener("numba:run_pass", _BetweenPasses(deliver)),
+        collector_paused(),
+    ):
+        yield
 
 
 def type_of(compiled: Any) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from margent._native import sources  # noqa: F401  It notes the source as it is now.
+from margent._native.signals import signals_held
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,6 +56,11 @@ class _Deferred:
 
 
 class _Kernel(_Deferred):
+    @functools.cached_property
+    def compiled(self) -> Any:
+        with signals_held():  # An import of Numba that is cut short cannot be tried again.
+            return self._hand_over()
+
     def __call__(self, *arguments: Any) -> Any:
         return self.compiled(*arguments)
 
