@@ -8,11 +8,11 @@ import itertools
 import random
 import resource
 import sys
-import warnings
 
 import chains
 import datasets
 import numpy as np
+import recordings
 from scipy.stats import sem
 from workloads import table, timed
 
@@ -148,6 +148,17 @@ def problems():
     for name, (X, y) in (("mocap6", datasets.mocap()), ("occupancy", datasets.occupancy())):
         X = [(x - np.vstack(X).mean(axis=0)) / np.vstack(X).std(axis=0) for x in X]
         yield name, lambda seed, X=X, y=y: (stretches(X, y, np.random.default_rng(seed)), X, (X, y))
+    several = [(x, y) for x, y in recordings.tssb().values() if len(set(y)) > 1]
+
+    def tenth(seed):
+        (x, y), rng = several[seed * 5 % len(several)], np.random.default_rng(seed)
+        x, pieces = (x - x.mean()) / x.std(), np.array_split(np.arange(len(y)), len(y) // 100)
+        order, count = rng.permutation(len(pieces)), max(len(pieces) // 10, 3)
+        data = [x[piece] for piece in pieces], [y[piece] for piece in pieces]
+        few, more, test = order[:count], order[count::2], order[count + 1 :: 2]
+        return pick(few, *data), pick(more, *data)[0], pick(test, *data)
+
+    yield "tssb, a tenth", tenth
     for name in chains.FAMILIES:
 
         def family(seed, name=name):
@@ -158,16 +169,14 @@ def problems():
 
 
 def measurements():
-    row = table("accuracy", "labels alone", "with unlabelled", "gain", "warned, of 8")
+    row = table("accuracy", "labels alone", "with unlabelled", "gain", "used, of 8")
     for name, draw in problems():
-        scores, warned = [], 0
+        scores, used = [], 0
         for few, more, test in map(draw, range(1000, 1008)):
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                taggers = [ChainTagger().fit(*few, unlabelled=own) for own in (None, more)]
+            taggers = [ChainTagger().fit(*few, unlabelled=own) for own in (None, more)]
             scores.append([tagger.score(*test) for tagger in taggers])
-            warned += any("pulls away" in str(each.message) for each in caught)
-        row(name, *map(mean, [*np.transpose(scores), np.diff(scores)[:, 0]]), warned)
+            used += not np.array_equal(*(tagger.coef_ for tagger in taggers))
+        row(name, *map(mean, [*np.transpose(scores), np.diff(scores)[:, 0]]), used)
 
 
 if __name__ == "__main__":

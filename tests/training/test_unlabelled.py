@@ -247,6 +247,32 @@ def test_unlabelled_measurements_show_how_states_change(series):
     assert tuned.score(*test) > 0.88
 
 
+def with_noise_that_lasts(seed, memory, *, apart):
+    """Few labels, more data and a test, with the noise in a column apart or in the states' own."""
+    X, y = chains.family("gaussian", seed, count=40)
+    noise = chains.wander(np.random.default_rng(seed), np.shape(X), memory)
+    X = np.dstack([X, noise[..., 0]]) if apart else chains.circle(y / 3) + noise
+    return (X[:2], y[:2]), list(X[2:30]), (X[30:], y[30:])
+
+
+@pytest.mark.parametrize(("memory", "apart"), [(0.99, True), (0.7, False), (-0.7, False)])
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_that_lasts_leaves_the_tagger_no_worse(seed, memory, apart):
+    few, more, test = with_noise_that_lasts(seed, memory, apart=apart)
+    for tagger in (ChainTagger(), ChainTaggerCV(betas=[1], l2s=[1], cv=2)):
+        alone = tagger.fit(*few).score(*test)
+        assert tagger.fit(*few, unlabelled=more).score(*test) >= alone - 0.01
+
+
+def test_a_slow_column_that_the_states_ignore_keeps_the_gain():
+    gains = []
+    for seed in range(3):
+        (X, y), more, test = with_noise_that_lasts(seed, 0.6, apart=True)
+        taggers = (ChainTagger().fit(X[:, :40], y[:, :40], unlabelled=u) for u in (None, more))
+        gains.append(np.diff([tagger.score(*test) for tagger in taggers]))
+    assert np.mean(gains) > 0.03
+
+
 def test_measurements_in_other_forms_and_with_other_options(series):
     (X, y), more, (X_test, _) = series
     wanted = ChainTagger().fit(X, y, unlabelled=more).predict(X_test)

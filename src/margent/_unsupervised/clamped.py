@@ -2,6 +2,9 @@
 
 It is the method of `ratio`, started from a logistic regression on the known labels. The tagger is
 then trained on both parts, so its model is an ordinary one.
+
+EM assumes that the labels are all that makes neighbours alike. Where its result shows otherwise, it
+has followed something else, such as drift, and the tagger is trained on the known labels alone.
 """
 
 from collections.abc import Iterable
@@ -11,7 +14,6 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from margent._data.batch import Batch, joined_offsets
-from margent._data.checks import warn
 from margent._data.limits import MAX_UNLABELLED_COLUMNS
 from margent._data.sparse_rows import stack
 from margent._models.chain import legal_paths
@@ -19,6 +21,7 @@ from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
 from margent._training.chains import ChainData
+from margent._unsupervised.drift import residuals
 from margent._unsupervised.positions import followers
 from margent._unsupervised.ratio import Series, _regress, estimate_dynamics
 from margent._unsupervised.views import whitening
@@ -26,8 +29,9 @@ from margent._unsupervised.views import whitening
 _ROUNDS, _START_ROUNDS, _L2, _RIDGE = 15, 6, 1.0, 1.0
 # In EM, the known labels together weigh at least this share of the others.
 _KNOWN_SHARE = 0.1
-# If EM loses this share of the known labels, it may have found other states than theirs.
-_DRIFT = 0.15
+# The most that neighbours' scores may correlate within states. Independent noise gave up to 0.11,
+# and recordings that EM did harm to at least 0.22.
+_MOST_CORRELATION = 0.15
 # In the tagger's fit, the inferred labels together weigh at most this many times the known ones.
 _INFERRED_WEIGHT = 3.0
 
@@ -53,6 +57,8 @@ def with_inferred_labels(matrices: Iterable[Any], data: ChainData) -> ChainData:
     allowed[:n] = targets.allowed[targets.ids] | (weights == 0)[:, None]
     columns = np.hstack([dense, sparse.to_array(batch.n_sparse)])
     states = _infer(_whitened(columns), offsets, allowed, data.forbidden)
+    if states is None:
+        return data
     weight = min(weights[weights > 0].mean(), _INFERRED_WEIGHT * weights.sum() / (len(states) - n))
     return data.extended(batch, [data.classes[k] for k in states[n:].tolist()], weight)
 
@@ -64,8 +70,8 @@ def _whitened(columns: Floats) -> Floats:
     return columns @ whitening(columns, _RIDGE)
 
 
-def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Ints:
-    """Each position's likeliest label, within the constraints."""
+def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Ints | None:
+    """Find each position's likeliest legal label, or None if the data does not suit EM."""
     known = allowed.sum(axis=1) == 1
     if not known.any():
         raise ValueError("to label the unlabelled matrices, y must give some item a single label")
@@ -78,7 +84,6 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
     dynamics = estimate_dynamics(offsets, sure, sure[after - 1].T @ sure[after])
 
     trust = np.where(known, max(1.0, _KNOWN_SHARE * (~known).sum() / known.sum()), 1.0)
-    before = _agreement(rows[known], weights, sure[known])
     for _ in range(_ROUNDS):
         chances = log_softmax(rows @ weights[:-1] + weights[-1], axis=1)
         lattice = dynamics.lattice(offsets, chances - logsumexp(chances, axis=0))
@@ -88,14 +93,14 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
             raise ValueError("the constraints allow no labelling of an unlabelled sample")
         dynamics = estimate_dynamics(offsets, posterior, pairs)
         weights = _regress(series, (posterior * trust[:, None]).T.copy(), weights, _L2)
-    if (after_em := _agreement(rows[known], weights, sure[known])) < before - _DRIFT:
-        warn(
-            f"the unlabelled data pulls away from the labels: a position's own columns gave "
-            f"{before:.0%} of the known labels without it, and {after_em:.0%} with it. Compare "
-            "with a fit without it on held-out labels, or drop columns that drift slowly."
-        )
-    return legal_paths(offsets, posterior, forbidden).states()
+    states = legal_paths(offsets, posterior, forbidden).states()
+    return None if _correlated_within_states(rows @ weights[:-1], states, after) else states
 
 
-def _agreement(rows: Floats, weights: Floats, sure: Floats) -> float:
-    return float(np.mean((rows @ weights[:-1] + weights[-1]).argmax(axis=1) == sure.argmax(axis=1)))
+def _correlated_within_states(scores: Floats, states: Ints, after: Ints) -> bool:
+    """Whether neighbours' scores are still related once each state's mean is taken away."""
+    # Scores and not columns, since a slow column that EM ignores does no harm.
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    left = residuals(np.eye(scores.shape[1])[states], scores)
+    lagged, variance = np.vdot(left[after], left[after - 1]), np.vdot(left[after], left[after])
+    return bool(abs(lagged) > _MOST_CORRELATION * variance)
