@@ -82,9 +82,9 @@ def test_no_round_lowers_the_gain(rng):
 def test_shuffled_positions_gain_nothing(gaussian, rng):
     X, _, model = gaussian
     shuffled = list(rng.permutation(np.vstack(X)).reshape(60, 100, 2))
-    with pytest.warns(UserWarning, match="states are arbitrary"):
+    with pytest.warns(UserWarning, match="by their values alone"):
         fitted = ChainClustering(3, method="ratio").fit(shuffled)
-    assert abs(fitted.objective_) < 0.02
+    assert fitted.score(shuffled) < 0.02
     assert model.score(shuffled) < 0 < 0.2 < model.score(chains.family("gaussian", 1)[0])
 
 
@@ -98,10 +98,9 @@ def test_the_default_finds_the_states(family, floor):
     assert error(y, ChainClustering(3).fit_predict(X)) < floor
 
 
-def test_plain_ratio_is_fooled_by_drift_and_says_so():
+def test_ratio_by_name_is_not_fooled_by_drift():
     X, y = chains.family("drift", 1, count=50)
-    with pytest.warns(UserWarning, match="drifts slowly"):
-        assert error(y, ChainClustering(3, method="ratio").fit_predict(X)) > 50
+    assert error(y, ChainClustering(3, method="ratio").fit_predict(X)) < 10
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import margent
 from margent import MaxMarginClustering
+from margent._unsupervised.plan import Wish, make_plan
 from margent.metrics import many_to_one_error, one_to_one_error
 
 CENTRES = [[0, 0], [8, 0], [4, 7]]
@@ -106,6 +107,16 @@ def test_balance_holds_against_a_lopsided_split():
 def test_refusals(rng, options, count, message):
     with pytest.raises(ValueError, match=message):
         MaxMarginClustering(**options).fit(rng.normal(size=(count, 2)))
+
+
+@pytest.mark.parametrize("tuning", [{"n_init": 2}, {"tol": 1e-3}, {"max_iter": 100}], ids=str)
+@pytest.mark.parametrize(
+    ("chains", "count", "method"),
+    [(False, 40, "sdp"), (False, 900, "relabel"), (True, 3000, "sdp")],
+)
+def test_tuning_does_not_choose_the_method(rng, tuning, chains, count, method):
+    wish = Wish(chains, 2, "auto", None, 0.2, None, True, None, None, None)
+    assert make_plan(wish._replace(**tuning), count, rng, print).method == method
 
 
 def test_matched_errors():

@@ -178,10 +178,26 @@ def test_real_recordings(data):
 def test_either_kind_can_be_forced(rng):
     x, _ = recordings.made_up("tones", 0, changes=3)
     assert ChainClustering(2, kind="level").fit([x]).kind_ == "level"
-    assert ChainClustering(2, l2=3.0).fit([x]).kind_ == "level"
+    assert ChainClustering(2, method="ratio").fit([x]).kind_ == "level"
     with pytest.warns(UserWarning, match="more than chance"):
         assert ChainClustering(2, kind="shape").fit([rng.normal(size=(900, 1))]).kind_ == "shape"
     assert ChainClustering("auto", kind="shape").fit([rng.normal(size=(900, 1))]).n_states_ == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "tuning",
+    [{"max_iter": 500}, {"max_iter": 1}, {"n_init": 2}, {"tol": 0.5}, {"l2": 1e6}],
+    ids=str,
+)
+def test_tuning_does_not_change_the_kind_of_state(tuning):
+    x, _ = recordings.made_up("tones", 0, changes=3)
+    tuned = ChainClustering(2, **tuning).fit([x])
+    assert (tuned.kind_, tuned.labels_) == ("shape", ChainClustering(2).fit_predict([x]))
+    X, _ = chains.family("two-mode", 0, count=2, length=1000)
+    tuned = ChainClustering(3, **tuning).fit(X)
+    assert tuned.kind_ == "level"
+    assert tuned.labels_ == ChainClustering(3, kind="level", **tuning).fit_predict(X)
 
 
 ROWS = np.random.default_rng(0).normal(size=(200, 1))

@@ -38,14 +38,15 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
     kind : {"auto", "level", "shape"}, default="auto"
         "level" is states that single positions show, by their level, spread or attributes. "shape"
         is states of a numeric recording that only a stretch shows, by its pitch or waveform. "auto"
-        chooses without labels; it is "level" if ``method`` or any option of the methods is set.
+        chooses without labels; it is "level" if ``method`` or a margin method's option is set.
+        ``l2``, ``n_init``, ``tol`` and ``max_iter`` have no say in that choice.
     min_duration : int, default=1
         The fewest positions in a run of one state, but for the first and last runs of a sequence.
         It holds in fitting and in all predictions, and is not for the margin methods.
     method : {"auto", "ratio", "sdp", "alternating", "relabel"}, default="auto"
         How states of level are found. "ratio" is EM for states that can be read off one position
-        and that neighbours predict. It assumes no distribution, and takes data of any size. "auto"
-        is "ratio" with guards against slow drift and against data with no order; or, if an option
+        and that neighbours predict. It assumes no distribution, takes data of any size, and guards
+        against slow drift and against data with no order. "auto" is "ratio"; or, if an option
         below is set that only a margin method has, that method. Those look for balanced labels with
         a large margin: "sdp" by a convex relaxation, "alternating" by solving the same in turns,
         for up to 120 positions, and "relabel" by training and relabelling.

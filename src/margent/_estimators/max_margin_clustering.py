@@ -35,7 +35,8 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         "sdp" solves a convex relaxation and rounds it, at any size; "alternating" solves the same
         by cutting planes, for up to 300 rows. "relabel" trains and relabels in turn, at any size,
         and its machine has an intercept. "auto" is "sdp" for up to 200 rows, and then "relabel",
-        which for two clusters of up to 5,000 rows also starts from the relaxation.
+        which for two clusters of up to 5,000 rows also starts from the relaxation. ``n_init``,
+        ``tol`` and ``max_iter`` have no say in that choice, and tune the method if it has them.
     l2 : float, default=10.0
     balance : float, optional
         How far each cluster's share may be from ``1 / n_clusters``. The default is

@@ -4,6 +4,8 @@ Level states come first, unless the recording has a quick cycle. There the likel
 cycle's phases, which would hide any others.
 """
 
+import copy
+
 import numpy as np
 
 from margent._features.filters import Signal
@@ -25,14 +27,23 @@ _LONG, _PLAIN_STEPS = 128, 0.25
 class Choice:
     """``positions`` have stand-ins for their gaps. The ``recording`` is None if shapes are out."""
 
-    def __init__(
-        self, positions: Positions, recording: Recording | None, plan: Plan, *, guarded: bool
-    ) -> None:
+    def __init__(self, positions: Positions, recording: Recording | None, plan: Plan) -> None:
         self._positions, self._recording, self._plan = positions, recording, plan
-        self._guarded = guarded
         self._search: ShapeSearch | None = None
 
     def make(self) -> Levels | Reading:
+        """Choose the kind of state under the default tuning, and only then apply the user's."""
+        plan, usual = self._plan, self._plan.untuned()
+        if self._recording is None or plan == usual:
+            return self._choose()
+        usual = usual._replace(rng=copy.deepcopy(plan.rng))
+        chosen = Choice(self._positions, self._recording, usual)._choose()
+        if not isinstance(chosen, Levels):
+            return chosen
+        plan = plan._replace(n_states=chosen.n_states)
+        return find_levels(self._positions, plan)
+
+    def _choose(self) -> Levels | Reading:
         plan, recording = self._plan, self._recording
         if plan.kind == "shape":
             return self._shapes().clear() or self._shapes().best()
@@ -65,16 +76,16 @@ class Choice:
 
     def _levels(self) -> Levels:
         plan, recording = self._plan, self._recording
-        levels = find_levels(self._positions, plan, guarded=self._guarded)
+        levels = find_levels(self._positions, plan)
         if not plan.counting or levels.fault == "chance":
             return levels
         if recording is None:
-            return more_levels(self._positions, plan, levels, guarded=self._guarded)
+            return more_levels(self._positions, plan, levels)
         if self._are_phases(recording, levels) and _usual_run(levels) < recording.period:
             # They may be a staircase with too few steps, if more leave nothing of the cycle.
             more = more_levels(self._positions, plan, levels, guarded=False)
             return levels if more.fault else more
-        levels = more_levels(self._positions, plan, levels, guarded=self._guarded)
+        levels = more_levels(self._positions, plan, levels)
         # Under noise, bands of slow drift leave no trace. But long runs cost little to describe, so
         # real ones would add to a long autoregression, or show plain steps to a short one.
         doubtful = _usual_run(levels) > _LONG and levels.switching_gain() < _PLAIN_STEPS

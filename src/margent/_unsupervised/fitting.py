@@ -77,7 +77,7 @@ def find_states(
     with _one_thread():
         segmenter = Segmenter(encoder, batch, plan)
         if plan.method == "ratio":
-            found = segmenter.by_default(automatic=wish.method == "auto")
+            found = segmenter.by_default()
         else:
             found = segmenter.by_margin(plan.affordable(kernel))
         if given is None:

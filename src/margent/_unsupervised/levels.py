@@ -28,7 +28,7 @@ class Levels(NamedTuple):
         return self.search.switching_gain(self.best)
 
 
-def find_levels(positions: Positions, plan: Plan, *, guarded: bool) -> Levels:
+def find_levels(positions: Positions, plan: Plan, *, guarded: bool = True) -> Levels:
     """``guarded`` looks for other candidates if the best one leaves drift."""
     search = Search(positions, plan)
     candidates = search.by_likelihood()
@@ -43,7 +43,7 @@ def find_levels(positions: Positions, plan: Plan, *, guarded: bool) -> Levels:
     )
 
 
-def more_levels(positions: Positions, plan: Plan, found: Levels, *, guarded: bool) -> Levels:
+def more_levels(positions: Positions, plan: Plan, found: Levels, *, guarded: bool = True) -> Levels:
     """Add states to those found, for as long as each is worth its weights.
 
     States that are still missing look like drift, so under drift it goes on while the gain rises.

@@ -40,9 +40,9 @@ _SCOPES: dict[str, tuple[tuple[str, ...], Any]] = {
     "transition_weight": (MARGIN_METHODS, 1.0),
     "relaxation": (("sdp",), "equivalence"),
     "update": (("alternating",), "cut"),
-    "n_init": (("relabel", "ratio"), None),
-    "tol": (("sdp", "alternating", "ratio"), None),
 }
+# The same for the options that only tune a method, and so have no say in the choice of one.
+_TUNING = {"n_init": ("relabel", "ratio"), "tol": ("sdp", "alternating", "ratio")}
 
 
 class Wish(NamedTuple):
@@ -104,6 +104,10 @@ class Plan(NamedTuple):
         if kernel is None or self.small or kernel.n_landmarks:
             return kernel
         return kernel._replace(n_landmarks=_LANDMARKS)
+
+    def untuned(self) -> "Plan":
+        """Give this plan of "ratio" with the default l2, n_init, max_iter and tol."""
+        return self._replace(l2=None, n_init=1, max_iter=_ITERATIONS["ratio"], tol=_TOLS["ratio"])
 
     def without_order(self) -> "Plan":
         """For positions that are independent: widen the margins of k-means, at any balance."""
@@ -196,6 +200,8 @@ def _method(wish: Wish, count: int, *, edges: bool) -> str:
         order = ["sdp", "relabel"] if convex else ["relabel", "sdp"]
         order = ["ratio"] * wish.chains + order + ["alternating"]
         method = next((m for m in order if all(m in scope for scope in given.values())), order[0])
+    else:
+        given |= {key: scope for key, scope in _TUNING.items() if getattr(wish, key) is not None}
     for key, scope in given.items():
         if method not in scope:
             users = " or ".join(repr(m) for m in scope if m in methods)
@@ -204,19 +210,20 @@ def _method(wish: Wish, count: int, *, edges: bool) -> str:
 
 
 def _kind(wish: Wish, method: str) -> str:
-    """Any option of the other methods asks for their kind of state."""
+    """Choose states of level if one of their methods is asked for, and else the given kind."""
     kind = check_choice("kind", wish.kind, ("auto", "level", "shape"))
-    unset = {"method": "auto", "l2": None, "max_iter": None} | {x: s[1] for x, s in _SCOPES.items()}
+    unset = {"method": "auto"} | {key: value for key, (_, value) in _SCOPES.items()}
+    unset |= dict.fromkeys(["l2", "max_iter", *_TUNING])
     given = [key for key, value in unset.items() if getattr(wish, key) != value]
     if given and kind == "shape":
         raise ValueError(f"{given[0]} has no effect with kind='shape'")
-    return "level" if given or method != "ratio" else kind
+    return kind if (wish.method, method) == ("auto", "ratio") else "level"
 
 
 def _suits_factors(wish: Wish, count: int) -> bool:
     """Whether "sdp" takes these chains, and they are of the kind on which it beats "relabel"."""
     k, (least, most) = wish.n_states, _FACTORED
-    if k not in (2, 3) or not least <= count <= most or wish.max_iter is not None:
+    if k not in (2, 3) or not least <= count <= most:
         return False
     return wish.balance is None or check_number("balance", wish.balance) < 1 / (k * (k - 1))
 

@@ -33,7 +33,6 @@ from margent._unsupervised.shapes.readers import Reading
 from margent._unsupervised.shapes.recording import Recording
 from margent._unsupervised.views import standardising
 
-_NO_ORDER = "neighbouring positions say nothing about each other's state"
 # What states of shape need of the data.
 _LEAST_POSITIONS, _LEAST_LENGTH, _MOST_COLUMNS, _MOST_SHAPES = 128, 24, 64, 64
 _SCORED = 20_000
@@ -88,19 +87,19 @@ class Segmenter:
         self._given, self._positions = positions, filled(positions, plan.rng)
         self._require_variety()
 
-    def by_default(self, *, automatic: bool) -> Found:
-        """Likelihood-ratio EM; or with ``automatic`` also its guards, and states of shape."""
+    def by_default(self) -> Found:
+        """Find states of level by likelihood-ratio EM and its guards, or states of shape."""
         plan, given, recording = self.plan, self._given, None
         if self._suits_shapes():
             # A generator of its own, so that this search leaves the states of level as they are.
             recording = Recording(
                 given.values, given.offsets, copy.deepcopy(plan.rng), plan.shortest
             )
-        chosen = Choice(self._positions, recording, self.plan, guarded=automatic).make()
+        chosen = Choice(self._positions, recording, self.plan).make()
         n_states = chosen.n_states if isinstance(chosen, Levels) else len(chosen.dynamics.shares)
         self.plan = self.plan._replace(n_states=n_states)
         if isinstance(chosen, Levels):
-            return self._by_ratio(chosen, automatic=automatic)
+            return self._by_ratio(chosen)
         assert recording is not None
         return self._by_shape(recording, chosen, self._positions.values)
 
@@ -173,21 +172,19 @@ class Segmenter:
             shapes,
         )
 
-    def _by_ratio(self, levels: Levels, *, automatic: bool) -> Found:
+    def _by_ratio(self, levels: Levels) -> Found:
         if levels.fault == "drift":
-            remedy = "No others were found." if automatic else "method='auto' allows for it."
             self.notices.append(
                 "the data drifts slowly within the states, so they may be mere bands of that "
-                f"drift. {remedy}"
+                "drift. No others were found."
             )
-        elif levels.fault == "chance" and automatic:
+        elif levels.fault == "chance":
             self.notices.append(
-                f"{_NO_ORDER}, so the positions were clustered by their values alone"
+                "neighbouring positions say nothing about each other's state, so the positions "
+                "were clustered by their values alone"
             )
             self.plan = self.plan.without_order()
             return self.by_margin(None)
-        elif levels.fault == "chance":
-            self.notices.append(f"{_NO_ORDER}, so these states are arbitrary. Use method='auto'.")
         return self._of_ratio(*levels.search.finish(levels.best))
 
     def _of_ratio(self, positions: Positions, candidate: Candidate) -> Found:
