@@ -119,6 +119,55 @@ def test_saving_and_copying(x):
     assert b"margent.torch._" not in pickle.dumps(model.crf)
 
 
+@pytest.fixture
+def stray_memory():
+    """In deterministic mode, PyTorch fills empty tensors with NaN."""
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.usefixtures("stray_memory")
+@pytest.mark.parametrize("kind", [mt.CRF, torchcrf.CRF])
+def test_a_layer_starts_at_zero_when_it_leaves_the_meta_device(kind):
+    with torch.device("meta"):
+        built = kind(3)
+    for parameter in copy.deepcopy(built).double().to_empty(device="cpu").parameters():
+        assert type(parameter) is torch.nn.Parameter
+        assert parameter.requires_grad
+        assert not parameter.any()
+
+
+@pytest.mark.usefixtures("stray_memory")
+@pytest.mark.parametrize("kind", [mt.CRF, torchcrf.CRF])
+def test_from_pretrained_gives_zeros_or_the_checkpoint_s_values(kind, tmp_path):
+    transformers = pytest.importorskip("transformers")
+
+    class Tagger(transformers.BertPreTrainedModel):
+        def __init__(self, config):
+            super().__init__(config)
+            self.bert, self.crf = transformers.BertModel(config), kind(3)
+            self.post_init()
+
+    sizes = {"hidden_size": 4, "num_attention_heads": 1, "intermediate_size": 4}
+    config = transformers.BertConfig(vocab_size=5, num_hidden_layers=1, **sizes)
+    transformers.BertModel(config).save_pretrained(tmp_path / "encoder")
+    model = Tagger.from_pretrained(tmp_path / "encoder")
+    assert not any(parameter.any() for parameter in model.crf.parameters())
+    torch.nn.init.normal_(model.crf.transitions)
+    model.save_pretrained(tmp_path / "tagger")
+    again = Tagger.from_pretrained(tmp_path / "tagger")
+    assert_close(again.crf.state_dict(), model.crf.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_traced_layer_can_be_saved(x):
+    model, file = Model(beta=2), io.BytesIO()
+    torch.jit.save(torch.jit.trace(model, (x, LABELS)), file)
+    loaded = torch.jit.load(io.BytesIO(file.getvalue()))
+    assert_close(loaded(x[:2, :3], LABELS[:2, :3]), model(x[:2, :3], LABELS[:2, :3]))
+
+
 def test_a_released_pickle_opens():
     layer = pickle.loads((HERE / "CRF.pickle").read_bytes())
     fresh = mt.CRF(TAGS, beta=2, cost={("O", "B-X"): 0.3}, constraints="bio", reduction="sum")

@@ -1,6 +1,7 @@
 """The stand-in beside pytorch-crf."""
 
 import inspect
+import io
 import pickle
 
 import pytest
@@ -117,6 +118,8 @@ def test_holes_are_skipped_whatever_their_tags(monkeypatch):
     batch = Batch(Batch.random()[0], crf.transitions, crf.start_transitions, crf.end_transitions)
     found = crf(batch.emissions, tags.masked_fill(~mask, -100), mask.long(), "none")
     assert_close(found, -batch.losses(one_hot(tags), 1.0, torch.zeros(3, 3)))
+    parts = batch.emissions.transpose(0, 1), tags.masked_fill(~mask, -100).T, mask.T
+    assert_close(crf._compute_score(*parts) - crf._compute_normalizer(*parts[::2]), found)
     listings = (batch.labellings(row) for row in range(len(mask)))
     wanted = [paths[scores.argmax()].tolist() for paths, scores in listings]
     assert crf.decode(batch.emissions, mask) == wanted
@@ -127,3 +130,58 @@ def test_the_layer_opens_the_peer_s_checkpoints():
     layer.load_state_dict(peer.state_dict())
     emissions = torch.randn(4, 2, 3)
     assert_close(layer(emissions.transpose(0, 1), TAGS.T), -peer(emissions, TAGS))
+
+
+def time_major(*lengths):
+    steps = max(lengths)
+    emissions = torch.randn(steps, len(lengths), 3, dtype=torch.float64, requires_grad=True)
+    mask = torch.arange(steps)[:, None] < torch.tensor(lengths)
+    return emissions, torch.randint(3, mask.shape), mask
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("lengths", [(6, 1, 4), (1,)])
+def test_the_private_methods_give_the_peer_s_answers(batch_first, lengths):
+    ours, peer = (crf.double() for crf in pair(3, batch_first))
+    emissions, tags, mask = time_major(*lengths)
+
+    def answers(crf):
+        values = crf._compute_score(emissions, tags, mask), crf._compute_normalizer(emissions, mask)
+        inputs = [emissions, *crf.parameters()]
+        return values, [
+            torch.autograd.grad(x.sum(), inputs, materialize_grads=True) for x in values
+        ]
+
+    assert_close(answers(ours), answers(peer))
+    assert ours._viterbi_decode(emissions, mask) == peer._viterbi_decode(emissions, mask)
+
+
+@pytest.mark.parametrize("name", ["_compute_score", "_compute_normalizer", "_viterbi_decode"])
+def test_a_subclass_s_private_methods_are_called(name):
+    emissions, tags, mask = time_major(6, 1, 4)
+
+    def answers(base):
+        def negated(self, emissions, *rest):
+            return getattr(base, name)(self, -emissions, *rest)
+
+        torch.manual_seed(5)
+        crf = type("Custom", (base,), {name: negated})(3).double()
+        losses = [crf(emissions, tags, mask, x) for x in ("none", "sum", "mean", "token_mean")]
+        return losses, crf.decode(emissions, mask)
+
+    assert_close(answers(CRF), answers(Peer))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_saved_trace_takes_any_shape_and_needs_no_margent(batch_first):
+    ours, peer = (crf.double() for crf in pair(3, batch_first))
+    example, other = (
+        tuple(x.detach().transpose(0, 1) if batch_first else x for x in time_major(*lengths))
+        for lengths in ((4, 2), (7, 1, 5))
+    )
+    torch.jit.save(torch.jit.trace(ours, example), file := io.BytesIO())
+    loaded = torch.jit.load(io.BytesIO(file.getvalue()))
+    assert "margent::" not in str(loaded.inlined_graph)
+    assert_close(loaded(*other), peer(*other))

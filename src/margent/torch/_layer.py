@@ -21,6 +21,7 @@ from margent.torch._arguments import (
     costs_of,
 )
 from margent.torch._checks import check_costs, check_emissions
+from margent.torch._meta import start_at_zero_off_meta
 
 
 class _Shared(TypedDict):
@@ -92,6 +93,7 @@ class CRF(nn.Module):
 
         self.start_transitions, self.end_transitions = zeros(n_classes), zeros(n_classes)
         self.transitions = zeros(n_classes, n_classes)
+        start_at_zero_off_meta(self)
 
     def reset_parameters(self) -> None:
         """Set the parameters to zero."""

@@ -18,6 +18,8 @@ from margent.torch._rows import SKIPPED, Rows, Scores, precision
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined, unused-ignore]
+
 USE_KERNELS = True  # Tests and benchmarks turn it off, to run the other devices' path on the CPU.
 
 
@@ -57,16 +59,19 @@ def _losses(
     emissions: Tensor,
     table: Tensor,
     mask: Tensor,
-    labels: Tensor,
+    labels: Tensor | None,
     costs: Tensor | None,
     beta: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's loss, and its gradients by the emissions and by the table."""
+    """Each row's loss, or its log-partition without labels, and the two gradients of that."""
     scores = scores_of(emissions, table, mask)
     if costs is not None:
         _checks.check_costs(costs)
-    find = _set_losses if labels.dim() == 3 else _label_losses
-    values, by_node, by_table = find(scores, labels, costs, beta)
+    if labels is None:
+        values, by_node, by_table = _backend(emissions).expectations(scores, None, None, beta)
+    else:
+        find = _set_losses if labels.dim() == 3 else _label_losses
+        values, by_node, by_table = find(scores, labels, costs, beta)
     if by_node.dtype != emissions.dtype or not emissions.is_cpu:
         by_node, by_table = by_node.to(emissions), by_table.to(emissions)
     return values.to(emissions), by_node, by_table
@@ -142,11 +147,12 @@ def losses(
     emissions: Tensor,
     table: Tensor,
     mask: Tensor,
-    labels: Tensor,
+    labels: Tensor | None,
     costs: Tensor | None,
     beta: float,
 ) -> Tensor:
-    run = _traced_losses if torch.compiler.is_compiling() else _EagerLosses.apply
+    recorded = torch.compiler.is_compiling() or is_tracing()
+    run = _traced_losses if recorded else _EagerLosses.apply
     return run(emissions, table, mask, labels, costs, beta)[0]
 
 
