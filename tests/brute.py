@@ -49,6 +49,26 @@ def penalty(estimator, *weights):
     return estimator.l2 / 2 * flat @ flat + estimator.l1 * np.abs(flat).sum()
 
 
+def centred(estimator, X, y, weights=None, bias=None):
+    """The coefficients and intercepts that are penalised: those for the manual's columns."""
+    coef, bias = estimator.coef_, estimator.intercept_ if bias is None else bias
+    if not estimator.fit_intercept:
+        return coef, bias
+    weights = np.ones(len(X)) if weights is None else np.array(weights)
+    if not getattr(estimator, "class_prior", None):
+        weights = weights * [any(entry is not None for entry in np.ravel(own)) for own in y]
+    X = [np.atleast_2d(x) for x in X]
+    rows, weights = np.vstack(X), weights.repeat([len(x) for x in X])
+    ranges = np.ptp(rows[weights > 0], axis=0)
+    factors = np.maximum(max(1, 1 / ranges.max()), 1 / (ranges * np.sqrt(len(ranges))))
+    return coef / factors, bias + coef @ np.average(rows, 0, weights)
+
+
+def chain_penalty(tagger, X, y, weights=None):
+    bias, *ends = tagger.intercept_
+    return penalty(tagger, *centred(tagger, X, y, weights, bias), ends, tagger.transitions_)
+
+
 def chain_objective(tagger, X, y, weights=None):
     classes, total = list(tagger.classes_), 0.0
     costs, block = cost_table(tagger.cost, classes), len(tagger.transitions_) // len(classes)
@@ -59,7 +79,7 @@ def chain_objective(tagger, X, y, weights=None):
         free = soft_max(scores + cost, tagger.beta)
         loss = free - soft_max(scores[mask[cells].all(axis=1)], tagger.beta)
         total += loss * (1 if weights is None else weights[n])
-    return total + penalty(tagger, tagger.coef_, tagger.intercept_, tagger.transitions_)
+    return total + chain_penalty(tagger, X, y, weights)
 
 
 def random_chains(rng, count=14, n_labels=3, n_features=4, longest=4):

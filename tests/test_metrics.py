@@ -33,8 +33,7 @@ def test_strict_scores_are_those_of_seqeval(scheme, prefixes, rng):
 def test_tags_that_do_not_belong():
     with pytest.raises(ValueError, match="y_true, sample 0, item 0: the scheme has no tag"):
         entity_f1([["S-X"]], [["B-X"]], scheme="bio")
-    with pytest.warns(UserWarning, match="y_true, sample 0, item 1: 'I-' has no type"):
-        assert list(entity_report([["B-X", "I-"]], [["B-X", "O"]])["types"]) == ["X"]
+    assert entity_report([["B-X", "I-"]], [["B-X", "O"]])["recall"] == 0.5
 
 
 def test_no_entities_score_zero():

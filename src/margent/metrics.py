@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
-from margent._data.checks import check_choice, check_sample_weight, is_sequence, warn
-from margent._data.entity_tags import OUTSIDE, Tag, parse_tags, untyped_tags
-from margent._data.labels import PackedLabels, pack_labels, sort_labels, warn_of_ignore_index
+from margent._data.checks import check_choice, check_sample_weight, is_sequence
+from margent._data.entity_tags import OUTSIDE, Tag, parse_tags
+from margent._data.labels import PackedLabels, pack_labels, sort_labels
+from margent._data.marks import without_ignore_index
 from margent._data.spans import Discontinuous, SpanLists, check_spans
 from margent._data.types import Entries, EntryLists, GivenLabel, SampleWeight
 from margent._native.types import Floats
@@ -78,7 +79,6 @@ def token_accuracy(
     float
     """
     true, predicted = _pair(y_true, y_pred)
-    warn_of_ignore_index(set(true.entries))
     lengths = np.diff(true.offsets)
     weights = np.repeat(check_sample_weight(sample_weight, len(lengths)), lengths)
     weights[[entry is None for entry in true.entries]] = 0.0
@@ -260,7 +260,10 @@ def _confusion(y_true: Any, y_pred: Any) -> Floats:
 
 
 def _pair(y_true: EntryLists, y_pred: EntryLists) -> tuple[PackedLabels, PackedLabels]:
-    true, predicted = pack_labels(y_true, "y_true"), pack_labels(y_pred, "y_pred")
+    true, predicted = (
+        without_ignore_index(pack_labels(y_true, "y_true")),
+        pack_labels(y_pred, "y_pred"),
+    )
     predicted.check_lengths(true.offsets, "the prediction", "the true labels")
     return true, predicted
 
@@ -301,9 +304,6 @@ def _tags(sides: dict[str, PackedLabels], scheme: _Scheme) -> dict[Any, Tag]:
         if tag.prefix not in scheme.prefixes:
             raise ValueError(f"{place(label)}: the scheme has no tag such as {label!r}")
         tags[label] = tag
-    for label in untyped_tags(counts):
-        warn(f"{place(label)}: {label!r} has no type, as the other tags have, and counts as O")
-        tags[label] = OUTSIDE
     return tags
 
 

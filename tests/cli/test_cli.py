@@ -78,7 +78,7 @@ def test_inspect():
 
 def test_partial_labels_and_a_prior():
     marked = TRAIN.replace(" O\n", " ?\n").replace("dog NN I-NP", "dog NN I-NP|B-NP", 1)
-    with pytest.warns(UserWarning, match="--class-prior O="):
+    with pytest.raises(ValueError, match="--class-prior O="):
         margent.ChainTagger(features="text").fit(
             *margent.read_conll(io.StringIO(marked), partial=True)
         )
@@ -117,8 +117,11 @@ def test_tag_adds_details_as_json():
 def test_tag_keeps_to_allowed_labels_and_constraints():
     text = "The DT O\ndog NN B-NP|I-NP\nbarks VB ?\n"
     predicted = lambda line: [row.split()[-1] for row in run(line, text).stdout.splitlines()]  # noqa: E731
-    assert predicted("tag model --allowed") == ["O", "I-NP", "O"]
-    assert predicted("tag model --allowed --constraints bio") == ["O", "B-NP", "O"]
+    free = margent.ChainTagger(features="text", constraints=[])
+    free.fit(*margent.read_conll("train.txt")).save("free")
+    assert predicted("tag free --allowed") == ["O", "I-NP", "O"]
+    assert predicted("tag free --allowed --constraints bio") == ["O", "B-NP", "O"]
+    assert predicted("tag model --allowed") == ["O", "B-NP", "O"]
     run("train train.txt -o m --constraints bio")
     error = run("tag m --allowed", "a DT ?\n\nThe DT O\ndog NN I-NP\n\n", status=1).stderr
     assert "standard input, line 4: no labelling" in error

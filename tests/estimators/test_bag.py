@@ -36,7 +36,7 @@ def test_objective_and_predictions_are_those_of_enumeration(options, positive, r
     free = [brute.soft_max(v, model.beta) for v in values + brute.cost_table(model.cost, [0, 1])[y]]
     loss = weights @ (free - values[np.arange(30), y])
     assert model.objective_ == pytest.approx(
-        loss + brute.penalty(model, model.coef_, model.intercept_)
+        loss + brute.penalty(model, *brute.centred(model, bags, y, weights))
     )
     assert_allclose(model.decision_function(bags), values[:, 1] - values[:, 0], atol=1e-10)
     assert np.array_equal(model.predict(bags), values.argmax(axis=1))
@@ -81,9 +81,9 @@ def test_standardising_ignores_units_and_constant_columns(rng):
 
 def test_sparse_bags_empty_bags_and_unknown_labels(rng):
     bags, y = needles(rng, [4] * 20)
-    dense = BagClassifier(tol=1e-10).fit(bags, y)
+    dense = BagClassifier(tol=1e-10, fit_intercept=False).fit(bags, y)
     more = [*map(scipy.sparse.csr_array, bags), np.empty((0, 3)), bags[0], bags[1]]
-    sparse = BagClassifier(tol=1e-10).fit(more, [*y, 0, None, {0, 1}])
+    sparse = BagClassifier(tol=1e-10, fit_intercept=False).fit(more, [*y, 0, None, {0, 1}])
     assert_allclose(sparse.coef_, dense.coef_, atol=1e-4)
     assert sparse.predict_proba([[]]).tolist() == [[1, 0]]
     assert sparse.predict([]).tolist() == []

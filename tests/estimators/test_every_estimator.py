@@ -217,17 +217,17 @@ def test_a_structure_has_its_own_labels():
     assert case.make(structure=Choice("ab")).fit(X, y).predict(X) == y
 
 
-def test_graphs_with_only_entities_marked_warn_and_a_prior_is_the_remedy():
+def test_graphs_with_only_entities_marked_are_refused_and_a_prior_is_the_remedy():
     case = CASES["GraphTagger"]
     (X, true), marked = case.data(names=("O", "B-X")), case.data(names=(None, "B-X"))[1]
     marked = [[label if t % 2 else None for t, label in enumerate(own)] for own in marked]
-    with pytest.warns(UserWarning, match="class_prior={'O'"):
+    with pytest.raises(ValueError, match=r"class_prior=.'O'"):
         GraphTagger().fit(X, marked)
     assert GraphTagger(class_prior={"O": 1 - LABELS.mean()}).fit(X, marked).predict(X) == true
 
 
-def test_label_sets_with_no_zero_warn():
-    with pytest.warns(UserWarning, match="only 1s and unknowns"):
+def test_label_sets_with_no_zero_are_refused():
+    with pytest.raises(ValueError, match="only 1s and unknowns"):
         MultiLabelClassifier().fit(ROWS, np.where(LABELS[:, None] == [0, 1], 1, np.nan))
 
 

@@ -125,7 +125,7 @@ def enumerated(model, x):
 
 def objective(model, X, y):
     total = brute.penalty(
-        model, model.coef_, model.intercept_, model.transitions_, model.edge_coef_
+        model, *brute.centred(model, [x.nodes for x in X], y), model.transitions_, model.edge_coef_
     )
     for x, labels in zip(X, y, strict=True):
         (paths, scores), mask = enumerated(model, x), brute.label_mask(labels, range(3))
@@ -212,9 +212,9 @@ def test_a_chain_reaches_the_chain_taggers_optimum(rng, options):
 
 def test_sparse_input_weights_empty_graphs_and_a_warm_start(graphs):
     (X, y), sparse = graphs, scipy.sparse.csr_array
-    twice = GraphTagger(tol=1e-9).fit([*X, X[0]], [*y, y[0]])
+    twice = GraphTagger(tol=1e-9, fit_intercept=False).fit([*X, X[0]], [*y, y[0]])
     other = [Graph(sparse(x.nodes), x.edges, sparse(x.edge_features)) for x in X] + [Graph([], [])]
-    weighted = GraphTagger(tol=1e-9).fit(iter(other), [*y, []], [2] + [1] * len(X))
+    weighted = GraphTagger(**twice.get_params()).fit(iter(other), [*y, []], [2] + [1] * len(X))
     assert weighted.objective_ == pytest.approx(twice.objective_)
     assert weighted.predict(other) == [*twice.predict(X), []]
     assert weighted.predict([]) == weighted.predict(other[-1:])[0] == []

@@ -32,7 +32,7 @@ ITEM = {"w": "a"}
         ([scipy.sparse.csr_array([[0, np.inf]])], [["A"]], "sample 0, item 0, column 1"),
         ([np.ones((1, 2)), np.ones((1, 3))], [["A"], ["B"]], "sample 1: expected 2 columns"),
         ([np.ones((1, 2)), [ITEM]], [["A"], ["B"]], "sample 1: expected a .* matrix"),
-        ([np.ones((2, 1)) * 1e200], [["A", "B"]], "overflow"),
+        ([np.array([[1e200], [-1e200]])], [["A", "B"]], "overflow"),
         ([["the", "dog"]], [["A", "B"]], "features='text'"),
         ([ITEM, ITEM], [["A"], ["B"]], r"pass \[X\]"),
         (np.ones((2, 2)), [["A", "B"]] * 2, r"pass \[X\]"),

@@ -43,7 +43,7 @@ def test_the_ends_are_logistic_regression_and_the_crammer_singer_svm(form):
 @pytest.mark.parametrize("options", [{}, SVM], ids=str)
 def test_a_linear_kernel_is_the_primal(options):
     primal, dual = (
-        MulticlassClassifier(kernel=kernel, tol=1e-11, **options).fit(X, y)
+        MulticlassClassifier(kernel=kernel, tol=1e-11, **options).fit(X - X.mean(axis=0), y)
         for kernel in (None, "linear")
     )
     assert dual.objective_ == pytest.approx(primal.objective_, rel=1e-9)
@@ -78,7 +78,7 @@ def test_the_dual_distribution_gives_the_weights_despite_repeats(options, rng):
     rows, labels, weights = np.vstack([X, X[:9]]), np.append(y, y[:9]), rng.integers(3, size=99)
     model = MulticlassClassifier(l2=3, tol=1e-12, **options).fit(rows, labels, weights)
     residuals = (np.eye(3)[labels] - model.dual_distribution_) * weights[:, None]
-    assert_allclose(model.coef_, residuals.T @ rows / 3, atol=1e-4)
+    assert_allclose(model.coef_, residuals.T @ (rows - np.average(rows, 0, weights)) / 3, atol=1e-4)
 
 
 def test_kernels_by_name_by_function_and_precomputed_agree():
@@ -114,7 +114,7 @@ def test_partial_labels(options, rng):
         total += brute.soft_max(scores + costs[mask].min(axis=0), model.beta)
         total -= brute.soft_max(scores[mask], model.beta)
     assert model.objective_ == pytest.approx(
-        total + brute.penalty(model, model.coef_, model.intercept_)
+        total + brute.penalty(model, *brute.centred(model, X, labels))
     )
     single = MulticlassClassifier(**options).fit(X, [{k} for k in y])
     assert np.array_equal(single.coef_, MulticlassClassifier(**options).fit(X, y).coef_)

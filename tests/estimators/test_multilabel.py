@@ -42,7 +42,7 @@ def test_the_objective_and_predictions_are_those_of_enumeration(edges, options, 
     model = margent.load(tmp_path / "m")
     scores, total = (
         set_scores(model),
-        brute.penalty(model, model.coef_, model.intercept_, model.edge_coef_),
+        brute.penalty(model, *brute.centred(model, X, y), model.edge_coef_),
     )
     for row, marks in zip(scores, y, strict=True):
         costs = ((marks - SETS == 1) * 2 + (SETS - marks == 1)).sum(axis=1)

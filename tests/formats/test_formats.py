@@ -98,7 +98,5 @@ def test_choosing_columns():
             read(CLEAN, **options)
 
 
-def test_many_question_marks_are_probably_unknown_labels():
-    with pytest.warns(UserWarning, match="50% of the labels.*--partial"):
-        read("a ?\nb O\n" * 20)
+def test_question_marks_are_unknown_in_a_partial_file():
     assert read("a ?\nb O\n" * 20, partial=True)[1] == [[None, "O"] * 20]

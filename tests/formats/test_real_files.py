@@ -235,13 +235,6 @@ def test_a_label_s_escapes_are_shown_as_text():
     assert not set(shown.decode()) & set("\x1b\x9b")
 
 
-def test_the_ignore_index_draws_a_warning():
-    assert "-100 is taken as a label" in run("train - -o m", "a -100\nb 0\n").stderr
-    assert "--partial" in run("eval", "a -100 0\nb 0 0\n").stderr
-    with pytest.warns(UserWarning, match="-100.*None"):
-        assert -100 in margent.ChainTagger(features="text").fit([["a", "b"]], [[-100, 1]]).classes_
-
-
 def test_eval_never_scores_the_wrong_column():
     first = "".join(f"{y}\t{w}\n" for w, y in map(str.split, PLAIN.split("\n")[:4]))
     layers = (
@@ -292,15 +285,13 @@ def test_bare_bmes_are_tags_only_when_that_is_said():
 
 
 @pytest.mark.parametrize("stray", ["0", "-", "I-"])
-def test_a_stray_label_is_named_and_entities_are_still_scored(stray):
+def test_a_stray_label_is_named_and_counts_against_the_model(stray):
     text = PLAIN.replace("reach\tO", f"reach\t{stray}", 1)
     for line, given in [("eval model", text), ("eval", run("tag model", text).stdout)]:
         result = run(f"{line} --json", given)
         assert f"line 2: {stray!r} is not a tag" in result.stderr
-        assert (json.loads(result.stdout)["f1"], list(json.loads(result.stdout)["types"])) == (
-            1,
-            ["LOC"],
-        )
+        report = json.loads(result.stdout)
+        assert (report["precision"], report["gold"] - report["correct"]) == (1, 1)
     assert "not scored: standard input, line 2: 'PER'" in run("eval", "a B-X B-X\nb PER O\n").stderr
 
 

@@ -80,7 +80,7 @@ def test_a_table_of_tokens_is_one_to_every_command(form, name):
     assert margent.read_conll(name) == (X, Y)
     assert "Read 6 sequences" in run(f"train {name} -o m --l2 0.01").stderr
     assert "Read 15 tokens in 6 sequence" in run(f"segment {name} -k 1").stderr
-    assert "Chose 2 of 6" in run(f"suggest m {name}").stderr
+    assert "Chose 0 of 6. Each is labelled" in run(f"suggest m {name}").stderr
     run(f"audit {name} --folds 2")
     Path(f"tagged-{name}").write_text(run(f"tag m {name}").stdout)
     assert json.loads(run(f"eval tagged-{name} --json").stdout)["correct"] == 6

@@ -51,13 +51,13 @@ def case(request, rng):
 
 def test_the_objective_and_probabilities_cover_legal_labellings_only(case):
     tagger, X, y, enumerate_ = case
-    total = brute.penalty(tagger, tagger.coef_, tagger.intercept_, tagger.transitions_)
+    total = brute.chain_penalty(tagger, X, y)
     for x, gold in zip(X, y, strict=True):
         labellings, scores = enumerate_(x)
         wrong = (np.array(labellings) != gold).sum(axis=1)
         total += brute.soft_max(scores + 0.2 * wrong, 2) - brute.soft_max(scores[wrong == 0], 2)
         chosen = np.array(labellings)[..., None] == tagger.classes_
-        expected = np.tensordot(brute.distribution(scores, 2), chosen, 1)
+        expected = np.tensordot(brute.distribution(scores, tagger.prediction_beta_), chosen, 1)
         assert_allclose(tagger.predict_proba([x])[0], expected, atol=1e-10)
         assert all(tagger.predict([x * scale])[0] in labellings for scale in (-1, 1e3))
     assert tagger.objective_ == pytest.approx(total, rel=1e-10)
@@ -94,7 +94,9 @@ def test_span_confidence(case, rng):
     for x in rng.normal(size=(4, 4, 3)) * 2:
         labellings, scores = enumerate_(x)
         chances = collections.Counter()
-        for labels, chance in zip(labellings, brute.distribution(scores, 2), strict=True):
+        for labels, chance in zip(
+            labellings, brute.distribution(scores, tagger.prediction_beta_), strict=True
+        ):
             chances.update(dict.fromkeys(spans_of(labels), chance))
         [found] = tagger.predict_spans([x])
         assert [span[:3] for span in found] == spans_of(tagger.predict([x])[0])
@@ -105,7 +107,9 @@ def test_sampling(case):
     tagger, X, _, enumerate_ = case
     labellings, scores = enumerate_(X[2])
     chances = collections.Counter()
-    for labels, chance in zip(labellings, brute.distribution(scores, 2), strict=True):
+    for labels, chance in zip(
+        labellings, brute.distribution(scores, tagger.prediction_beta_), strict=True
+    ):
         chances[tuple(labels)] += chance
     counts = collections.Counter(map(tuple, tagger.sample([X[2]], 40_000, random_state=0)[0]))
     assert set(counts) <= set(chances)

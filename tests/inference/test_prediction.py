@@ -30,7 +30,7 @@ def test_inference_is_that_of_enumeration(beta, scale, restricted, rng):
         every, scores = brute.path_scores(tagger, x)
         scores[~brute.label_mask(limits[n], range(3))[np.arange(len(x)), every].all(1)] = -np.inf
         assert predicted[n] == every[scores.argmax()].tolist()
-        if beta < np.inf:
+        if (beta := tagger.prediction_beta_) < np.inf:
             marginals = np.tensordot(brute.distribution(scores, beta), np.eye(3)[every], 1)
             assert_allclose(tagger.predict_proba(X, allowed=allowed)[n], marginals, atol=1e-9)
             [gold] = scores[(every == y[n]).all(axis=1)]

@@ -132,7 +132,8 @@ def test_sparse_and_dense_matrices_give_one_model(rng):
     X = [x * (rng.random(x.shape) < 0.5) for x in X]
     sparse = list(map(scipy.sparse.coo_array, X))
     for support in ("auto", "observed"):
-        a, b = (ChainTagger(tol=1e-12, support=support).fit(form, y) for form in (X, sparse))
+        options = {"tol": 1e-12, "support": support, "fit_intercept": False}
+        a, b = (ChainTagger(**options).fit(form, y) for form in (X, sparse))
         assert_allclose(a.coef_, b.coef_, atol=1e-5)
         assert a.predict(sparse) == b.predict(X)
 

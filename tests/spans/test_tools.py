@@ -319,7 +319,7 @@ def test_a_bad_first_record_is_left_out_of_many_and_is_an_error_among_few(bad):
 
 
 def test_what_is_not_used_passes_through():
-    run(f"train {export('doccano', [({'text': TEXT}, [CITY])])} -o m")
+    run(f"train {export('doccano', [({'text': TEXT + ' Yes.'}, [CITY])])} -o m")
     spans = json.loads(run("tag m", TEXT).stdout)["spans"]
     Path("texts.csv").write_text(f'id;Review;stars\n007;"{TEXT}";5\n')
     Path("notes/may").mkdir(parents=True)

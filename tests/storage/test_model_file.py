@@ -154,6 +154,8 @@ def variations(node):
 def test_a_valid_checksum_does_not_make_a_file_trusted(model, X, y, path):
     header, arrays = model.fit(X, y)._store()
     for name, array in arrays.items():
+        if name == "trained_on":  # Any number could be a fingerprint.
+            continue
         wrong = [np.append(array, array.dtype.type(1))]
         if array.size and array.dtype != np.uint8:
             wrong.append(np.full_like(array, np.nan if array.dtype == float else -1))

@@ -16,8 +16,7 @@ def test_suggestions_are_new_distinct_and_within_the_budget(tagger):
     long, near = NEW[:12], [*NEW[:11], "other"]
     X = [KNOWN, [], long, near, long, NEW[12:], NEW * 3]
     chosen = suggest(tagger, iter(map(iter, X)), 40)
-    assert chosen[-1] == 0
-    assert sorted(chosen) in ([0, 2, 5], [0, 3, 5])
+    assert sorted(chosen) in ([2, 5], [3, 5])
     assert suggest(tagger, X, 4) == [5]
     assert suggest(tagger, X, 2) == []
 
@@ -36,7 +35,7 @@ def test_other_samples_are_chosen_near_the_boundary(options, form):
 
 def test_texts_are_chosen_whole():
     tagger = SpanTagger().fit(["We saw Lima."] * 5, [[(7, 11, "CITY")]] * 5)
-    texts = ["We saw Lima.", "", "Oslo Quito\nBern Rome"]
+    texts = ["We saw Lima!", "", "Oslo Quito\nBern Rome"]
     assert (suggest(tagger, texts, 4), suggest(tagger, texts, 8)) == ([2], [2, 0])
 
 

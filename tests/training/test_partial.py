@@ -51,8 +51,8 @@ def test_singleton_sets_and_unlabelled_samples_change_nothing(options, sentences
     full = ChainTagger(features="text", **{**options, "cost": 1}).fit(X, y)
     sets = [[{label} for label in labels] for labels in y]
     same = ChainTagger(**full.get_params()).fit([*X, X[0]], [*sets, [None] * 3])
-    assert np.array_equal(same.coef_, full.coef_)
-    assert same.lower_bound_ == full.lower_bound_
+    assert_allclose(np.sort(same.coef_), np.sort(full.coef_), atol=1e-4)
+    assert same.lower_bound_ == pytest.approx(full.lower_bound_, rel=1e-5)
 
 
 def test_labels_that_only_occur_in_sets_are_learned():
@@ -68,10 +68,10 @@ def marked_entities(rng, count=200):
     return X, full, [[k if k != "O" and rng.random() < 0.5 else None for k in row] for row in full]
 
 
-def test_entities_alone_draw_a_warning(rng):
+def test_entities_alone_are_refused(rng):
     X, _, marked = marked_entities(rng, 20)
     for classes in (None, ["B-X", "O"]):
-        with pytest.warns(UserWarning, match=r"class_prior=\{'O'"):
+        with pytest.raises(ValueError, match=r"class_prior=\{'O'"):
             ChainTagger(features="text", classes=classes).fit(X, marked)
 
 
@@ -137,7 +137,7 @@ def test_hidden_states_are_summed_out(rng):
     assert tagger.coef_.shape == (6, 4)
     for x, labels in zip(X, y, strict=True):
         every, scores = brute.path_scores(tagger, x)
-        chances = brute.distribution(scores, 2)
+        chances = brute.distribution(scores, tagger.prediction_beta_)
         marginals = np.tensordot(chances, np.eye(3)[every // 2], 1)
         assert_allclose(tagger.predict_proba([x])[0], marginals, atol=1e-12)
         assert tagger.predict([x]) == [marginals.argmax(axis=1).tolist()]

@@ -83,7 +83,9 @@ def test_a_token_has_its_own_vector_and_its_neighbours(vectors, few, scale, monk
 
     X = [[], *raw(9), [], ["alone"], ["Never", "seen"], []]
     y = [["x", "y", "z"][: len(words)] for words in X]
-    ours, plain = (ChainTagger(features=["text", f]).fit(X, y) for f in (vectors, window))
+    ours, plain = (
+        ChainTagger(features=["text", f], fit_intercept=False).fit(X, y) for f in (vectors, window)
+    )
     np.testing.assert_allclose(ours.coef_, plain.coef_, atol=1e-9)
     for a, b in zip(reloaded(ours).predict_proba(X), plain.predict_proba(X), strict=True):
         np.testing.assert_allclose(a, b, atol=1e-9)

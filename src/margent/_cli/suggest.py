@@ -31,4 +31,5 @@ def suggest(model: str, file: str, budget: int, reading: ReadingOptions) -> None
     task_for(data := open_data(file, reading, kinds, saved.layout, labelled=False))
     text, n_chosen, count = TASKS[saved.kind].suggest(saved, data, budget)
     write(text)
-    say(f"Chose {n_chosen:,} of {count:,}." if n_chosen else "None fits the budget; raise it.")
+    none = "" if n_chosen else " Each is labelled already, or is longer than the budget."
+    say(f"Chose {n_chosen:,} of {count:,}.{none}")

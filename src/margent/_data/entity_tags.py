@@ -1,7 +1,7 @@
 """What tags such as B-PER mean: where entities start and stop, and which may follow which."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 _USUAL = re.compile(r"(?P<prefix>[BIOESLUM])(?:-(?P<kind>.*))?", re.DOTALL)
@@ -48,13 +48,6 @@ def are_entity_tags(labels: Collection[Any]) -> bool:
     """Whether the labels are meant as tags, rather than happening to be letters such as S."""
     tags = parse_tags(labels).values()
     return all(tags) and (set(labels) <= set("BIO") or any(tag and tag.kind for tag in tags))
-
-
-def untyped_tags(counts: Mapping[Any, int]) -> list[Any]:
-    """Those such as ``I-``, where most of the entities' tags have a type."""
-    inside = {x: tag for x, tag in parse_tags(counts).items() if tag and tag.prefix != "O"}
-    untyped = [label for label, tag in inside.items() if not tag.kind]
-    return untyped if 2 * sum(counts[x] for x in untyped) < sum(counts[x] for x in inside) else []
 
 
 def _parse(form: re.Pattern[str], label: Any) -> Tag | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from margent._data.checks import describe, is_sequence, warn
+from margent._data.checks import describe, is_sequence
 from margent._data.limits import check_label_count
 from margent._data.places import Place, SampleError, locate
 from margent._data.sparse_rows import cut, offsets_of
@@ -180,15 +180,6 @@ def is_label(value: object) -> bool:
 def sort_labels(labels: Iterable[Label]) -> list[Label]:
     """Sort the distinct labels, numbers before strings."""
     return sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label))
-
-
-def warn_of_ignore_index(labels: Iterable[Label]) -> None:
-    """PyTorch and Hugging Face write -100 for an item that has no label."""
-    if {str(label) for label in labels if str(label).startswith("-")} in ({"-100"}, {"-100.0"}):
-        warn(
-            "-100 is taken as a label like any other. If it means that an item has no label, "
-            "write None in Python, or ? in a file that is read with --partial."
-        )
 
 
 def check_classes(classes: Any) -> list[Label]:

@@ -17,6 +17,8 @@ MAX_TEMPLATE = 1 << 20
 MAX_PIECES = 100_000
 MAX_WEIGHTS = 2**32 - 1
 MAX_HEADER = 1 << 26
+# From this many tokens on, a model keeps no word that occurred once. With fewer, most words do.
+FEWEST_TO_FORGET = 500
 # Far enough below overflow that sums along any sample stay finite.
 LARGEST_SCORE = 1e290
 

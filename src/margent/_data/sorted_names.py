@@ -22,7 +22,7 @@ class SortedNames(NamedTuple):
         # A kernel has to hash them too, so that only a little of this time is lost.
         if not affordable(2e-8 * len(names.offsets) + _loop_seconds(names)):
             return None
-        keys = np.sort(_hashes(names) | np.arange(len(names.offsets) - 1, dtype=np.uint64))
+        keys = np.sort(name_hashes(names) | np.arange(len(names.offsets) - 1, dtype=np.uint64))
         alike = np.flatnonzero((keys[1:] ^ keys[:-1]) <= _LOW)
         suspects = set((keys[np.append(alike, alike + 1)] & _LOW).tolist())
         if len(suspects) > len(keys) // 8 + 8:
@@ -35,7 +35,7 @@ class SortedNames(NamedTuple):
         return 3e-6 * len(names.offsets) + _loop_seconds(names)
 
     def find(self, names: Strings) -> Ids:
-        hashes = _hashes(names)
+        hashes = name_hashes(names)
         firsts, stops = self.keys.searchsorted(hashes), self.keys.searchsorted(hashes | _LOW)
         found, wanted = np.full(len(hashes), -1, np.int32), names.each()
         for i in np.flatnonzero(stops > firsts).tolist():
@@ -53,7 +53,7 @@ def _loop_seconds(names: Strings) -> float:
     return 2e-6 * (50 + int(np.diff(names.offsets).max(initial=0)))
 
 
-def _hashes(names: Strings) -> NDArray[np.uint64]:
+def name_hashes(names: Strings) -> NDArray[np.uint64]:
     """32 bits for each name, in the upper half."""
     words = np.ndarray(len(names.data) - 7, "<u8", names.data, strides=(1,))
     starts, lengths = names.offsets[:-1], np.diff(names.offsets)

@@ -66,12 +66,15 @@ class ChainTagger(TrainedChains):
         Which feature-label pairs and transitions get a weight: those seen in training, or all.
         "auto" is "observed" for named attributes and "all" for matrices and vectors; it has all
         transitions if there is any matrix or partial label.
-    min_count : int, default=1
-        Drop the named attributes that occur fewer times than this.
+    min_count : int, optional
+        Drop the named attributes that occur fewer times than this. By default your own are all
+        kept, and from 500 tokens on, those of the built-in features must occur twice.
     constraints : None, "bio", "bioes" or list of pairs, default=None
         Rule out labellings, in training and prediction: those that the tagging scheme forbids, or
         those with any of these ``(from, to)`` neighbours, where None is the start or the end.
-        With "bio", an ``I-`` tag in ``y`` that continues nothing becomes ``B-``, with a warning.
+        With None, predictions keep to the scheme that the training tags keep to, if any; an empty
+        list turns that off. With "bio", an ``I-`` tag in ``y`` that continues nothing becomes
+        ``B-``, with a warning.
     hidden_states : int, default=1
         The number of states for each label. More than one lets the chain remember more than the
         last label, and makes the objective non-convex.
@@ -79,7 +82,8 @@ class ChainTagger(TrainedChains):
         One label's share of all items, as in ``{"O": 0.85}``, for data where that label is never
         marked and hides among the unknown ones.
     fit_intercept : bool, default=True
-        Whether each label has a bias, a start weight and an end weight. They are penalised.
+        Whether each label has a bias, a start weight and an end weight. They are penalised. The
+        penalty then sees a matrix's dense columns centred, and scaled up if they are tiny.
     classes : list, optional
         The labels, if some do not occur in ``y``.
     solver : {"auto", "dual", "lbfgs"}, default="auto"
@@ -115,7 +119,7 @@ class ChainTagger(TrainedChains):
         What each attribute of a template's bigram lines adds to the transitions.
     edge_feature_names_ : ndarray of shape (n_edge_features,)
     prediction_beta_ : float
-        The inverse temperature of probabilities: ``beta``, until `calibrate` has run.
+        The inverse temperature of probabilities: ``beta``, or less with a cost. See `calibrate`.
     objective_ : float
         The objective at the returned weights.
     lower_bound_ : float or None
@@ -146,7 +150,7 @@ class ChainTagger(TrainedChains):
         l1: float = 0.0,
         features: Features = None,
         support: SupportRule = "auto",
-        min_count: int = 1,
+        min_count: int | None = None,
         constraints: Constraints = None,
         hidden_states: int = 1,
         class_prior: ClassPrior = None,

@@ -33,6 +33,7 @@ class ChainTaggerCV(TrainedChains):
     The features are encoded once. Of the settings that the scaling identity makes equal, only the
     first is tried. For each ``l2`` the fits go from the lowest ``beta`` up, each starting from
     the last and stopping at a gap of ``30 tol``. The best setting is then fitted to all of ``X``.
+    If it has a cost, its probabilities are calibrated on the first split.
 
     Parameters
     ----------
@@ -83,7 +84,7 @@ classes, solver, tol, max_iter, n_jobs, random_state, verbose
         l1: float = 0.0,
         features: Features = None,
         support: SupportRule = "auto",
-        min_count: int = 1,
+        min_count: int | None = None,
         constraints: Constraints = None,
         hidden_states: int = 1,
         class_prior: ClassPrior = None,

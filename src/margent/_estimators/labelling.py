@@ -27,7 +27,7 @@ def suggest(
     ----------
     tagger : fitted ChainTagger, ChainTaggerCV or SpanTagger
     X : iterable of n_samples sequences, or of texts for a SpanTagger
-        Leave out those that are labelled already.
+        Those that the tagger was trained on with all their labels are never chosen.
     budget : int
         The most tokens or items in all the chosen samples.
 

@@ -47,7 +47,8 @@ class MulticlassClassifier(Classifier[RowModel, Matrix], Rows[RowModel]):
         Approximate the kernel with this many Nystroem features. The default is exact, and needs
         memory for the Gram matrix.
     fit_intercept : bool, default=True
-        Whether each label has a bias. It is penalised.
+        Whether each label has a bias. It is penalised. With no kernel, dense columns are then
+        centred, and scaled up if they are tiny.
 
     Attributes
     ----------
@@ -57,7 +58,8 @@ class MulticlassClassifier(Classifier[RowModel, Matrix], Rows[RowModel]):
     intercept_ : ndarray of shape (n_classes,)
     dual_distribution_ : ndarray of shape (n_samples, n_classes)
         Each training sample's distribution ``u`` in the dual. With ``l1=0`` the optimal weights of
-        label k are ``sum_n weight_n ([y_n = k] - u[n, k]) x_n / l2``.
+        label k are ``sum_n weight_n ([y_n = k] - u[n, k]) x_n / l2``, for ``x`` as the solver
+        sees it.
     prediction_beta_, objective_, lower_bound_, duality_gap_, n_iter_, converged_, history_
         As in `ChainTagger`.
 

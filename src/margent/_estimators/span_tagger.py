@@ -81,7 +81,7 @@ random_state, verbose
         tokenizer: Tokenizer | None = None,
         threshold: float | None = None,
         support: SupportRule = "auto",
-        min_count: int = 1,
+        min_count: int | None = None,
         fit_intercept: bool = True,
         solver: Solver = "auto",
         tol: float = 0.01,
@@ -188,8 +188,7 @@ random_state, verbose
     def calibrate(self, X: Iterable[str], y: SpanLists, sample_weight: SampleWeight = None) -> Self:
         """Scale the confidences to make held-out spans likeliest.
 
-        Training with a cost, as by default, makes them too sure. Only a ``threshold``'s
-        predictions change.
+        Only a ``threshold``'s predictions change.
 
         Parameters
         ----------

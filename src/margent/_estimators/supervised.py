@@ -31,8 +31,8 @@ class Supervised(Estimator[M], Generic[M, Samples, Labels]):
     def calibrate(self, X: Samples, y: Labels, sample_weight: SampleWeight = None) -> Self:
         """Set ``prediction_beta_`` to make held-out labels likeliest. Predictions do not change.
 
-        Training with a cost makes probabilities too sure, and at ``beta=inf`` there are none
-        until this has run.
+        A cost makes probabilities too sure, which only chains correct by themselves. At
+        ``beta=inf`` there are none until this has run.
 
         Parameters
         ----------

@@ -9,8 +9,9 @@ import numpy as np
 
 from margent._data.batch import Batch, LookedUp, joined_offsets
 from margent._data.checks import NoDataError
-from margent._data.limits import MAX_COLUMNS
+from margent._data.limits import FEWEST_TO_FORGET, MAX_COLUMNS
 from margent._data.places import Locator, Place, SampleError, locate
+from margent._data.sorted_names import name_hashes
 from margent._data.sparse_rows import SparseRows, merge, offsets_of, stack
 from margent._data.vocabulary import Strings, Vocabulary
 from margent._features.chunks import Chunk, chunks_of, items_of
@@ -127,8 +128,8 @@ class Encoder:
         vectors = [f"{key}[{j}]" for key, width in self.vectors.items() for j in range(width)]
         return names[False] + vectors + names[True]
 
-    def fit(self, X: Any, min_count: int = 1) -> Batch:
-        """Read ``X`` once, keeping the attributes that occur at least ``min_count`` times."""
+    def fit(self, X: Any, min_count: int | None = None) -> Batch:
+        """Read ``X`` once. With a ``min_count``, go on to `without_rare`."""
         batches: list[Batch] = []
         started = False
         chunks: Iterable[Chunk] = self._chunks(X)
@@ -149,7 +150,8 @@ class Encoder:
             block = batches.pop(0).dense
             dense[node : node + len(block), : block.shape[1]] = block
             node += len(block)
-        return self.without_rare(Batch(offsets, dense, sparse, self.n_sparse), min_count)
+        batch = Batch(offsets, dense, sparse, self.n_sparse)
+        return batch if min_count is None else self.without_rare(batch, min_count)
 
     def batches(self, X: Any) -> Iterator[Batch]:
         """Encode ``X`` a chunk at a time, skipping attributes that `fit` did not see."""
@@ -170,20 +172,47 @@ class Encoder:
         """Whatever is not a chunk is encoded already."""
         return self._encode(part, grow=False, define=False) if isinstance(part, Chunk) else part
 
-    def drop_rare(self, counts: Ints, min_count: int) -> Ids:
-        """Forget the rarer attributes. Returns each sparse feature's new number, or -1."""
-        keep = counts >= min_count
-        keep[: self.first_named] = True
-        if not keep.all():
-            self.vocabulary = self.vocabulary.subset(np.flatnonzero(keep[self.first_named :]))
-        return np.where(keep, np.cumsum(keep) - 1, -1).astype(np.int32)
+    def drop_rare(self, counts: Ints, min_count: int | None, n_items: int) -> Ids:
+        """Forget the rarer attributes. Returns each sparse feature's new number, or -1.
 
-    def without_rare(self, batch: Batch, min_count: int) -> Batch:
+        A model must not spell out its training text. So by default a built-in attribute must occur
+        twice, and the attributes go by their counts, and not in the order in which they were read.
+        """
+        first, built_in = self.first_named, any(source.built_in for source in self.sources)
+        named = counts[first:]
+        keep = named >= (min_count or 1)
+        if min_count is None and built_in and n_items >= FEWEST_TO_FORGET:
+            keep &= (named > 1) | ~self._built_in_attributes()
+        kept = np.flatnonzero(keep)
+        if len(kept) < len(keep):
+            self.vocabulary = self.vocabulary.subset(kept)
+        if built_in and len(kept):
+            order = np.lexsort((name_hashes(self.vocabulary.packed()), -named[kept]))
+            self.vocabulary, kept = self.vocabulary.subset(order), kept[order]
+        numbers = np.full(len(counts), -1, np.int32)
+        numbers[np.append(np.arange(first), first + kept)] = np.arange(first + len(kept))
+        return numbers
+
+    def without_rare(self, batch: Batch, min_count: int | None) -> Batch:
         """`drop_rare` by the counts in the batch that `fit` gave."""
-        if min_count == 1:
+        if (min_count or 1) == 1 and not any(source.built_in for source in self.sources):
             return batch
-        numbers = self.drop_rare(np.bincount(batch.sparse.indices, None, self.n_sparse), min_count)
+        counts = np.bincount(batch.sparse.indices, None, self.n_sparse)
+        numbers = self.drop_rare(counts, min_count, int(batch.offsets[-1]))
         return batch._replace(sparse=batch.sparse.renumbered(numbers), n_sparse=self.n_sparse)
+
+    def _built_in_attributes(self) -> Bools:
+        others = (x for x in self.sources if not (x.built_in or isinstance(x, Embedded)))
+        if next(others, None) is None:
+            return np.ones(len(self.vocabulary), bool)
+        prefixes = tuple(x.encode() for source in self.sources for x in source.prefixes)
+        return np.array([x.startswith(prefixes) for x in self.vocabulary.packed().each()], bool)
+
+    def given_columns(self) -> Bools:
+        """Which dense columns of matrices are the user's, and not scaled by margent already."""
+        dense = {k: own.width for k, own in self.matrices.items() if not own.sparse}
+        given = [not isinstance(self.sources[k], Embedded | Recorded) for k in dense]
+        return np.repeat(np.array(given, bool), [*dense.values()])
 
     def absorb(self, other: "Encoder", name: str, *, first: bool) -> tuple[Ints, Ints]:
         """Add an encoder's features. Returns the numbers here of its dense and its sparse ones."""

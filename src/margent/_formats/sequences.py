@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from margent._data.checks import warn
 from margent._data.streams import TextStream
 from margent._data.types import Label
 from margent._formats.layout import Layout
@@ -77,7 +76,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
 
     def samples(self) -> Iterator[Sample]:
         """Yield one labelled sequence or more."""
-        partial, count, queries = self.options.partial, 0, 0
+        partial, count = self.options.partial, 0
         for block in self.blocks():
             if not block.sequences:
                 continue
@@ -88,17 +87,12 @@ class SequenceFile(ColumnChooser, abc.ABC):
             self.require_labels(block, partial=partial)
             if not count and self.trained is None:
                 self.check_choice(block)
-            count, queries = count + len(block.places), queries + sum(s.count("?") for s in y)
+            count += len(block.places)
             places = (functools.partial(self.place_of, block, start) for start in block.starts())
             yield from map(Sample, X, y, map(block.weights.get, itertools.count()), places)
         if not count:
             under = "or rows under its header" if self.names and self.width else "in it"
             raise ValueError(f"{self.name}: there are no tokens {under}")
-        if queries > max(count / 20, 10):
-            warn(
-                f"{self.name}: {queries / count:.0%} of the labels are '?', here read as a label "
-                "like any other. If it means unknown, give --partial, or partial=True in Python."
-            )
 
     def place_of(self, block: Block, start: int, item: int) -> str:
         """The file and line of an item, in the sequence that has ``start`` items before it."""
@@ -124,7 +118,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
 
     def meaning(self, cell: str, column: int, *, partial: bool) -> Any:
         """The label that a cell stands for."""
-        if partial and cell in ("?", ""):
+        if (partial and cell in ("?", "")) or (cell == "-100" and self.tag_names):
             return None
         several = partial and "|" in cell and all(cell.split("|"))
         if several:

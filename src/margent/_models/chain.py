@@ -10,6 +10,7 @@ import numpy as np
 from margent._data.batch import Batch, Part
 from margent._data.contents import Contents, merged, require
 from margent._data.places import Place, SampleError
+from margent._data.schemes import fills_any_length
 from margent._inference.lattice import Lattice
 from margent._models.base import restore_betas
 from margent._models.nodes import NodeModel, Request
@@ -27,6 +28,12 @@ class ChainModel(NodeModel):
     forbidden: Bools  # As `forbidden_pairs` gives it.
     # The labels in the order that breaks ties, if that is not their own: an imported model's.
     preference: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
+    # Whether ``forbidden`` is only the scheme that the training tags kept to, and not the user's.
+    inferred: bool = dataclasses.field(default=False, kw_only=True)
+    # The fingerprints of the samples that were labelled for it.
+    trained_on: Ints = dataclasses.field(
+        default_factory=lambda: np.empty(0, np.int64), kw_only=True
+    )
 
     @property
     def min_duration(self) -> int:
@@ -39,7 +46,10 @@ class ChainModel(NodeModel):
     def potentials(self, part: Batch, request: Request) -> Lattice:
         scorer, barrier = self.scorer, barrier_of(self.forbidden, self.scorer.states_per_label)
         lattice = Lattice(part.offsets, scorer.scores(part, request.first), scorer.tables(part))
-        lattice = lattice.restricted(request.allowed).with_barrier(barrier)
+        free = lattice.restricted(request.allowed)
+        lattice = free.with_barrier(barrier)
+        if self.inferred:  # It leaves a way through any sequence, and gives way to the caller.
+            return free if request.allowed is not None and lattice.dead_end() else lattice
         if len(barrier) and (place := lattice.dead_end()):
             more = "" if request.allowed is None else " and the allowed labels"
             reason = f"no labelling meets the constraints{more}"
@@ -59,8 +69,9 @@ class ChainModel(NodeModel):
 
     def store(self) -> Contents:
         pairs = np.argwhere(self.forbidden).astype(np.int32)
-        own = Contents({}, {"forbidden": pairs, "preference": self.preference})
-        return merged(super().store(), own)
+        arrays: dict[str, Any] = {"forbidden": pairs, "preference": self.preference}
+        arrays["trained_on"] = self.trained_on
+        return merged(super().store(), Contents({"inferred": self.inferred}, arrays))
 
     @classmethod
     def restore(cls, contents: Contents) -> Self:
@@ -72,7 +83,13 @@ class ChainModel(NodeModel):
         preference = contents.array("preference", np.int64, None)
         whole = sorted(preference) == list(range(scorer.n_states)) and scorer.states_per_label == 1
         require(whole or not len(preference), "the order of the labels is incomplete")
-        return cls(*restore_betas(contents), scorer, forbidden, preference)
+        # Format versions before 3 have neither of these.
+        inferred, trained_on = contents.header.get("inferred") is True, np.empty(0, np.int64)
+        if "trained_on" in contents.arrays:
+            trained_on = contents.array("trained_on", np.int64, None)
+        require(not inferred or fills_any_length(forbidden), "its scheme leaves no labelling")
+        betas = restore_betas(contents)
+        return cls(*betas, scorer, forbidden, preference, inferred=inferred, trained_on=trained_on)
 
     @classmethod
     def _restore_scorer(cls, contents: Contents) -> Scorer:

@@ -74,7 +74,7 @@ def _obstacle(model: ChainModel) -> str | None:
         ),
         "it has named attributes only, not matrices or vectors": bool(encoder.column_names()),
         "it has no hidden states": scorer.states_per_label > 1,
-        "it has no constraints": model.forbidden.any(),
+        "it has no constraints": model.forbidden.any() and not model.inferred,
         "it has no bias, start or end weights; train with fit_intercept=False": (
             scorer.weights.intercepts.any()
         ),

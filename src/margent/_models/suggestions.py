@@ -16,18 +16,23 @@ import numpy as np
 from margent._data.batch import Batch
 from margent._data.checks import NoDataError, check_integer
 from margent._data.sparse_rows import offsets_of, stack
+from margent._features import fingerprints
 from margent._features.chunks import check_samples
 from margent._features.tokens.passages import breaks
 from margent._features.tokens.words import tokenise
 from margent._models.chain import ChainModel
 from margent._models.spans import SpanModel
-from margent._native.types import Floats, Ints
+from margent._native.types import Bools, Floats, Ints
 
 _FREQUENCY_POWER, _FADING, _OVERHEAD = 0.25, 0.5, 2
 # A near duplicate has this share of its pairs of neighbours in one sample that is already chosen.
 _ALIKE = 0.7
 # Rows of numbers are alike if they round alike, in steps of this share of each feature's scale.
 _GRID = 0.5
+# A leader that has kept this share of its worth is chosen, so that few are valued again and again.
+_KEPT = 0.99
+
+_Pairs = frozenset[tuple[int, int]]
 
 
 class Pool(NamedTuple):
@@ -39,7 +44,10 @@ class Pool(NamedTuple):
 def suggest_sequences(model: ChainModel, X: Any, budget: int, n_threads: int = 1) -> list[int]:
     budget = check_integer("budget", budget)
     check_samples(X)
-    return _choose(_pool(model, [*map(_kept, X)], n_threads), budget)
+    X, encoder = [*map(_kept, X)], model.scorer.encoder
+    pool = _pool(model, X, n_threads)
+    hashes = np.concatenate([fingerprints.of_samples(encoder, x) for x in encoder.batches(X)])
+    return _choose(pool, budget, fingerprints.are_among(hashes, model.trained_on))
 
 
 def suggest_texts(model: SpanModel, texts: list[str], budget: int, n_threads: int = 1) -> list[int]:
@@ -49,7 +57,10 @@ def suggest_texts(model: SpanModel, texts: list[str], budget: int, n_threads: in
         cuts = [0, *breaks(text, tokens, model.reading.unit), len(tokens.rows)]
         passages += [tokens.rows[start:stop] for start, stop in itertools.pairwise(cuts)]
         lengths.append(len(tokens.rows))
-    return _choose(_pool(model, passages, n_threads)._replace(offsets=offsets_of(lengths)), budget)
+    pool = _pool(model, passages, n_threads)._replace(offsets=offsets_of(lengths))
+    return _choose(
+        pool, budget, fingerprints.are_among(fingerprints.of_texts(texts), model.trained_on)
+    )
 
 
 def _kept(sample: Any) -> Any:
@@ -94,7 +105,8 @@ def _feature_keys(batches: list[Batch]) -> Ints:
     return np.unique(sums, return_inverse=True)[1]
 
 
-def _choose(pool: Pool, budget: int) -> list[int]:
+def _choose(pool: Pool, budget: int, labelled: Bools) -> list[int]:
+    """The samples to label, of those that are not ``labelled`` already."""
     offsets, keys, doubts = pool
     weights, lengths = np.bincount(keys) ** _FREQUENCY_POWER, np.diff(offsets)
 
@@ -106,23 +118,37 @@ def _choose(pool: Pool, budget: int) -> list[int]:
     # A sample's worth only falls, so it is found again only when its last value leads.
     owners = np.arange(len(lengths)).repeat(lengths)
     bounds = np.bincount(owners, weights[keys] * doubts, len(lengths)) / (lengths + _OVERHEAD)
-    heap = sorted((-bound, n) for n, bound in enumerate(bounds.tolist()) if lengths[n])
-    chosen: list[int] = []
-    holders = collections.defaultdict[tuple[int, int], list[int]](list)
+    heap = sorted((-bounds[n], n) for n in np.flatnonzero((lengths > 0) & ~labelled).tolist())
+    chosen, alike = [], _NearDuplicates()
     while heap and budget:
-        n = heapq.heappop(heap)[1]
-        if lengths[n] > budget:
+        last, n = heapq.heappop(heap)
+        own = keys[offsets[n] : offsets[n + 1]]
+        pairs = frozenset(itertools.pairwise([-1, *own.tolist(), -1]))
+        if lengths[n] > budget or pairs in alike:
             continue
-        if heap and (entry := (-worth(n), n)) > heap[0]:
+        if heap and (entry := (-worth(n), n)) > heap[0] and entry[0] > _KEPT * last:
             heapq.heappush(heap, entry)
             continue
-        own = keys[offsets[n] : offsets[n + 1]]
-        pairs = set(itertools.pairwise([-1, *own.tolist(), -1]))
-        common = collections.Counter(other for pair in pairs for other in holders.get(pair, ()))
-        if max(common.values(), default=0) < _ALIKE * len(pairs):
-            chosen.append(n)
-            budget -= int(lengths[n])
-            weights[own] *= _FADING
-            for pair in pairs:
-                holders[pair].append(n)
+        chosen.append(n)
+        budget -= int(lengths[n])
+        weights[own] *= _FADING
+        alike.add(pairs)
     return chosen
+
+
+class _NearDuplicates:
+    """The chosen samples, each as its pairs of neighbours. It contains their near duplicates."""
+
+    def __init__(self) -> None:
+        self._holders = collections.defaultdict[tuple[int, int], list[_Pairs]](list)
+
+    def add(self, pairs: _Pairs) -> None:
+        for pair in pairs:
+            self._holders[pair].append(pairs)
+
+    def __contains__(self, pairs: _Pairs) -> bool:
+        # A sample with enough of the pairs cannot lack all of these rarest ones.
+        needed = math.ceil(_ALIKE * len(pairs))
+        holders = sorted((self._holders.get(pair, []) for pair in pairs), key=len)
+        rarest = itertools.chain.from_iterable(holders[: len(pairs) - needed + 1])
+        return any(len(pairs & other) >= needed for other in rarest)

@@ -15,6 +15,7 @@ import margent
 from margent._data.checks import warn
 from margent._data.constraints import keeps_to_bioes
 from margent._data.entity_tags import are_entity_tags
+from margent._data.marks import QUERY
 from margent._data.places import SampleError
 from margent._data.types import Label
 from margent._formats.json_records import json_line
@@ -131,6 +132,11 @@ def score(saved: SavedModel, data: Dataset, scheme: str | None) -> Report:
     file, (X, y, *_) = data.first, map(list, zip(*data.samples, strict=True))
     assert isinstance(file, SequenceFile)
     _check_attributes(saved, file, X)
+    if not file.options.partial and QUERY in file.label_lines and QUERY not in saved.classes:
+        raise ValueError(
+            f"{file.place(file.label_lines[QUERY])}: the model has no label '?'. If it means that "
+            "the label is unknown, give --partial."
+        )
     predicted = [list(map(str, labels)) for labels in saved.model.predict(X, None)]
     if not file.options.partial and set(itertools.chain(*y)).isdisjoint(map(str, saved.classes)):
         found = ", ".join(map(repr, list(file.label_lines)[:3]))

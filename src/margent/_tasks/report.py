@@ -6,7 +6,9 @@ import re
 from typing import Any
 
 from margent._data.checks import printable, warn
-from margent._data.entity_tags import are_entity_tags, parse_tags, untyped_tags
+from margent._data.entity_tags import are_entity_tags, parse_tags
+from margent._data.labels import pack_labels
+from margent._data.marks import without_ignore_index
 from margent._data.types import Label
 from margent._formats.sequences import SequenceFile
 from margent.metrics import _scores, entity_report, token_accuracy
@@ -28,6 +30,7 @@ def score_labels(
 
     ``file`` is the file, for messages. ``closed`` says that the model keeps to "bioes".
     """
+    gold = without_ignore_index(pack_labels(gold)).lists()
     accuracy = token_accuracy(gold, predicted)
     pairs = collections.Counter(
         zip(itertools.chain(*gold), itertools.chain(*predicted), strict=True)
@@ -43,7 +46,10 @@ def score_labels(
     scheme = scheme or ("bmes" if closed and not are_entity_tags(found) else None)
     if len(known) == len(pairs) and (strays := _strays(counts, scheme, file)) is not None:
         sides = ([["O" if x in strays else x for x in own] for own in y] for y in (gold, predicted))
-        return {**report, **entity_report(*sides, scheme=scheme)}
+        entities: dict[str, Any] = {**entity_report(*sides, scheme=scheme)}
+        missed, spurious = (_count_runs(y, strays) for y in (gold, predicted))
+        totals = entities["gold"] + missed, entities["found"] + spurious, entities["correct"]
+        return {**report, **entities, **_scores(*totals)}
     each = {x: _scores(true[x], found[x], pairs[x, x]) for x in sorted(counts)}
     return {**report, "labels": each}
 
@@ -59,11 +65,11 @@ def _strays(
     if not strays and not (scheme or are_entity_tags(tagged)):
         return None
     if sum(counts[label] for label in strays) <= min(_STRAY * counts.total(), typed / 2):
-        if strays := strays + untyped_tags(counts):
-            others = f", as do {len(strays) - 1} other label(s)" * (len(strays) > 1)
+        if strays:
+            others = f", as do {len(strays) - 1} other label(s)" if strays[1:] else ""
             warn(
                 f"{_place(strays[0], file)}{strays[0]!r} is not a tag such as B-PER, and counts "
-                f"as O in the scores of entities{others}"
+                f"as an entity that is always wrong{others}"
             )
         return strays
     odd = min(strays, key=lambda label: (bool(_LIKE_A_TAG.fullmatch(label)), counts[label]))
@@ -75,6 +81,11 @@ def _strays(
     elif "O" in counts and any(map(_LIKE_A_TAG.fullmatch, counts)):
         warn(f"entities were not scored: {reason}")
     return None
+
+
+def _count_runs(y: list[list[Any]], labels: list[str]) -> int:
+    """How many runs of one of these labels there are."""
+    return sum(x in labels for own in y for x, _ in itertools.groupby(own)) if labels else 0
 
 
 def _place(label: str, file: SequenceFile | None) -> str:

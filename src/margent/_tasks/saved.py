@@ -71,7 +71,9 @@ class SavedModel:
         if constraints is None:
             return self
         forbidden = self.model.forbidden | forbidden_pairs(constraints, self.classes)
-        return dataclasses.replace(self, model=dataclasses.replace(self.model, forbidden=forbidden))
+        return dataclasses.replace(
+            self, model=dataclasses.replace(self.model, forbidden=forbidden, inferred=False)
+        )
 
     def with_threshold(self, threshold: float | None) -> Self:
         """The same tagger, with this threshold if it is not None."""

@@ -12,6 +12,7 @@ from margent._data.spans import Span, check_texts
 from margent._data.sparse_rows import offsets_of
 from margent._features.tokens.words import tokenise
 from margent._inference.lattice import Lattice
+from margent._models.chain import ChainModel
 from margent._models.chain_details import runs, span_rules
 from margent._native.types import Bools, Ints
 from margent._training.chain_options import ChainOptions
@@ -95,7 +96,9 @@ def _ranked(data: ChainData, options: Options, cv: int, groups: Ints) -> list[Do
         held = np.flatnonzero(fold_of[groups] == fold)
         scorer, _ = data.training_set(np.flatnonzero(fold_of[groups] != fold)).fit(options)
         batch, nodes = data.batch.take(held)
-        [lattice] = data.model(scorer, beta).each(lambda own: own, [batch], None)
+        [lattice] = ChainModel(beta, beta, scorer, data.forbidden).each(
+            lambda own: own, [batch], None
+        )
         allowed = gold.allowed[gold.ids[nodes]]
         if kinds is data.classes:
             own = _label_doubts(lattice, allowed, kinds, beta)

@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from margent._data.batch import Batch
 from margent._data.checks import check_sample_weight, require_training_data
 from margent._data.labels import check_classes, is_label
+from margent._data.marks import without_marks
 from margent._data.sparse_rows import gather_ranges
 from margent._data.types import Label
 from margent._features.encoding import Encoder
@@ -35,8 +36,9 @@ def train_bags(
     if not reader.matrices:
         raise TypeError("each bag must be a matrix of numbers, with a row for each instance")
     columns, sizes = reader.matrices[0], np.diff(bags.offsets)
-    labels = read_labels(inputs.y, len(sizes))
-    classes = labels.classes() if given is None else check_classes(given)
+    given = None if given is None else check_classes(given)
+    labels = without_marks(read_labels(inputs.y, len(sizes)), given)
+    classes = given or labels.classes()
     positive, targets = _positive(own.pos_label, classes), labels.targets(classes)
     for n in np.flatnonzero((sizes == 0) & (targets.ids == positive))[:1]:
         raise ValueError(f"sample {n}: a bag with no instances cannot be positive")
@@ -57,7 +59,9 @@ def train_bags(
         data = Labelled(encoder, batch, known, weights[kept], classes)
         return _bag_set(data, Bag(offsets + np.arange(len(offsets)), positive), intercepts)
 
-    scorer, chosen, monitor = fit_rows(rows, columns, training_set, kernel, options, previous)
+    scorer, chosen, monitor = fit_rows(
+        rows, columns, training_set, own.rows, weights[kept].repeat(sizes[kept]), options, previous
+    )
     beta = options.beta
     function, landmarks = (kernel.kernel, rows[chosen]) if kernel else (None, None)
     model = BagModel(beta, beta, scorer, columns, function, landmarks, shift, scale, positive)

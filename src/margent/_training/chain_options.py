@@ -4,11 +4,14 @@ from typing import Any, NamedTuple, Protocol
 
 from margent._data.checks import check_choice, check_flag, check_integer
 from margent._data.constraints import forbidden_pairs, repair_stray_tags
+from margent._data.schemes import Neighbours, kept_scheme
 from margent._data.types import Classes, ClassPrior, Constraints, Label, SupportRule
 from margent._features.encoding import Encoder
 from margent._features.kinds.registry import Features, sources_of
 from margent._features.vectors.table import WordVectors
-from margent._native.types import Bools
+from margent._models.chain import ChainModel
+from margent._models.scorer import Scorer
+from margent._native.types import Bools, Ints
 from margent._objective.layout import check_state_count
 from margent._training.labelling import Labelling
 from margent._training.sequences import Encoded, Inputs, read_sequences
@@ -19,7 +22,7 @@ class ChainParams(Protocol):
 
     features: Features
     support: SupportRule
-    min_count: int
+    min_count: int | None
     constraints: Constraints
     hidden_states: int
     class_prior: ClassPrior
@@ -32,7 +35,7 @@ class ChainOptions(NamedTuple):
 
     features: Features
     support: str
-    min_count: int
+    min_count: int | None
     constraints: Constraints
     hidden_states: int
     intercepts: bool
@@ -43,7 +46,7 @@ class ChainOptions(NamedTuple):
         return cls(
             params.features,
             check_choice("support", params.support, ("auto", "observed", "all")),
-            check_integer("min_count", params.min_count),
+            check_min_count(params.min_count),
             params.constraints,
             check_integer("hidden_states", params.hidden_states),
             check_flag("fit_intercept", params.fit_intercept),
@@ -59,7 +62,7 @@ class ChainOptions(NamedTuple):
         return Encoder(sources_of(self.features))
 
     def read(self, inputs: Inputs) -> Encoded:
-        sequences = read_sequences(self.encoder(), *inputs)
+        sequences = read_sequences(self.encoder(), *inputs, classes=self.labelling.classes)
         if isinstance(self.constraints, str) and self.constraints == "bio":
             return sequences._replace(labels=repair_stray_tags(sequences.labels))
         return sequences
@@ -71,3 +74,16 @@ class ChainOptions(NamedTuple):
 
     def forbidden(self, classes: list[Label]) -> Bools:
         return forbidden_pairs(self.constraints, classes)
+
+    def chain_model(
+        self, scorer: Scorer, beta: float, neighbours: Neighbours, trained_on: Ints
+    ) -> ChainModel:
+        """The model, which keeps to the tags' own scheme if no constraints were given."""
+        forbidden, inferred = self.forbidden(scorer.classes), self.constraints is None
+        if inferred:
+            forbidden = kept_scheme(neighbours, scorer.classes)
+        return ChainModel(beta, beta, scorer, forbidden, inferred=inferred, trained_on=trained_on)
+
+
+def check_min_count(min_count: int | None) -> int | None:
+    return None if min_count is None else check_integer("min_count", min_count)

@@ -1,5 +1,8 @@
 """Training a chain."""
 
+import dataclasses
+import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,8 +11,11 @@ from margent._data.batch import Batch
 from margent._data.checks import require_training_data
 from margent._data.labels import Targets
 from margent._data.places import Place, SampleError
+from margent._data.schemes import Neighbours, count_neighbours
+from margent._data.sparse_rows import offsets_of
 from margent._data.types import Label
 from margent._data.weight_groups import Weights
+from margent._features import fingerprints
 from margent._models.chain import ChainModel, legal_paths
 from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ints
@@ -19,6 +25,8 @@ from margent._objective.problem import Problem
 from margent._solvers.monitor import Monitor
 from margent._solvers.sharded import ShardedLoss
 from margent._structures.chain import barrier_of
+from margent._training import confidence
+from margent._training.centring import Centring
 from margent._training.chain_options import ChainOptions
 from margent._training.nodes import Labelled, NodeSet
 from margent._training.options import Options
@@ -31,17 +39,33 @@ Keep = Callable[[ChainModel, Report], None]
 # Adds samples to the labelled ones.
 Extend = Callable[["ChainData"], "ChainData"]
 
+_CHECKED = 500  # The most training samples that a model's confidence is checked on.
+
 
 class ChainData:
-    """Labelled sequences, encoded once. ``named`` is `Encoder.only_named` of the whole data."""
+    """Labelled sequences, encoded once.
+
+    ``named`` is `Encoder.only_named` of the whole data. A part is given its ``centring`` too.
+    """
 
     def __init__(
-        self, options: ChainOptions, sequences: Encoded, classes: list[Label], *, named: bool
+        self,
+        options: ChainOptions,
+        sequences: Encoded,
+        classes: list[Label],
+        *,
+        named: bool,
+        centring: Centring | None = None,
     ) -> None:
         self._options, self._labelling, self._named = options, options.labelling, named
         self._data, self.labels = sequences.labelled(classes), sequences.labels
         self.encoder, self.batch, self.classes = sequences.encoder, sequences.batch, classes
         self.sample_weight, self.forbidden = sequences.sample_weight, options.forbidden(classes)
+        if centring is None and options.intercepts:
+            teaching = self._labelling.teaching(self._data.targets, self.batch.offsets)
+            centring = Centring.for_batch(self.encoder, self.batch, self.sample_weight * teaching)
+        self._centring = centring or Centring()
+        self._data = self._data._replace(batch=self._centring.applied(self.batch))
         if self.forbidden.any():
             self._check_labels_are_legal()
 
@@ -74,10 +98,39 @@ class ChainData:
         useful = np.flatnonzero(
             self._labelling.teaching(data.targets, offsets) * data.sample_weight
         )
-        return self._build(data.take(useful) if len(useful) < count else data, pattern, final=True)
+        data = data.take(useful) if len(useful) < count else data
+        return self._build(data, pattern, final=True).centred(self._centring)
 
     def model(self, scorer: Scorer, beta: float) -> ChainModel:
-        return ChainModel(beta, beta, scorer, self.forbidden)
+        return self._options.chain_model(scorer, beta, self._neighbours, self._fingerprints)
+
+    def calibrated_model(self, scorer: Scorer, options: Options) -> ChainModel:
+        """The model, with probabilities that allow for the cost that it was trained with."""
+        model = confidence.for_cost(self.model(scorer, options.beta), options)
+        if not confidence.has_margin(options):
+            return model
+        # New labels are no easier than these, so noisy ones show without any held-out data.
+        samples = np.flatnonzero(self.sample_weight)
+        samples = samples[:: math.ceil(len(samples) / _CHECKED)]
+        batch, nodes = self.batch.take(samples)
+        weights = self.sample_weight[samples].repeat(np.diff(batch.offsets))
+        beta = confidence.honest_beta(
+            model, options, [batch], self._data.targets.ids[nodes], weights
+        )
+        return dataclasses.replace(model, prediction_beta=beta)
+
+    @functools.cached_property
+    def _neighbours(self) -> Neighbours:
+        return count_neighbours(self._data.targets, self.batch.offsets, self.classes)
+
+    @functools.cached_property
+    def _fingerprints(self) -> Ints:
+        """Those of the samples that are labelled in full."""
+        unsure = np.diff(
+            offsets_of(self._data.targets.ids >= len(self.classes))[self.batch.offsets]
+        )
+        hashes = fingerprints.of_samples(self.encoder, self.batch)
+        return fingerprints.shortened(hashes[unsure == 0])
 
     def _check_labels_are_legal(self) -> None:
         targets = self._data.targets
@@ -154,7 +207,7 @@ def train_chain(
         training = extend(data).training_set()
 
     def model(weights: Floats) -> ChainModel:
-        return data.model(training.scorer(weights), options.beta)
+        return data.calibrated_model(training.scorer(weights), options)
 
     problem, start = training.problem(options), training.start(options, previous)
     return solve_chain(problem, options, start, model, keep)

@@ -15,12 +15,14 @@ import numpy as np
 
 from margent._data.checks import NoDataError, describe, warn
 from margent._data.labels import sort_labels
+from margent._data.schemes import Neighbours
 from margent._models.chain import ChainModel
 from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ints
 from margent._objective.layout import check_weight_count
 from margent._solvers.sharded import Shard, ShardedLoss
-from margent._training import dask_worker
+from margent._training import confidence, dask_worker
+from margent._training.centring import Centring, Extent
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import Keep, solve_chain
 from margent._training.numbered import NumberedWeights
@@ -58,7 +60,7 @@ class DaskData:
 
     def __init__(self, client: Any, chain: ChainOptions, options: Options, inputs: Inputs) -> None:
         _check(client, chain, options)
-        self._client, self._chain = client, chain
+        self._client, self._chain, self._options = client, chain, options
         read = delayed(functools.partial(dask_worker.read, chain), pure=False)
         parts = client.compute([read(n, *own) for n, own in enumerate(_partitions(*inputs))])
         parts, terms, rows = self._merge_features(parts)
@@ -82,12 +84,14 @@ class DaskData:
     def start(self, previous: Scorer | None) -> Floats | None:
         if previous is None or previous.states_per_label > 1:
             return None
-        return self._numbered.pack(previous.weights_for(self.encoder, self.classes))
+        weights = previous.weights_for(self.encoder, self.classes)
+        return self._numbered.pack(self._centring.for_solver(weights))
 
     def model(self, weights: Floats) -> ChainModel:
-        scorer = Scorer(self.encoder, self.classes, self._numbered.unpack(weights))
-        beta = self.problem.beta
-        return ChainModel(beta, beta, scorer, self._chain.forbidden(self.classes))
+        found = self._centring.for_user(self._numbered.unpack(weights))
+        scorer, unknown = Scorer(self.encoder, self.classes, found), np.empty(0, np.int64)
+        model = self._chain.chain_model(scorer, self.problem.beta, self._neighbours, unknown)
+        return confidence.for_cost(model, self._options)
 
     def _merge_features(
         self, parts: list[Any]
@@ -96,6 +100,7 @@ class DaskData:
         self.encoder, counts = self._chain.encoder(), np.zeros(0, np.int64)
         filled: list[Any] = []
         checksums, rows, seen, has_unknown = [], [], set(), False
+        extents, n_items, self._neighbours = [], 0, Neighbours()
         for n, survey in enumerate(_results(self._map(dask_worker.survey, parts))):
             if survey is None:
                 continue
@@ -106,14 +111,21 @@ class DaskData:
             filled.append(parts[n])
             checksums.append(survey.checksum)
             seen.update(survey.seen)
+            extents.append(survey.extent)
+            self._neighbours += survey.neighbours
+            n_items += survey.n_items
             has_unknown |= survey.has_unknown
             for notice in survey.notices:
                 warn(notice)
         if not seen:
             raise NoDataError("there is no training data: no partition has a label")
-        numbers = self.encoder.drop_rare(counts[: self.encoder.n_sparse], self._chain.min_count)
+        numbers = self.encoder.drop_rare(
+            counts[: self.encoder.n_sparse], self._chain.min_count, n_items
+        )
         self.classes = self._chain.choose_classes(sort_labels(seen), has_unknown)
-        whole = (self._chain, self.classes, self.encoder.only_named)
+        centring = Centring.of(self.encoder, Extent.joined(extents))
+        self._centring = centring if self._chain.intercepts else Centring()
+        whole = (self._chain, self.classes, self.encoder.only_named, self._centring)
         terms = [dask_worker.Terms(*whole, checksum) for checksum in checksums]
         return filled, terms, [(dense, numbers[sparse].astype(np.int64)) for dense, sparse in rows]
 

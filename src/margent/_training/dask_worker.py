@@ -14,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margent._data.checks import NoDataError
+from margent._data.schemes import Neighbours, count_neighbours
 from margent._data.types import Label
 from margent._data.weight_groups import Weights
 from margent._features.encoding import Encoder
 from margent._native.types import Ints
 from margent._solvers.sharded import Shard
+from margent._training.centring import Centring, Extent
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import ChainData
 from margent._training.options import Options
@@ -37,6 +39,9 @@ class Survey(NamedTuple):
     has_unknown: bool
     notices: list[str]
     checksum: int
+    n_items: int
+    extent: Extent
+    neighbours: Neighbours
 
 
 class Partition(NamedTuple):
@@ -51,6 +56,7 @@ class Terms(NamedTuple):
     options: ChainOptions
     classes: list[Label]
     named: bool
+    centring: Centring
     checksum: int
 
 
@@ -72,10 +78,14 @@ def read(options: ChainOptions, number: int, X: Any, y: Any, weights: Any) -> Pa
 def survey(partition: Partition | None) -> Survey | None:
     if partition is None:
         return None
-    encoder, batch, labels, _ = partition.sequences
+    encoder, batch, labels, weights = partition.sequences
     counts = np.bincount(batch.sparse.indices, minlength=batch.n_sparse)
-    inputs = (labels.classes(), None in labels.entries, partition.notices, _checksum(partition))
-    return Survey(encoder, counts, *inputs)
+    seen = labels.classes()
+    inputs = (seen, None in labels.entries, partition.notices, _checksum(partition))
+    targets = labels.targets(seen)
+    neighbours = count_neighbours(targets, batch.offsets, seen)
+    extent = Extent.of(encoder, batch, weights * targets.any_known(batch.offsets))
+    return Survey(encoder, counts, *inputs, len(labels.entries), extent, neighbours)
 
 
 def needs(partition: Partition, terms: Terms) -> Weights | None:
@@ -97,7 +107,13 @@ def _data(partition: Partition, terms: Terms) -> ChainData:
             "read again after its worker was lost, came out differently. Partitions must not "
             "change during training."
         )
-    return ChainData(terms.options, partition.sequences, terms.classes, named=terms.named)
+    return ChainData(
+        terms.options,
+        partition.sequences,
+        terms.classes,
+        named=terms.named,
+        centring=terms.centring,
+    )
 
 
 def _checksum(partition: Partition) -> int:

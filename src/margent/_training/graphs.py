@@ -6,6 +6,7 @@ import numpy as np
 
 from margent._data.checks import check_sample_weight, require_training_data
 from margent._data.labels import pack_labels
+from margent._data.marks import without_marks
 from margent._data.sparse_rows import SparseRows
 from margent._features.encoding import Encoder
 from margent._features.graphs import GraphBatch, as_graphs, edge_columns, read_edges
@@ -14,6 +15,7 @@ from margent._models.scorer import Scorer
 from margent._objective.edges import graph_edge_group
 from margent._objective.layout import Group, check_state_count
 from margent._structures.graph_plan import plan_graphs
+from margent._training.centring import Centring
 from margent._training.labelling import Labelling
 from margent._training.nodes import Labelled, NodeSet
 from margent._training.options import Options
@@ -34,7 +36,7 @@ def train_graphs(
     graphs, encoder = as_graphs(inputs.X), Encoder()
     columns = edge_columns(graphs)
     batch = read_edges(graphs, encoder.fit(graph.nodes for graph in graphs), columns)
-    labels = pack_labels(inputs.y, samples=batch.offsets)
+    labels = without_marks(pack_labels(inputs.y, samples=batch.offsets), own.labelling.classes)
     classes = own.labelling.choose(labels.classes(), None in labels.entries)
     check_state_count(len(classes))
     targets, k = labels.targets(classes), len(classes)
@@ -49,10 +51,13 @@ def train_graphs(
 
     shape = (batch.offsets, batch.edge_offsets, batch.edges, k)
     structure = plan_graphs(*shape, own.inference, symmetric=not own.directed)
-    data = Labelled(encoder, batch.nodes, targets, weights, classes)
+    centring = Centring.for_batch(encoder, batch.nodes, weights) if own.intercepts else Centring()
+    data = Labelled(encoder, centring.applied(batch.nodes), targets, weights, classes)
     edges = _edge_group(batch, columns.width, k, intercepts=own.intercepts)
     design = data.design(np.arange(len(nodes)), intercepts=own.intercepts, edges=edges)
-    scorer, monitor = NodeSet(data, structure, design, prior=prior).fit(options, previous)
+    scorer, monitor = (
+        NodeSet(data, structure, design, prior=prior).centred(centring).fit(options, previous)
+    )
     scorer, beta = scorer if own.directed else _symmetric(scorer), options.beta
     model = GraphModel(beta, beta, scorer, columns, own.inference, structure.exact)
     return model, Report.of(monitor)

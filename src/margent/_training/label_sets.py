@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import rel_entr
 
-from margent._data.checks import check_choice, check_sample_weight, require_training_data, warn
+from margent._data.checks import check_choice, check_sample_weight, require_training_data
 from margent._data.graphs import checked_edges
 from margent._data.labels import Targets
 from margent._features.columns import batch_of
@@ -17,6 +17,7 @@ from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ids, Ints
 from margent._objective.label_design import LabelDesign
 from margent._objective.layout import check_state_count
+from margent._training.centring import Centring
 from margent._training.matrix import first_rows
 from margent._training.options import Options
 from margent._training.report import Report
@@ -41,27 +42,30 @@ def train_label_sets(
     require_training_data(weights)
     X, marks, weights = X[weights > 0], marks[weights > 0], weights[weights > 0]
     check_state_count(marks.shape[1])
-    _warn_if_one_sided(marks)
+    _check_not_one_sided(marks)
     edges, n_labels = _choose_edges(own.edges, marks, weights), marks.shape[1]
 
-    design = LabelDesign(batch_of(X, columns), n_labels, len(edges), intercept=own.intercept)
+    encoder, batch = Encoder.of_matrix(columns), batch_of(X, columns)
+    centring = Centring.for_batch(encoder, batch, weights) if own.intercept else Centring()
+    design = LabelDesign(centring.applied(batch), n_labels, len(edges), intercept=own.intercept)
     graphs, start = copies(len(marks), n_labels, edges, own.inference), None
     if previous and (previous.n_labels, previous.columns.width) == (n_labels, columns.width):
         old = dict(zip(map(frozenset, previous.edges.tolist()), previous.couplings, strict=True))
         couplings = np.array([old.get(frozenset(pair), 0.0) for pair in edges.tolist()])
-        bias = previous.scorer.weights.bias * own.intercept
-        start = design.pack(np.vstack([previous.scorer.coefficients.T, bias]), couplings)
+        was = previous.scorer.weights._replace(dense=previous.scorer.coefficients.T)
+        was = centring.for_solver(was)
+        start = design.pack(np.vstack([was.dense, was.bias * own.intercept]), couplings)
     training = TrainingSet(graphs, design.layout, Targets(marks.ravel(), ALLOWED), weights, [0, 1])
     monitor = training.solve(options, start)
     found, couplings = design.unpack(monitor.weights)
-    scorer, beta = Scorer(Encoder.of_matrix(columns), list(range(n_labels)), found), options.beta
+    scorer, beta = Scorer(encoder, list(range(n_labels)), centring.for_user(found)), options.beta
     return LabelSetModel(beta, beta, scorer, edges, couplings, own.inference), Report.of(monitor)
 
 
-def _warn_if_one_sided(marks: Ids) -> None:
+def _check_not_one_sided(marks: Ids) -> None:
     if (marks == UNKNOWN).any() and (marks == 1).any() and not (marks == 0).any():
-        warn(
-            "y has only 1s and unknowns, so the model will give every row every label. Mark with "
+        raise ValueError(
+            "y has only 1s and unknowns, so the model would give every row every label. Mark with "
             "0 the labels that are known to be absent, or if most are, all the unknown ones."
         )
 

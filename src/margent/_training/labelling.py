@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margent._data.checks import warn
 from margent._data.entity_tags import are_entity_tags
-from margent._data.labels import Targets, check_classes, sort_labels, warn_of_ignore_index
+from margent._data.labels import Targets, check_classes, sort_labels
 from margent._data.types import Classes, ClassPrior, Label
 from margent._native.types import Bools, Floats, Ints
 from margent._objective.prior import Prior, check_prior
@@ -25,12 +24,11 @@ class Labelling(NamedTuple):
 
     def choose(self, seen: list[Label], has_unknown: bool) -> list[Label]:
         """The labels, given those that occur."""
-        warn_of_ignore_index(seen)
         classes = self.classes or sort_labels([*seen, *(self.share or [])[:1]])
         if self.share and self.share[0] not in classes:
             raise ValueError(f"class_prior: {self.share[0]!r} is not one of the classes")
         if seen and has_unknown and not self.share:
-            _warn_if_one_sided(seen, classes)
+            _check_not_one_sided(seen, self.classes)
         return classes
 
     def teaching(self, targets: Targets, offsets: Ints) -> Bools:
@@ -53,13 +51,17 @@ class Labelling(NamedTuple):
         return Prior(np.arange(len(classes)) == label, share)
 
 
-def _warn_if_one_sided(seen: list[Any], classes: list[Any]) -> None:
-    entities = are_entity_tags(seen) and "O" not in seen
-    missing = "O" if entities else next((label for label in classes if label not in seen), None)
-    if missing is not None:
-        warn(
-            f"the label {missing!r} never occurs and some labels are unknown, so the model will "
-            f"give every item another label. If unknown items are often {missing!r}, give "
-            f"its share of all items, as in class_prior={{{missing!r}: 0.85}} or --class-prior "
-            f"{missing}=0.85."
-        )
+def _check_not_one_sided(seen: list[Any], classes: list[Any] | None) -> None:
+    """Raise if only what is of interest was marked, since then everything would be."""
+    typed = are_entity_tags(seen) and any(len(label) > 1 for label in seen)
+    if (typed or set(seen) == {*"BI"}) and "O" not in seen and "O" in (classes or "O"):
+        missing, otherwise = "O", " If there is no such label, list the others in classes."
+    elif len(seen) == 1 and len(classes or ()) > 1:
+        missing, otherwise = next(label for label in classes or () if label not in seen), ""
+    else:
+        return
+    raise ValueError(
+        f"the label {missing!r} never occurs and some labels are unknown, so the model would give "
+        f"every item another label. Give its share of all items, as in class_prior="
+        f"{{{missing!r}: 0.85}} or --class-prior {missing}=0.85.{otherwise}"
+    )

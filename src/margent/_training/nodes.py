@@ -1,7 +1,7 @@
 """Training a `Scorer`, whose weights act on the features of nodes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from margent._solvers.monitor import Monitor
 from margent._solvers.shares import suits_shares
 from margent._structures.base import Builder, CompiledStructure
 from margent._structures.independent import Independent
+from margent._training.centring import Centring
 from margent._training.options import Options
 from margent._training.training_set import TrainingSet
 
@@ -71,6 +72,12 @@ class NodeSet(TrainingSet):
         inputs = (data.targets, data.sample_weight, data.classes)
         super().__init__(structure, design.layout, *inputs, prior)
         self.encoder, self.design, self.known_part = data.encoder, design, known_part
+        self._centring = Centring()
+
+    def centred(self, centring: Centring) -> Self:
+        """Say that the data is centred thus, so that weights come and go for the user's columns."""
+        self._centring = centring
+        return self
 
     def fit(self, options: Options, previous: Scorer | None = None) -> tuple[Scorer, Monitor]:
         """Train, from the ``previous`` weights of the same features and labels if it is given."""
@@ -78,12 +85,15 @@ class NodeSet(TrainingSet):
         return self.scorer(monitor.weights), monitor
 
     def scorer(self, weights: Floats) -> Scorer:
-        return Scorer(self.encoder, self.classes, self.design.unpack(weights))
+        return Scorer(
+            self.encoder, self.classes, self._centring.for_user(self.design.unpack(weights))
+        )
 
     def start(self, options: Options, previous: Scorer | None = None) -> Floats | None:
         """Where to begin: at ``previous``, or else, if the loss is not convex, at a convex fit."""
         if previous is not None and previous.states_per_label == self.states_per_label:
-            return self.design.pack(previous.weights_for(self.encoder, self.classes))
+            weights = previous.weights_for(self.encoder, self.classes)
+            return self.design.pack(self._centring.for_solver(weights))
         if self.targets.complete:
             return None
         block, soft = self.states_per_label, self._softened(options)

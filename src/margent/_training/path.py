@@ -8,10 +8,13 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from typing import Any, NamedTuple
 
-from margent._data.batch import Batch
+import numpy as np
+
+from margent._data.batch import Batch, joined_offsets
 from margent._native.threads import in_order
 from margent._solvers.monitor import Monitor
 from margent._training.chains import ChainData
+from margent._training.confidence import honest_beta
 from margent._training.nodes import NodeSet
 from margent._training.options import Options
 
@@ -73,10 +76,8 @@ def follow_path(
             raise CancelledError
 
     def alone(own: Options) -> Options:
-        tol, rng = own.settings.tol, copy.deepcopy(own.settings.rng)
-        loose = max(min(_TOL_FACTOR * tol, _LOOSEST), tol)
-        settings = own.settings._replace(tol=loose, rng=rng, report=watch)
-        return own._replace(n_threads=1, verbose=False, settings=settings)
+        own = _rough(own)
+        return own._replace(n_threads=1, settings=own.settings._replace(report=watch))
 
     def lines() -> Iterator[_Line]:
         for split in splits:
@@ -88,6 +89,21 @@ def follow_path(
 
     for trials in in_order(lambda line: _fit(data, line), lines(), options[0].n_threads, abandoned):
         yield from trials
+
+
+def held_out_beta(data: ChainData, split: Split, options: Options) -> float:
+    """The beta at which a fit to the split is as sure of the held-out labels as it is right."""
+    model = data.model(split.training.fit(_rough(options))[0], options.beta)
+    gold = model.targets(split.labels, joined_offsets(split.batches), "y")
+    # A label that the model lacks is a mistake, where None is not counted.
+    ids = np.where(gold.allowed.sum(axis=1)[gold.ids], gold.ids, -1)
+    return honest_beta(model, options, split.batches, ids, np.ones(len(ids)))
+
+
+def _rough(options: Options) -> Options:
+    tol, rng = options.settings.tol, copy.deepcopy(options.settings.rng)
+    loose = max(min(_TOL_FACTOR * tol, _LOOSEST), tol)
+    return options._replace(verbose=False, settings=options.settings._replace(tol=loose, rng=rng))
 
 
 def _fit(data: ChainData, line: _Line) -> list[Trial]:

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from margent._data.batch import Batch
 from margent._data.checks import check_sample_weight, require_training_data
 from margent._data.labels import Targets, check_classes
+from margent._data.marks import without_marks
 from margent._data.types import Classes, Cost
 from margent._features.columns import Columns, batch_of, is_sparse
 from margent._features.encoding import Encoder
@@ -19,6 +20,7 @@ from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ids, Ints
 from margent._objective.costs import cost_matrix, cost_rows
 from margent._solvers.monitor import Monitor
+from margent._training.centring import Centring
 from margent._training.kernels import KernelOptions, factorise
 from margent._training.matrix import first_rows
 from margent._training.nodes import Labelled, NodeSet, node_set
@@ -39,8 +41,9 @@ def train_rows(
     """The last result is each sample's distribution in the dual."""
     precomputed = own.kernel is not None and own.kernel.precomputed
     X, columns = first_rows(inputs.X, precomputed=precomputed)
-    labels = read_labels(inputs.y, X.shape[0])
-    classes = labels.classes() if own.classes is None else check_classes(own.classes)
+    given = None if own.classes is None else check_classes(own.classes)
+    labels = without_marks(read_labels(inputs.y, X.shape[0]), given)
+    classes = given or labels.classes()
     targets = labels.targets(classes)
     weights = check_sample_weight(inputs.sample_weight, X.shape[0])
     weights[targets.ids == len(classes)] = 0.0
@@ -54,7 +57,7 @@ def train_rows(
     def training_set(encoder: Encoder, batch: Batch) -> NodeSet:
         return node_set(Labelled(encoder, batch, known, totals, classes), intercepts=own.intercepts)
 
-    scorer, chosen, monitor = fit_rows(rows, columns, training_set, own.kernel, options, previous)
+    scorer, chosen, monitor = fit_rows(rows, columns, training_set, own, totals, options, previous)
     beta, kernel = options.beta, own.kernel.kernel if own.kernel else None
     landmarks = None if chosen is None else (kept if precomputed else rows)[chosen]
     model = RowModel(beta, beta, scorer, columns, kernel, landmarks)
@@ -66,22 +69,25 @@ def fit_rows(
     rows: Any,
     columns: Columns,
     training_set: Callable[[Encoder, Batch], NodeSet],
-    kernel: KernelOptions | None,
+    own: RowOptions,
+    weights: Floats,
     options: Options,
     previous: RowModel | None,
 ) -> tuple[Scorer, Ints | None, Monitor]:
     """Train on the rows, or on their kernel's features. Also says which rows are the landmarks."""
-    if kernel is None:
-        training = training_set(Encoder.of_matrix(columns), batch_of(rows, columns))
+    if own.kernel is None:
+        encoder, batch = Encoder.of_matrix(columns), batch_of(rows, columns)
+        centring = Centring.for_batch(encoder, batch, weights) if own.intercepts else Centring()
+        training = training_set(encoder, centring.applied(batch)).centred(centring)
         warm = previous.scorer if previous is not None and previous.kernel is None else None
         scorer, monitor = training.fit(options, warm)
         return scorer, None, monitor
-    factor = factorise(kernel, rows, options.settings.rng)
-    own = Columns(len(factor.landmarks))
-    training = training_set(Encoder.of_matrix(own), batch_of(factor.features, own))
+    factor = factorise(own.kernel, rows, options.settings.rng)
+    mapped = Columns(len(factor.landmarks))
+    training = training_set(Encoder.of_matrix(mapped), batch_of(factor.features, mapped))
     scorer, monitor = training.fit(options)
-    weights = scorer.weights._replace(dense=factor.coefficients(scorer.weights.dense))
-    return Scorer(scorer.encoder, scorer.classes, weights), factor.landmarks, monitor
+    found = scorer.weights._replace(dense=factor.coefficients(scorer.weights.dense))
+    return Scorer(scorer.encoder, scorer.classes, found), factor.landmarks, monitor
 
 
 def _dual_distribution(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from margent._data.batch import Batch
 from margent._data.checks import NoDataError, check_sample_weight, describe
 from margent._data.labels import LabelReader, PackedLabels
+from margent._data.marks import Queries
 from margent._data.types import Label
 from margent._features.chunks import check_samples
 from margent._features.encoding import Encoder
@@ -36,25 +37,38 @@ class Encoded(NamedTuple):
         return Labelled(self.encoder, self.batch, targets, self.sample_weight, classes)
 
 
-def read_sequences(encoder: Encoder, X: Any, y: Any, sample_weight: Any = None) -> Encoded:
-    """If ``y`` is None, ``X`` holds tuples of a sequence, its labels and perhaps its weight."""
+def read_sequences(
+    encoder: Encoder, X: Any, y: Any, sample_weight: Any = None, classes: list[Label] | None = None
+) -> Encoded:
+    """If ``y`` is None, ``X`` holds tuples of a sequence, its labels and perhaps its weight.
+
+    A mark for no label becomes None, unless it is one of the ``classes``.
+    """
     check_samples(X)
-    reader = LabelReader(shared=True)
+    reader, queries = LabelReader(shared=True), Queries()
     weights: list[Any] = []
     inputs = _unzipped(X, reader, weights) if y is None else _beside(X, reader.rows(y), reader)
     try:
-        batch = encoder.fit(inputs)
+        batch = encoder.fit(_watched(inputs, reader, queries))
     except NoDataError:
         if reader.entries:
             raise ValueError("y has labels, but X has no samples, or only empty ones") from None
         raise
-    labels = reader.finish()
+    labels = queries.unknown(reader.finish(), classes)
     labels.check_lengths(batch.offsets)
     if any(weight is not None for weight in weights):
         if sample_weight is not None:
             raise ValueError("the weights are given twice: in X's tuples, and as sample_weight")
         sample_weight = [1.0 if weight is None else weight for weight in weights]
     return Encoded(encoder, batch, labels, check_sample_weight(sample_weight, batch.n_examples))
+
+
+def _watched(inputs: Iterator[Any], reader: LabelReader, queries: Queries) -> Iterator[Any]:
+    start = 0
+    for x in inputs:
+        queries.see(x, reader.entries, start)
+        start = len(reader.entries)
+        yield x
 
 
 def _beside(X: Any, y: Iterator[Any], reader: LabelReader) -> Iterator[Any]:

@@ -1,20 +1,22 @@
 """Training a chain on raw text with spans, and choosing its settings."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
 
-from margent._data.checks import NoDataError, check_choice, check_flag, check_integer, describe
+from margent._data.checks import NoDataError, check_choice, check_flag, describe
 from margent._data.labels import sort_labels
-from margent._data.spans import Triple
+from margent._data.spans import Triple, check_texts
 from margent._data.types import SupportRule
+from margent._features import fingerprints
 from margent._features.kinds.registry import Entry
 from margent._features.tokens.words import Tokenizer, unspaced_share
 from margent._features.vectors.table import WordVectors
 from margent._models.chain import ChainModel
 from margent._models.spans import Reading, SpanModel
 from margent._training.alignment import Passages, read_passages, spans_of
-from margent._training.chain_options import ChainOptions
+from margent._training.chain_options import ChainOptions, check_min_count
 from margent._training.chains import ChainData, train_chain
 from margent._training.labelling import Labelling
 from margent._training.options import Options, check_generator
@@ -37,7 +39,7 @@ class SpanParams(SolverParams, Protocol):
     features: SpanFeatures
     tokenizer: Tokenizer | None
     support: SupportRule
-    min_count: int
+    min_count: int | None
     fit_intercept: bool
 
 
@@ -50,12 +52,18 @@ def train_spans(
     unlabelled: Any = None,
 ) -> tuple[SpanModel, Report]:
     """``keep`` gets the model so far, if the solver is interrupted."""
+    inputs = inputs._replace(X=check_texts(inputs.X))
     passages = checked_passages(inputs, params)
     labels, tokenizer = sort_labels(passages.labels), params.tokenizer
     reading = Reading(labels, passages.unit, tokenizer, tokenizer is not None)
 
+    trained_on = fingerprints.shortened(fingerprints.of_texts(inputs.X))
+
+    def completed(model: ChainModel) -> SpanModel:
+        return SpanModel.of(dataclasses.replace(model, trained_on=trained_on), reading)
+
     def interrupted(model: ChainModel, report: Report) -> None:
-        keep(SpanModel.of(model, reading), report)
+        keep(completed(model), report)
 
     chain, start = chain_for(passages, params), previous.scorer if previous else None
     if unlabelled is not None:
@@ -64,7 +72,7 @@ def train_spans(
             unlabelled = WordVectors.from_texts(unlabelled, tokenizer=tokenizer, verbose=verbose)
         chain = chain.with_vectors(unlabelled)
     model, report = train_chain(inputs_of(passages), chain, options, start, interrupted)
-    return SpanModel.of(model, reading), report
+    return completed(model), report
 
 
 def search_spans(
@@ -110,7 +118,7 @@ def chain_for(passages: Passages, params: SpanParams) -> ChainOptions:
     return ChainOptions(
         features=features,
         support=check_choice("support", params.support, ("auto", "observed", "all")),
-        min_count=check_integer("min_count", params.min_count),
+        min_count=check_min_count(params.min_count),
         constraints="bioes",
         hidden_states=1,
         intercepts=check_flag("fit_intercept", params.fit_intercept),

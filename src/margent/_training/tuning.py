@@ -1,6 +1,7 @@
 """Choosing a chain's beta, cost and l2 on held-out data."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import math
@@ -30,8 +31,9 @@ from margent._native.types import Floats, Ints
 from margent._objective.costs import check_cost, scaled_cost
 from margent._training.chain_options import ChainOptions, ChainParams
 from margent._training.chains import ChainData, Extend
+from margent._training.confidence import has_margin
 from margent._training.options import Options, check_generator, check_options
-from margent._training.path import Point, Split, follow_path
+from margent._training.path import Point, Split, follow_path, held_out_beta
 from margent._training.report import Report
 from margent._training.sequences import Inputs
 
@@ -143,12 +145,17 @@ def tune_chain(
 
     # Inferred labels would carry the held-out ones into training, so only the last fit has them.
     final = extend(data).training_set() if extend and whole() else None
-    results = _search(data, map(checked, splits), params, grid.cost, points, metric)
+    first = [*itertools.islice(splits, 1)]
+    splits = map(checked, itertools.chain(first, splits))
+    results = _search(data, splits, params, grid.cost, points, metric)
     best = int(np.argmax(results["mean_test_score"]))
     chosen = options[best]
     scorer, monitor = (final or whole()).fit(chosen)
+    model = data.model(scorer, chosen.beta)
+    if has_margin(chosen):
+        model = dataclasses.replace(model, prediction_beta=held_out_beta(data, first[0], chosen))
     return Tuned(
-        data.model(scorer, chosen.beta),
+        model,
         Report.of(monitor),
         BestParams(beta=chosen.beta, cost=chosen.cost, l2=chosen.penalty.l2),
         results["mean_test_score"][best],

@@ -46,6 +46,8 @@ class Source(ABC):
     holds_option: ClassVar[bool] = False
     # It must see all the training samples, in `learn`, before it can describe any.
     learns: ClassVar[bool] = False
+    # Its attributes spell the user's words, under names that start with one of `prefixes`.
+    built_in: ClassVar[bool] = False
     # Without labels, its attributes are dropped by default if they occur fewer times than this.
     unlabelled_min_count: ClassVar[int] = 1
 
@@ -65,6 +67,11 @@ class Source(ABC):
 
         ``columns`` are those of the tokens, if the kind reads tokens.
         """
+
+    @property
+    def prefixes(self) -> list[str]:
+        """How the names of a built-in source's attributes start."""
+        return []
 
     def define(self, n_columns: int) -> int:
         """Learn how many columns the training tokens have. Returns how many it reads."""

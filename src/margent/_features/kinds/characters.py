@@ -13,6 +13,8 @@ class Characters(Patterned):
     """The n-grams around a character, and the scripts of those characters."""
 
     kind = description = "characters"
+    built_in = True
+    unlabelled_min_count = 2
 
     def __init__(self, patterns: Sequence[Pattern] = ()) -> None:
         super().__init__(patterns or character_patterns())
@@ -36,4 +38,6 @@ def character_patterns() -> list[Pattern]:
     groups = [[Macro(row, 0, view) for row in run] for view in ("same", "script") for run in runs]
     groups += [[Macro(0, 0), Macro(row, 0, "script")] for row in (-1, 1)]
     groups += [[Macro(-1, 0), Macro(0, 0, "script")]]
-    return [named_pattern(group) for group in groups]
+    # The text features have word[0] too, and one occurrence must not count as two.
+    own: Pattern = ["character[0]=", Macro(0, 0)]
+    return [own if group == [Macro(0, 0)] else named_pattern(group) for group in groups]

@@ -30,6 +30,10 @@ class Patterned(Source):
         indptr = np.arange(chunk.offsets[-1] + 1) * len(self._patterns.patterns)
         return Named(names, SparseRows(indptr, uses, np.empty(0)))
 
+    @property
+    def prefixes(self) -> list[str]:
+        return [str(pattern[0]) for pattern in self._patterns.patterns] if self.built_in else []
+
     def define(self, n_columns: int) -> int:
         return self._patterns.n_columns
 

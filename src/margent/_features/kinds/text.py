@@ -12,6 +12,7 @@ class Text(Patterned):
     """It gets its patterns once the number of columns is known."""
 
     kind = description = "text"
+    built_in = True
     unlabelled_min_count = 3
 
     def __init__(self, patterns: Sequence[Pattern] = (), *, context: bool = True) -> None:

@@ -18,6 +18,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from margent._data.limits import FEWEST_TO_FORGET
+from margent._data.sorted_names import name_hashes
 from margent._data.vocabulary import Vocabulary
 from margent._features.tokens.transforms import TRANSFORMS, Transformed
 from margent._features.vectors.counting import GAP, Neighbours
@@ -75,7 +77,17 @@ def learn(neighbours: Neighbours, dimensions: int) -> Learnt:
     vectors += (1 - trust[:, None]) * (spelt @ weights + mean - vectors)
     centre = np.average(vectors, 0, counts[kept]).astype("f4")
     of_spellings = np.vstack([weights, mean - centre])
-    return Learnt(keys, of_unit_length(vectors - centre), known.subset(shared), of_spellings)
+    # The vectors are stored, so they must not spell out what the text has once, nor its order.
+    stored = _by_count(keys, counts[kept], 2 if seen.sum() >= FEWEST_TO_FORGET else 1)
+    pieces = _by_count(known := known.subset(shared), np.asarray(spelt.sum(axis=0)), 1)
+    of_keys = of_unit_length(vectors - centre)[stored]
+    return Learnt(keys.subset(stored), of_keys, known.subset(pieces), of_spellings[[*pieces, -1]])
+
+
+def _by_count(names: Vocabulary, counts: NDArray[Any], least: int) -> Ints:
+    """The numbers of those that occur so often, or else the commonest, in an order of their own."""
+    order = np.lexsort((name_hashes(names.packed()), -counts))
+    return order[: max(np.count_nonzero(counts >= least), 1)]
 
 
 def _commonest(counts: NDArray[Any], most: int) -> Ints:
