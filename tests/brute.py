@@ -64,12 +64,13 @@ def centred(estimator, X, y, weights=None, bias=None):
     return coef / factors, bias + coef @ np.average(rows, 0, weights)
 
 
-def chain_penalty(tagger, X, y, weights=None):
+def chain_penalty(tagger, X, y, weights=None, *, from_dicts=False):
     bias, *ends = tagger.intercept_
-    return penalty(tagger, *centred(tagger, X, y, weights, bias), ends, tagger.transitions_)
+    own = (tagger.coef_, bias) if from_dicts else centred(tagger, X, y, weights, bias)
+    return penalty(tagger, *own, ends, tagger.transitions_)
 
 
-def chain_objective(tagger, X, y, weights=None):
+def chain_objective(tagger, X, y, weights=None, *, from_dicts=False):
     classes, total = list(tagger.classes_), 0.0
     costs, block = cost_table(tagger.cost, classes), len(tagger.transitions_) // len(classes)
     for n, (x, labels) in enumerate(zip(X, y, strict=True)):
@@ -79,7 +80,7 @@ def chain_objective(tagger, X, y, weights=None):
         free = soft_max(scores + cost, tagger.beta)
         loss = free - soft_max(scores[mask[cells].all(axis=1)], tagger.beta)
         total += loss * (1 if weights is None else weights[n])
-    return total + chain_penalty(tagger, X, y, weights)
+    return total + chain_penalty(tagger, X, y, weights, from_dicts=from_dicts)
 
 
 def random_chains(rng, count=14, n_labels=3, n_features=4, longest=4):
@@ -87,3 +88,13 @@ def random_chains(rng, count=14, n_labels=3, n_features=4, longest=4):
     truth = rng.normal(size=(n_features, n_labels))
     X = [rng.normal(size=(1 + n % longest, n_features)) for n in range(count)]
     return X, [(x @ truth + rng.gumbel(size=(len(x), n_labels))).argmax(1).tolist() for x in X]
+
+
+def segmentations(length, n_labels, start=0):
+    """Every way to cut the tokens into ``(start, stop, label)``. Label ``n_labels`` is outside."""
+    if start == length:
+        yield []
+    for stop in range(start + 1, length + 1):
+        for label in range(n_labels + (stop == start + 1)):
+            for rest in segmentations(length, n_labels, stop):
+                yield [(start, stop, label), *rest]

@@ -130,7 +130,7 @@ def test_suggestions_from_plain_text():
     assert run("suggest model text --budget 2").stdout.splitlines() == rows
     found = run("suggest spans --budget 5", "We saw Lima.\nOslo is far.\n").stdout
     assert found == run("tag spans", "Oslo is far.\n").stdout
-    assert "None fits" in run("suggest spans text --budget 1").stderr
+    assert "longer than the budget" in run("suggest spans text --budget 1").stderr
 
 
 def test_audit_names_the_line_the_context_and_the_suggestion():

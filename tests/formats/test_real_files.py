@@ -289,7 +289,8 @@ def test_a_stray_label_is_named_and_counts_against_the_model(stray):
     text = PLAIN.replace("reach\tO", f"reach\t{stray}", 1)
     for line, given in [("eval model", text), ("eval", run("tag model", text).stdout)]:
         result = run(f"{line} --json", given)
-        assert f"line 2: {stray!r} is not a tag" in result.stderr
+        # As for conlleval, I- is the tag of an entity whose type is empty.
+        assert (f"line 2: {stray!r} is not a tag" in result.stderr) == (stray != "I-")
         report = json.loads(result.stdout)
         assert (report["precision"], report["gold"] - report["correct"]) == (1, 1)
     assert "not scored: standard input, line 2: 'PER'" in run("eval", "a B-X B-X\nb PER O\n").stderr

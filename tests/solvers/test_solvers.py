@@ -49,7 +49,7 @@ def test_objective_is_that_of_enumeration(options, support, n_labels, rng):
     X, y = mixed_features(rng, n_labels)
     weights = rng.random(len(X)) * 3
     tagger = ChainTagger(support=support, classes=range(n_labels), **options).fit(X, y, weights)
-    expected = brute.chain_objective(tagger, as_dense(tagger, X), y, weights)
+    expected = brute.chain_objective(tagger, as_dense(tagger, X), y, weights, from_dicts=True)
     assert tagger.objective_ == pytest.approx(expected, rel=1e-10)
     assert tagger.duality_gap_ == pytest.approx(1 - tagger.lower_bound_ / expected, abs=1e-10)
     assert tagger.duality_gap_ <= 1e-3
