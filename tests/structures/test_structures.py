@@ -1,5 +1,6 @@
 """The contract of every structure: its value and marginals are those of enumeration."""
 
+import collections
 import itertools
 
 import brute
@@ -15,6 +16,7 @@ from margent._structures.chain import Chain
 from margent._structures.graph_plan import plan_graphs
 from margent._structures.independent import Independent
 from margent._structures.listed_chain import ListedChain
+from margent._structures.segments import Segments
 
 BETAS = [0.01, 1.0, 7.0, 1e4, np.inf]
 
@@ -76,6 +78,42 @@ def bag(size, positive):
     return Bag(np.array([0, size + 1]), positive), cells
 
 
+def segments(length, n_labels, reach):
+    """Each labelling's cells come with the factor of each, as a dict."""
+    scales = np.linspace(0.3, 1, n_labels + 1)[::-1]
+    structure = Segments.of(np.array([0, length]), scales, reach)
+    k, width, lanes = n_labels, padded(structure.n_states), padded(n_labels + 1)
+    labellings = []
+    for pieces in brute.segmentations(length, n_labels):
+        cells = collections.Counter()
+        for (_, _, a), (_, _, b) in itertools.pairwise(pieces):
+            cells[length * width + a * lanes + b] += 1
+        for start, stop, label in pieces:
+            if stop - start == 1:
+                cells[start * width + 3 * k + (0 if label == k else 1 + label)] = (
+                    scales[k] if label == k else 1
+                )
+                continue
+            inner = min(stop - start - 2, reach)
+            cells[start * width + label] = cells[(stop - 1) * width + k + label] = 1
+            cells[length * width + (k + 1 + structure.buckets[inner]) * lanes + label] += 1
+            for t in range(start + 1, stop - 1):
+                cells[t * width + 2 * k + label] = scales[label]
+        labellings.append(cells)
+    return structure, labellings
+
+
+def used(cells):
+    """Every cell that some labelling collects."""
+    return np.unique([cell for row in cells for cell in row])
+
+
+def counted(cells, size):
+    """For each labelling, how much of each cell it collects."""
+    rows = [collections.Counter(row) for row in cells]
+    return np.array([np.bincount([*row], [*row.values()], size) for row in rows])
+
+
 CASES = [
     *((chain, *shape) for shape in [(1, 1), (1, 4), (3, 1), (6, 2), (4, 3), (3, 9), (2, 41)]),
     *((varying, *shape) for shape in [(1, 2), (4, 3), (3, 9)]),
@@ -87,6 +125,8 @@ CASES = [
     (graph, (0, 1, 1, 2, 2, 0), 1),
     *((independent, *shape) for shape in [(1, 1), (1, 2), (1, 19), (3, 3)]),
     *((bag, *shape) for shape in [(1, 1), (2, 0), (6, 1)]),
+    *((segments, *shape) for shape in [(1, 1, 1), (7, 1, 1), (7, 1, 3), (5, 2, 2), (4, 3, 9)]),
+    *((segments, *shape) for shape in [(3, 7, 1), (3, 8, 1), (2, 17, 1)]),
 ]
 DRAWS = {
     "ordinary": lambda rng, n: rng.normal(size=n),
@@ -128,7 +168,7 @@ def solve(structure, cells, values, beta):
     size = structure.sizes()[0]
     potentials, marginals = np.zeros(size), np.full(size, np.nan)
     potentials[: structure.offsets[1] * padded(structure.n_states)] = -np.inf
-    potentials[np.unique(cells)] = values
+    potentials[used(cells)] = values
     potentials[spare(structure)] = 0.0
     if isinstance(structure, CentredChain):  # A table with a forbidden pair has no centre.
         potentials[table(structure)] = np.nan_to_num(potentials[table(structure)], neginf=0.0)
@@ -142,13 +182,13 @@ def solve(structure, cells, values, beta):
 def test_value_and_marginals(case, draw, beta, rng):
     structure, cells = case[0](*case[1:])
     for _ in range(5):
-        values = DRAWS[draw](rng, len(np.unique(cells)))
+        values = DRAWS[draw](rng, len(used(cells)))
         potentials, value, marginals = solve(structure, cells, values, beta)
-        scores = acting(structure, potentials)[cells].sum(axis=1)
+        counts = counted(cells, len(potentials))
+        scores = (np.where(counts, acting(structure, potentials), 0) * counts).sum(axis=1)
         assert value == pytest.approx(brute.soft_max(scores, beta), rel=1e-11, abs=1e-11)
         if value == -np.inf:
             continue
-        counts = np.array([np.bincount(row, minlength=len(potentials)) for row in cells])
         counts[:, spare(structure)] = 0
         counts = np.array([acting(structure, row) for row in counts])
         if beta < np.inf:
@@ -156,7 +196,7 @@ def test_value_and_marginals(case, draw, beta, rng):
             slack = 1e-10 + 1e-14 * beta * abs(value)
             assert_allclose(marginals, brute.distribution(scores, beta) @ counts, atol=slack)
         else:
-            rounding = 1e-14 if isinstance(structure, CentredChain) else 0.0
+            rounding = 1e-14 if isinstance(structure, CentredChain | Segments) else 0.0
             [chosen] = np.flatnonzero((abs(counts - marginals) <= rounding).all(axis=1))
             assert scores[chosen] == pytest.approx(scores.max(), rel=1e-12)
             assert np.count_nonzero(marginals) <= structure.best_sizes()[0]
@@ -172,9 +212,9 @@ def test_forests_whose_edges_forbid_nothing(forest, draw, beta, rng):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
 def test_marginals_are_the_gradient(case, rng):
     structure, cells = case[0](*case[1:])
-    values, step = rng.normal(size=(2, len(np.unique(cells))))
+    values, step = rng.normal(size=(2, len(used(cells))))
     up, down = (solve(structure, cells, values + h * step, 2.0)[1] for h in (1e-6, -1e-6))
-    marginals = solve(structure, cells, values, 2.0)[2][np.unique(cells)]
+    marginals = solve(structure, cells, values, 2.0)[2][used(cells)]
     assert (up - down) / 2e-6 == pytest.approx(marginals @ step, abs=1e-7)
 
 

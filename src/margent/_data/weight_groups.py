@@ -21,6 +21,7 @@ class Weights(NamedTuple):
     # on the edge into its node; and for each feature of a graph's edges.
     bigrams: SparseRows = SparseRows.empty(0)
     edges: SparseRows = SparseRows.empty(0)
+    segments: Floats = np.empty((0, 0))  # The table of `Segments`: transitions, then lengths.
 
     @property
     def n_states(self) -> int:

@@ -2,8 +2,8 @@
 
 Rows here are a few dozen numbers long, too short for LLVM's loop vectoriser to pay. Explicit
 vectors have no prologue or remainder, and LLVM splits them to fit the processor's registers.
-Vectors support ``+``, ``-`` and ``*``. A number may stand for a vector that has it in every lane,
-except on the left of those signs. No operation assumes that its operands are finite.
+Vectors support the four signs of arithmetic. A number may stand for a vector that has it in every
+lane, except on the left of a sign. No operation assumes that its operands are finite.
 """
 
 import math

@@ -34,7 +34,8 @@ class Design:
 
     Node t observes the states that row ``ids[t]`` of ``observed`` marks. The examples are chains,
     unless ``biased`` is given: then they have no edges or ends, and only those nodes have a bias.
-    ``bigrams`` and ``edges`` are those groups of `Weights`, if it has them.
+    ``bigrams`` and ``edges`` are those groups of `Weights`, if it has them, and ``segments`` is
+    the shape of that group.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Design:
         *,
         bigrams: Group | None = None,
         edges: Group | None = None,
+        segments: tuple[int, int] = (0, 0),
     ) -> None:
         self.n_states = n_states = observed.shape[1]
         width, offsets = padded(n_states), batch.offsets
@@ -78,6 +80,8 @@ class Design:
         if bigrams and support.pattern:
             bigrams = bigrams._replace(support=pattern.bigrams.regrouped(n_states, width))
         groups |= {name: own for name, own in [("bigrams", bigrams), ("edges", edges)] if own}
+        cells = np.tile(np.arange(padded(segments[1])) < segments[1], segments[0])
+        groups["segments"], self._segments = table_group(cells, lengths * width), segments
         self._dense_support = pattern.dense != 0
         self.layout = lay_out(offsets, batch.dense, self._dense_support, groups)
         self._supports = {name: group.support for name, group in groups.items()}
@@ -98,6 +102,8 @@ class Design:
         own = supports["intercepts"]
         flat[slots["intercepts"]] = weights.intercepts[own.row_of_entries(), own.indices]
         flat[slots["transitions"]] = weights.transitions[tuple(self._pairs.T)]
+        if weights.segments.shape == self._segments:
+            flat[slots["segments"]] = weights.segments.ravel()
         for name, tables in (("bigrams", weights.bigrams), ("edges", weights.edges)):
             if name in slots:
                 cells = supports[name].regrouped(padded(n_states), n_states)
@@ -130,6 +136,7 @@ class Design:
             table,
             group("bigrams").regrouped(padded(n_states), n_states),
             group("edges").regrouped(padded(n_states), n_states),
+            weights[slots["segments"]].reshape(self._segments),
         )
 
 

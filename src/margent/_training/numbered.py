@@ -64,7 +64,7 @@ class NumberedWeights(NamedTuple):
 
 
 def _arrays(weights: Weights) -> list[Floats]:
-    dense, sparse, bias, start, end, transitions, bigrams, _ = weights
+    dense, sparse, bias, start, end, transitions, bigrams, *_ = weights
     return [dense, sparse.values, bias, start, end, transitions, bigrams.values]
 
 
