@@ -6,8 +6,6 @@ The error is the mean gap between confidence and precision in ten bins, weighted
 
 import itertools
 import sys
-import tarfile
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -19,13 +17,6 @@ from workloads import table
 import margent
 
 BINS = 10
-
-
-def litbank(parts=("train", "test")):
-    with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(DATA / "litbank/litbank.tar.gz") as tar:
-            tar.extractall(folder, filter="data")
-        return [margent.read_spans(f"{folder}/{part}") for part in parts]
 
 
 def spanish(parts=("train", "testb")):
@@ -74,7 +65,8 @@ TEXTS = {
     "fashion": spans.fashion,
     "wlp": spans.wlp,
     "Japanese words": spans.ud_japanese,
-    "litbank": litbank,
+    "litbank": spans.litbank,
+    "abstracts": spans.csabstruct,
 } | {name: lambda load=load: [as_texts(*x) for x in load()] for name, load in TOKENS.items()}
 
 

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import datasets
+import spans
 import speed
 from workloads import table, timed
 
@@ -41,15 +42,31 @@ def tagging_tokens():
     return lambda: len(model.predict(X))
 
 
+def fitting_spans():
+    from margent import SpanTagger
+
+    train, _ = spans.wlp()
+    return lambda: SpanTagger().fit(*train).n_iter_
+
+
+def tagging_spans():
+    from margent import SpanTagger
+
+    train, (texts, _) = spans.wlp()
+    model = SpanTagger().fit(*train)
+    return lambda: sum(map(len, model.predict(texts)))
+
+
 JOBS = {job: lambda job=job: fitting(job) for job in TOLERANCES}
 JOBS |= {"tagging dicts": tagging_dicts, "tagging tokens": tagging_tokens}
+JOBS |= {"fitting spans": fitting_spans, "tagging spans": tagging_spans}
 
 
 def serve(job):
     """Run the job once for each line of input."""
     call = JOBS[job]()
     for _ in sys.stdin:
-        result, seconds = timed(call, repeats=1 if job in TOLERANCES else 5)
+        result, seconds = timed(call, repeats=5 if job.startswith("tagging") else 1)
         print(
             seconds, result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000, flush=True
         )

@@ -1,9 +1,14 @@
 """Score the default SpanTagger on raw text, beside sklearn-crfsuite on the same tokens.
 
-python benchmarks/spans.py [fashion] [wlp] [ud_japanese] [--no-peer] [--long]
+python benchmarks/spans.py [NAME...] [--no-peer] [--long] [--wrapped]
+
+--wrapped trains and scores on the texts both as they are and wrapped at 72 columns.
 """
 
 import gzip
+import itertools
+import json
+import re
 import sys
 import tarfile
 import tempfile
@@ -15,7 +20,6 @@ from workloads import table, timed
 
 from margent import SpanTagger, read_spans
 from margent._features.tokens.words import tokenise
-from margent._training.alignment import read_passages
 from margent.metrics import span_report
 
 
@@ -23,10 +27,46 @@ def fashion():
     return [read_spans(DATA / f"fashion/{part}.jsonl.gz") for part in ("training", "eval")]
 
 
-def wlp():
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(DATA / "wlp/wlp.tar.gz") as tar:
+def brat(name):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tarfile.open(DATA / f"{name}/{name}.tar.gz") as tar,
+    ):
         tar.extractall(folder, filter="data")
         return [read_spans(f"{folder}/{part}") for part in ("train", "test")]
+
+
+def wlp():
+    return brat("wlp")
+
+
+def litbank():
+    return brat("litbank")
+
+
+def csabstruct():
+    """Each abstract as one line, with its sentences as the spans. It trains on the first 400."""
+    parts = []
+    for part, count in (("train", 400), ("test", None)):
+        with gzip.open(DATA / f"csabstruct/{part}.jsonl.gz") as file:
+            records = [json.loads(line) for line in file][:count]
+        texts, spans = [], []
+        for record in records:
+            sentences = [sentence.strip() for sentence in record["sentences"]]
+            starts = itertools.accumulate((len(x) + 1 for x in sentences), initial=0)
+            own = zip(starts, sentences, record["labels"], strict=False)
+            texts.append(" ".join(sentences))
+            spans.append([(start, start + len(x), label) for start, x, label in own if x])
+        parts.append((texts, spans))
+    return parts
+
+
+def wrapped(texts, width=72):
+    """The texts with a line break for some spaces, so that offsets stay as they were."""
+    full = re.compile(rf"^(?=.{{{width + 1}}})(.{{0,{width - 1}}}\S) (?=\S)", re.MULTILINE)
+    while (again := [full.sub("\\1\n", text) for text in texts]) != texts:
+        texts = again
+    return texts
 
 
 def ud_japanese():
@@ -50,18 +90,22 @@ class Peer:
     """sklearn-crfsuite with its tutorial's settings and kinds of feature, on BIO tags."""
 
     def fit(self, texts, spans):
-        passages = read_passages(texts, spans, None, None)
-        y = [[{"S": "B", "E": "I"}.get(t[0], t[0]) + t[1:] for t in own] for own in passages.tags]
+        from margent._training.alignment import read_corpus
+
+        corpus = read_corpus(texts, spans, None, None)
+        tags = ["O"] * len(corpus.unknown)
+        for first, end, label, _ in (span for span in corpus.spans if span.parent < 0):
+            tags[first:end] = [f"B-{label}"] + [f"I-{label}"] * (end - first - 1)
+        y = [tags[a:b] for a, b in itertools.pairwise(corpus.offsets())]
         self.crf = sklearn_crfsuite.CRF(
             c1=0.1, c2=0.1, max_iterations=100, all_possible_transitions=True
-        ).fit(map(self.features, passages.tokens), y)
+        ).fit(map(self.features, corpus.passages), y)
         return self
 
     def predict(self, texts):
         found = []
-        for rows, starts, stops in (tokenise(text, None, 0) for text in texts):
+        for rows, starts, stops, cuts in (tokenise(text, None, 0) for text in texts):
             own, before = [], "O"
-            cuts = [t for t, row in enumerate(rows) if row[1] == "line"]
             lines = (rows[a:b] for a, b in zip(cuts, [*cuts[1:], None], strict=False))
             tags = [tag for line in lines for tag in self.crf.predict_single(self.features(line))]
             for tag, start, stop in zip(tags, starts, stops, strict=True):
@@ -92,21 +136,21 @@ class Peer:
         return items
 
 
-SETS = {"fashion": (fashion, 62), "wlp": (wlp, 75.5), "ud_japanese": (ud_japanese, 93)}
+SETS = {load.__name__: load for load in (fashion, wlp, ud_japanese, litbank, csabstruct)}
 
 
 def main(arguments):
     warnings.simplefilter("ignore", UserWarning)  # wlp has spans that overlap or cut a word.
     SpanTagger().fit(["a b", "c"] * 9, [[(0, 3, "X")], []] * 9).predict(["a b"])
     kinds = {"margent": SpanTagger} | ({} if "--no-peer" in arguments else {"crfsuite": Peer})
-    row = table("data", "tagger", "F1", "target", "fit s", "characters tagged a second")
+    row = table("data", "tagger", "F1", "fit s", "characters tagged a second")
     for name in [name for name in SETS if name in arguments] or SETS:
-        (train, (texts, spans)), target = SETS[name][0](), SETS[name][1]
+        train, (texts, spans) = SETS[name]()
         for title, kind in kinds.items():
-            tagger, fitting = timed(kind().fit, *train, repeats=1 if name == "wlp" else 3)
+            tagger, fitting = timed(kind().fit, *train, repeats=3 if kind is SpanTagger else 1)
             found, tagging = timed(tagger.predict, texts, repeats=3)
             f1, rate = 100 * span_report(spans, found)["f1"], sum(map(len, texts)) / tagging
-            row(name, title, f"{f1:.2f}", target, f"{fitting:.1f}", f"{round(rate, -3):,.0f}")
+            row(name, title, f"{f1:.2f}", f"{fitting:.1f}", f"{round(rate, -3):,.0f}")
             for size in (
                 (500_000, 4_000_000) if "--long" in arguments and kind is SpanTagger else ()
             ):
@@ -114,7 +158,15 @@ def main(arguments):
                 _, tagging = timed(
                     tagger.predict, [(line * (size // len(line) + 1))[:size]], repeats=1
                 )
-                row(f"one line of {size:,}", title, "", "", "", f"{round(size / tagging, -3):,.0f}")
+                row(f"one line of {size:,}", title, "", "", f"{round(size / tagging, -3):,.0f}")
+        if "--wrapped" in arguments:
+            for title, X in (
+                ("trained unwrapped", train[0]),
+                ("trained wrapped", wrapped(train[0])),
+            ):
+                tagger = SpanTagger().fit(X, train[1])
+                scores = (f"{100 * tagger.score(x, spans):.2f}" for x in (texts, wrapped(texts)))
+                row(name, title, ", wrapped ".join(scores), "", "")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ GAPS = np.where(np.arange(96)[:, None] % 31 == [5, 9], np.nan, ROWS)
 TEMPLATE = margent.Template('u:%X[0,0]/%t[@1,0,"^\\u"]\nb:%m[0,0,"\\d"]\nb')
 TEXTS = ["Lima is far.", "We saw New York,\nand 東京.", "", "In May 2024"]
 SPANS = [[(0, 4, "city")], [(7, 15, "city"), (21, 23, "city")], [], [(3, 11, 7)]]
+NESTED = [SPANS[0], [*SPANS[1], (11, 15, "town")], [], [*SPANS[3], (7, 11, 7)]]
 TERMS = margent.Terms({"known": ["Ab é", "new york"], "other": ["cd"]})
 STEPS = np.arange(1200)[:, None]
 JITTER = 0.1 * np.random.RandomState(0).normal(size=STEPS.shape)
@@ -82,6 +83,7 @@ MODELS = {f"{name}.margent": (c.make(), *c.data(), c.code) for name, c in CASES.
         ("terms.margent", margent.ChainTagger(features=["characters", TERMS]), WORDS, TAGS),
         ("word_vectors.margent", margent.ChainTagger(features=["text", LEARNT]), WORDS, TAGS),
         ("SpanTagger.margent", margent.SpanTagger(features=["auto", TERMS]), TEXTS, SPANS),
+        ("nested.margent", margent.SpanTaggerCV(betas=[3], l2s=[1], cv=2), TEXTS * 2, NESTED * 2),
         ("filters.margent", margent.ChainClustering(kind="shape"), [WAVES], None),
         ("autoregression.margent", margent.ChainClustering(kind="shape"), [TONES], None),
         (
@@ -104,7 +106,7 @@ MODELS = {f"{name}.margent": (c.make(), *c.data(), c.code) for name, c in CASES.
 def behaviour(model, X):
     """What a saved model must go on giving."""
     found = {"class": type(model).__name__, "labels": plain(model.predict(X))}
-    if isinstance(model, margent.SpanTagger):
+    if type(model).__name__.startswith("SpanTagger"):
         found["probabilities"] = [span.pop() for spans in found["labels"] for span in spans]
     if getattr(model, "beta", 1) < np.inf and hasattr(model, "predict_proba"):
         found["probabilities"] = np.vstack(model.predict_proba(X)).round(10).ravel()[:48].tolist()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from margent._estimators.multi_label_classifier import MultiLabelClassifier
     from margent._estimators.multiclass_classifier import MulticlassClassifier
     from margent._estimators.span_tagger import SpanTagger
+    from margent._estimators.span_tagger_cv import SpanTaggerCV
     from margent._estimators.structured_predictor import StructuredPredictor
     from margent._features.tokens.template import Template
     from margent._features.tokens.terms import Terms
@@ -48,6 +49,7 @@ __all__ = [
     "MulticlassClassifier",
     "Span",
     "SpanTagger",
+    "SpanTaggerCV",
     "Stream",
     "Structure",
     "StructuredPredictor",
@@ -78,6 +80,7 @@ _HOMES = {
     "MulticlassClassifier": "_estimators.multiclass_classifier",
     "Span": "_data.spans",
     "SpanTagger": "_estimators.span_tagger",
+    "SpanTaggerCV": "_estimators.span_tagger_cv",
     "Stream": "_models.stream",
     "Structure": "_structures.user",
     "StructuredPredictor": "_estimators.structured_predictor",

@@ -11,7 +11,8 @@ from margent._data.checks import check_choice, check_sample_weight, is_sequence
 from margent._data.entity_tags import OUTSIDE, Tag, parse_tags
 from margent._data.labels import PackedLabels, pack_labels, sort_labels
 from margent._data.marks import without_ignore_index
-from margent._data.spans import Discontinuous, SpanLists, check_spans
+from margent._data.span_errors import Keyed, errors, scored
+from margent._data.spans import Span, SpanLists, check_spans
 from margent._data.types import Entries, EntryLists, GivenLabel, SampleWeight
 from margent._native.types import Floats
 
@@ -21,6 +22,7 @@ __all__ = [
     "entity_report",
     "many_to_one_error",
     "one_to_one_error",
+    "span_errors",
     "span_report",
     "token_accuracy",
 ]
@@ -142,7 +144,8 @@ def entity_f1(
 def span_report(y_true: SpanLists, y_pred: SpanLists) -> EntityReport:
     """Score spans strictly: the label and both ends must be right.
 
-    Spans count as they are given, even if they overlap. One that is repeated counts once.
+    Spans count as they are given, even if they overlap. One that is repeated counts once. A
+    true span whose label is None is an unknown stretch, in which no prediction counts as wrong.
 
     Parameters
     ----------
@@ -153,18 +156,40 @@ def span_report(y_true: SpanLists, y_pred: SpanLists) -> EntityReport:
     dict
         As from `entity_report`.
     """
-    true, predicted = check_spans(y_true), check_spans(y_pred)
-    if len(true) != len(predicted):
-        raise ValueError(f"there are {len(true)} texts in y_true but {len(predicted)} in y_pred")
-    gold, found = (
+    texts = list(enumerate(_span_pair(y_true, y_pred)))
+    return _report(*({(key[0], n, *key[1:]) for n, x in texts for key in x[k]} for k in (0, 1)))
+
+
+def span_errors(y_true: SpanLists, y_pred: SpanLists) -> list[dict[str, Any]]:
+    """List what `span_report` counts as wrong.
+
+    Parameters
+    ----------
+    y_true, y_pred : iterable of n_texts lists of (start, stop, label) or of Span
+
+    Returns
+    -------
+    list of dict
+        Each has the number of its ``text``, a ``true`` and a ``predicted`` `Span` or None, and a
+        ``kind``: "wrong label" if they have the same ends, "wrong boundary" if they overlap and
+        have the same label, and otherwise "missed" or "spurious". No span is in two errors.
+
+    Examples
+    --------
+    >>> found = [[(4, 8, "CITY"), (9, 11, "CITY")]]
+    >>> [error["kind"] for error in span_errors([[(0, 8, "CITY")]], found)]
+    ['wrong boundary', 'spurious']
+    """
+    return [
         {
-            (span[2], number, *(span.pieces if isinstance(span, Discontinuous) else span[:2]))
-            for number, own in enumerate(side)
-            for span in own
+            "text": number,
+            "kind": kind,
+            "true": true and Span(true[2], *true[:2]),
+            "predicted": found and Span(found[2], *found[:2]),
         }
-        for side in (true, predicted)
-    )
-    return _report(gold, found)
+        for number, sides in enumerate(_span_pair(y_true, y_pred))
+        for kind, true, found in errors(*sides)
+    ]
 
 
 def one_to_one_error(y_true: EntryLists | Entries, y_pred: EntryLists | Entries) -> float:
@@ -233,6 +258,13 @@ def covering(y_true: EntryLists | Entries, y_pred: EntryLists | Entries) -> floa
     unions = np.diff(ours)[own] + np.diff(theirs)[other] - np.diff(cuts)
     np.maximum.at(best, own, np.diff(cuts) / unions)
     return float(best @ lengths / lengths.sum())
+
+
+def _span_pair(y_true: SpanLists, y_pred: SpanLists) -> Iterator[tuple[Keyed, Keyed]]:
+    true, predicted = check_spans(y_true, unknown=True), check_spans(y_pred)
+    if len(true) != len(predicted):
+        raise ValueError(f"there are {len(true)} texts in y_true but {len(predicted)} in y_pred")
+    return map(scored, true, predicted)
 
 
 def _sequences(y_true: Any, y_pred: Any) -> tuple[PackedLabels, PackedLabels]:

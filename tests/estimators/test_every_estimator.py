@@ -30,7 +30,7 @@ REFUSED = (ValueError, TypeError)
 
 def test_there_is_a_case_for_every_estimator():
     # SpanTagger takes no numbers, so tests/spans has its share of these tests.
-    assert {*CASES, "SpanTagger"} == {
+    assert {*CASES, "SpanTagger", "SpanTaggerCV"} == {
         n for n in margent.__all__ if hasattr(getattr(margent, n), "fit")
     }
 

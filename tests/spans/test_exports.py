@@ -292,3 +292,44 @@ def test_tag_answers_a_pipe_at_once_and_never_imports_scikit_learn():
         print("left Lima", file=process.stdin, flush=True)
         assert json.loads(process.stdout.readline())["spans"][0]["text"] == "Lima"
     assert process.returncode == 0
+
+
+def test_eval_scores_another_tools_spans_and_lists_the_errors():
+    texts = ["We flew to Lima.", "New York is far.", "Oslo\x1b and Rome", "Nothing"]
+    true = [[[11, 15, "CITY"]], [[0, 8, "CITY"]], [[0, 4, "CITY"]], []]
+    found = [[[11, 15, "PER"]], [[4, 8, "CITY"]], [[10, 14, "CITY"]]]
+    records = [{"text": x, "label": y} for x, y in zip(texts, true, strict=True)]
+    Path("true.jsonl").write_text(lines(records), encoding="utf-8")
+    theirs = [{"text": x, "entities": y} for x, y in zip(texts, found, strict=False)][::-1]
+    Path("found.jsonl").write_text(lines(theirs), encoding="utf-8")
+    assert (
+        "lacks the text 'Nothing'"
+        in run("eval --predicted found.jsonl true.jsonl", status=1).stderr
+    )
+    Path("found.jsonl").write_text(
+        lines([*theirs, {"text": "Nothing", "entities": []}]), encoding="utf-8"
+    )
+    assert run("eval --predicted found.jsonl true.jsonl --errors").stdout.endswith("""
+missed: 1
+true.jsonl, line 3: CITY -> no entity
+    [[Oslo]] and Rome
+
+spurious: 1
+true.jsonl, line 3: no entity -> CITY
+    Oslo and [[Rome]]
+
+wrong label: 1
+true.jsonl, line 1: CITY -> PER
+    We flew to [[Lima]] .
+
+wrong boundary: 1
+true.jsonl, line 2: CITY -> CITY "York"
+    [[New York]] is far.
+""")
+    run("train true.jsonl -o m")
+    Path("ours.jsonl").write_text(run("tag m found.jsonl").stdout, encoding="utf-8")
+    report = json.loads(run("eval m found.jsonl --errors --json").stdout)
+    assert report == json.loads(
+        run("eval --predicted ours.jsonl found.jsonl --errors --json").stdout
+    )
+    assert len(report["errors"]) == 4

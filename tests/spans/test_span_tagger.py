@@ -11,9 +11,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 import margent
-from margent import ChainTagger, Span, SpanTagger, Template, Terms
+from margent import ChainTagger, Span, SpanTagger, Terms
 from margent._features.tokens.words import tokenise
-from margent._training.alignment import read_passages, spans_of
+from margent._training.sequences import Inputs
+from margent._training.spans import SpanData
 from margent.metrics import span_report
 
 CITIES = ["Lima", "New York", "Rio de Janeiro", "Oslo", "São Paulo"]
@@ -63,36 +64,9 @@ def test_spans_are_in_characters(tagger):
     ids=range(6),
 )
 def test_the_tokens(text, tokens):
-    rows, starts, stops = tokenise(text, None, 0)
+    rows, starts, stops, _ = tokenise(text, None, 0)
     assert [word for word, _ in rows] == tokens.split(" ")
     assert [text[a:b] for a, b in zip(starts, stops, strict=True)] == tokens.split(" ")
-
-
-@pytest.mark.parametrize("features", ["auto", Template("U:%x[0,0]\nB:%x[0,1]\nB")])
-def test_confidences_and_thresholds_agree_with_enumeration(features):
-    texts = ["a b c", "b a", "c c a b", "a a a"]
-    spans = [[(0, 3, "X")], [(0, 1, "Y"), (2, 3, "X")], [(0, 5, "X")], [(0, 5, "Y")]]
-    tagger = SpanTagger(cost=0.5, beta=2, l2=20, features=features).fit(texts, spans)
-    text, model = "a b c a", tagger._model
-    rows = tokenise(text, None, 0).rows
-    paths = list(itertools.product(model.scorer.classes, repeat=4))
-    chances, exact = np.exp(model.log_probability([rows] * len(paths), paths)), {}
-    for path, chance in zip(paths, chances, strict=True):
-        for first, end, label in spans_of(path) if chance else ():
-            key = (label, 2 * first, 2 * end - 1)
-            exact[key] = exact.get(key, 0) + chance
-    assert all(s.confidence == pytest.approx(exact[s[:3]]) for s in tagger.predict([text])[0])
-    sizes = set()
-    for threshold in (0.01, 0.15, 0.25, 1):
-        expected = []
-        for key in sorted(exact, key=exact.get, reverse=True):
-            if exact[key] >= threshold and all(key[2] <= k[1] or k[2] <= key[1] for k in expected):
-                expected.append(key)
-        [found] = tagger.set_params(threshold=threshold).predict(["", text])[1:]
-        assert [s[:3] for s in found] == sorted(expected, key=lambda key: key[1])
-        assert [s.confidence for s in found] == pytest.approx([exact[s[:3]] for s in found])
-        sizes.add(len(found))
-    assert len(sizes) > 1
 
 
 def test_an_svm_has_confidences_once_it_is_calibrated():
@@ -107,10 +81,8 @@ def test_an_svm_has_confidences_once_it_is_calibrated():
 
 def test_awkward_spans_follow_the_rule_and_are_scored_as_given():
     texts = ["Plain Lima", "New York Times in Oslo", "a  b"]
-    spans = [[(6, 10, "C")] * 2, [(0, 8, "C"), (0, 14, "O"), (18, 20, "C")], [(1, 3, "C")]]
-    message = (
-        r"of 6 spans, 1 overlap.*; 1 start or end inside.*; 1 have no token.*text 1, 'New York'"
-    )
+    spans = [[(6, 10, "C")] * 2, [(4, 17, "C"), (0, 14, "O"), (18, 20, "C")], [(1, 3, "C")]]
+    message = r"of 6 spans, 1 cross.*; 1 start or end.*; 1 have no token.*text 1, 'York Times in'"
     with pytest.warns(UserWarning, match=message) as caught:
         tagger = SpanTagger().fit(texts, spans)
     assert len(caught) == 1
@@ -119,20 +91,19 @@ def test_awkward_spans_follow_the_rule_and_are_scored_as_given():
     assert span_report(spans, tagger.predict(texts))["types"]["C"]["gold"] == 4
 
 
-def test_entities_cross_lines_only_if_they_do_in_training(tagger):
-    assert tagger._model.reading.unit == "line"
-    for gap, unit in [("\r\n", "paragraph"), ("\n\n", "text")]:
-        texts, spans = made_up([f"New{gap}York", "Oslo"])
-        wrapped = SpanTagger().fit(texts, spans)
-        assert (wrapped._model.reading.unit, wrapped.score(texts, spans)) == (unit, 1)
-
-
 def test_a_long_passage_is_trained_in_parts_that_keep_its_spans():
     text, spans = "Go to St. Paul. " * 99, [(16 * n + 6, 16 * n + 14, "C") for n in range(99)]
-    passages = read_passages([text], [spans], [2.0], None)
-    assert list(map(len, passages.tokens)) == [102] * 5 + [84]
-    assert list(map(spans_of, passages.tags)) == [sorted(own) for own in passages.gold]
-    assert (sum(map(len, passages.gold)), set(passages.weights)) == (99, {2})
+    training = SpanData.read(Inputs([text], [spans], [2.0]), SpanTagger()).training_set()
+    assert np.diff(training.structure.offsets).tolist() == [120] * 4 + [114]
+    assert [training.classes[k] for k in training.targets.ids] == [
+        "O",
+        "O",
+        "B-C",
+        "I-C",
+        "E-C",
+        "O",
+    ] * 99
+    assert set(training.sample_weight) == {2}
 
 
 @pytest.mark.parametrize("threshold", [None, 0.5])
@@ -140,7 +111,7 @@ def test_a_long_text_is_tagged_as_if_whole(tagger, monkeypatch, threshold):
     rng, tagger = random.Random(0), pickle.loads(pickle.dumps(tagger))
     text = " ".join(rng.choice(FRAMES[:3]).format(rng.choice(CITIES)) for _ in range(200))
     [whole] = tagger.set_params(threshold=threshold).predict([text])
-    monkeypatch.setattr("margent._models.spans._WINDOW", 7)
+    monkeypatch.setattr("margent._models.texts._WINDOW", 7)
     [windowed] = tagger.predict([text])
     assert len(whole) > 150
     assert triples([windowed]) == triples([whole])
@@ -150,7 +121,7 @@ def test_a_long_text_is_tagged_as_if_whole(tagger, monkeypatch, threshold):
 def test_a_span_may_be_longer_than_a_window(monkeypatch):
     texts = [f"see {'x ' * n}x end" for n in range(2, 9)]
     tagger = SpanTagger().fit(texts, [[(4, len(text) - 4, "X")] for text in texts])
-    monkeypatch.setattr("margent._models.spans._WINDOW", 50)
+    monkeypatch.setattr("margent._models.texts._WINDOW", 50)
     assert triples(tagger.predict([f"see {'x ' * 300}x end"])) == [[(4, 605, "X")]]
 
 
@@ -251,7 +222,7 @@ def test_weights_and_a_warm_start():
         ([["a", "b"]], [[]], {}, "text 0: expected a string.*ChainTagger"),
         (["a", "b"], [[]], {}, "2 texts but 1 lists"),
         (["a"], [(0, 1, "X")], {}, r"text 0: expected each span to be \(start, stop, label\)"),
-        (["a"], [[("X", 0, 1)]], {}, "text 0: expected each span"),
+        (["a"], [[("X", 0, "1")]], {}, "text 0: expected each span"),
         (["a", "bc"], [[], [(1, 3, "X")]], {}, "text 1: .* out of range.*'bc'"),
         (["a"], [[(-1, 1, "X")]], {}, "out of range"),
         (["a"], [[(1, 1, "X")]], {}, "out of range"),

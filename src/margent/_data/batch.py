@@ -61,4 +61,13 @@ class Batch(NamedTuple):
     def take(self, examples: Ints) -> tuple["Batch", Ints]:
         """The chosen examples, and the old number of each of their nodes."""
         offsets, nodes = gather_ranges(self.offsets, examples)
-        return Batch(offsets, self.dense[nodes], self.sparse.take(nodes), self.n_sparse), nodes
+        return self.of_nodes(offsets, nodes), nodes
+
+    def of_nodes(self, offsets: Ints, nodes: Ints) -> "Batch":
+        """Other examples, which are made of these nodes."""
+        shared = tuple(Shared(sets, picks.take(nodes, 1)) for sets, picks in self.shared)
+        table = self.looked_up and self.looked_up._replace(
+            picks=self.looked_up.picks.take(nodes, 1)
+        )
+        sparse = self.sparse.take(nodes)
+        return Batch(offsets, self.dense[nodes], sparse, self.n_sparse, shared, table)

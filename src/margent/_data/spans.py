@@ -1,7 +1,7 @@
 """Labelled stretches of a text or a sequence, and the checks on those that a user gives."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from margent._data.checks import describe, is_sequence
@@ -30,7 +30,9 @@ class Span(NamedTuple):
 
 
 Triple: TypeAlias = tuple[int, int, Label]
-SpanLists: TypeAlias = Iterable[Iterable[Span | Triple | list[Any]]]
+SpanLists: TypeAlias = Iterable[
+    Iterable[Span | tuple[int, int, Label | None] | list[Any] | Mapping[str, Any]]
+]
 
 
 class Discontinuous(tuple[int, int, Label]):
@@ -60,15 +62,20 @@ def check_texts(texts: Any) -> list[str]:
     return found
 
 
-def check_spans(spans: Any, texts: list[str] | None = None) -> list[list[Triple]]:
-    """Each text's spans as triples. With ``texts``, they must lie inside them."""
+def check_spans(
+    spans: Any, texts: list[str] | None = None, *, unknown: bool = False
+) -> list[list[Triple]]:
+    """Each text's spans as triples. With ``texts``, they must lie inside them.
+
+    ``unknown`` admits None as a label.
+    """
     if not is_sequence(spans):
         raise TypeError(f"expected a list of spans for each text; got {describe(spans)}")
     found = []
     for number, own in enumerate(spans):
         if not is_sequence(own) and not isinstance(own, set | frozenset):
             raise TypeError(f"text {number}: expected a list of spans; got {describe(own)}")
-        found.append([_triple(span, number) for span in own])
+        found.append([_triple(span, number, unknown=unknown) for span in own])
     if texts is not None:
         if len(texts) != len(found):
             raise ValueError(f"there are {len(texts)} texts but {len(found)} lists of spans")
@@ -92,17 +99,27 @@ def excerpt(text: str) -> str:
 
 
 def is_offset(value: object) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    return type(value) is int or (
+        isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    )
 
 
-def _triple(span: Any, number: int) -> Triple:
+def _triple(span: Any, number: int, *, unknown: bool) -> Triple:
     if isinstance(span, Discontinuous):
         return span
-    parts = (span.start, span.stop, span.label) if isinstance(span, Span) else span
-    parts = tuple(parts) if is_sequence(parts) else ()
-    if len(parts) != 3 or not (is_offset(parts[0]) and is_offset(parts[1]) and is_label(parts[2])):
-        raise TypeError(
-            f"text {number}: expected each span to be (start, stop, label) or a margent.Span, in "
-            f"a list for each text; got {describe(span)}"
-        )
-    return int(parts[0]), int(parts[1]), parts[2]
+    if type(span) is tuple and [*map(type, span)] == [int, int, str]:  # As most are.
+        return span
+    parts = tuple(span) if is_sequence(span) else ()
+    if isinstance(span, Mapping):
+        parts = (span.get("start"), span.get("stop", span.get("end")), span.get("label", ()))
+    # A `Span` that has been through JSON, or has lost its confidence.
+    elif len(parts) == 4 or (len(parts) == 3 and isinstance(parts[0], str)):
+        fraction = parts[3:] == (None,) or all(isinstance(x, float | int) for x in parts[3:])
+        parts = (*parts[1:3], parts[0]) if fraction else ()
+    labelled = len(parts) == 3 and (is_label(parts[2]) or (unknown and parts[2] is None))
+    if labelled and is_offset(parts[0]) and is_offset(parts[1]):
+        return int(parts[0]), int(parts[1]), parts[2]
+    raise TypeError(
+        f"text {number}: expected each span to be (start, stop, label) or a margent.Span, in a "
+        f"list for each text; got {describe(span)}"
+    )

@@ -22,6 +22,8 @@ class Weights(NamedTuple):
     bigrams: SparseRows = SparseRows.empty(0)
     edges: SparseRows = SparseRows.empty(0)
     segments: Floats = np.empty((0, 0))  # The table of `Segments`: transitions, then lengths.
+    # Added inside a span: a row for each sparse feature, and then for each feature of the parent.
+    inside: SparseRows = SparseRows.empty(0)
 
     @property
     def n_states(self) -> int:

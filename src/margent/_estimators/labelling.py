@@ -8,6 +8,7 @@ from margent._data.types import EntryLists, Sequences
 from margent._estimators.chain_tagger import ChainTagger
 from margent._estimators.chain_tagger_cv import ChainTaggerCV
 from margent._estimators.span_tagger import SpanTagger
+from margent._estimators.span_tagger_cv import SpanTaggerCV
 from margent._models.suggestions import suggest_sequences, suggest_texts
 from margent._training.audit import Doubt, audit_sequences, audit_texts
 from margent._training.chain_options import ChainOptions
@@ -16,7 +17,9 @@ from margent._training.sequences import Inputs
 
 
 def suggest(
-    tagger: ChainTagger | ChainTaggerCV | SpanTagger, X: Sequences | Iterable[str], budget: int
+    tagger: ChainTagger | ChainTaggerCV | SpanTagger | SpanTaggerCV,
+    X: Sequences | Iterable[str],
+    budget: int,
 ) -> list[int]:
     """Choose the unlabelled samples that are most worth labelling next.
 
@@ -25,7 +28,7 @@ def suggest(
 
     Parameters
     ----------
-    tagger : fitted ChainTagger, ChainTaggerCV or SpanTagger
+    tagger : fitted ChainTagger, ChainTaggerCV, SpanTagger or SpanTaggerCV
     X : iterable of n_samples sequences, or of texts for a SpanTagger
         Those that the tagger was trained on with all their labels are never chosen.
     budget : int
@@ -42,7 +45,7 @@ def suggest(
     >>> suggest(tagger, [["the", "dog"], ["Birds", "sing"]], budget=2)
     [1]
     """
-    if isinstance(tagger, SpanTagger):
+    if isinstance(tagger, SpanTagger | SpanTaggerCV):
         return suggest_texts(tagger._fitted(), check_texts(X), budget, tagger._n_threads())
     if not isinstance(tagger, ChainTagger | ChainTaggerCV):
         raise TypeError(
@@ -78,7 +81,7 @@ def audit(
         Every place where the model would change the labels, the surest first.
     """
     if isinstance(tagger, SpanTagger):
-        return audit_texts(Inputs(X, y), tagger, options_of(tagger), cv)
+        return audit_texts(Inputs(X, y), tagger, cv)
     if not isinstance(tagger, ChainTagger):
         raise TypeError(f"expected a ChainTagger or a SpanTagger; got {describe(tagger)}")
     return audit_sequences(Inputs(X, y), ChainOptions.of(tagger), options_of(tagger), cv)

@@ -13,6 +13,7 @@ from margent._estimators.max_margin_clustering import MaxMarginClustering
 from margent._estimators.multi_label_classifier import MultiLabelClassifier
 from margent._estimators.multiclass_classifier import MulticlassClassifier
 from margent._estimators.span_tagger import SpanTagger
+from margent._estimators.span_tagger_cv import SpanTaggerCV
 from margent._estimators.structured_predictor import StructuredPredictor
 from margent._features.kinds.registry import Features
 from margent._features.tokens.words import Tokenizer
@@ -30,6 +31,7 @@ _KINDS = (
     MultiLabelClassifier,
     MulticlassClassifier,
     SpanTagger,
+    SpanTaggerCV,
     StructuredPredictor,
 )
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in _KINDS}

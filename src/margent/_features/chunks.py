@@ -69,7 +69,7 @@ def chunks_of(X: Any, size: int) -> Iterator[Chunk]:
     check_samples(X)
     first, samples, offsets = 0, [], [0]
     for number, sample in enumerate(X):
-        plain = type(sample) is list or (type(sample) is np.ndarray and sample.ndim)
+        plain = isinstance(sample, list) or (type(sample) is np.ndarray and sample.ndim)
         samples.append(sample if plain else _as_sample(sample, number, "it to be"))
         offsets.append(offsets[-1] + (len(sample) if plain else n_rows(samples[-1])))
         if offsets[-1] >= size:

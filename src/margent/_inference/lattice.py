@@ -98,6 +98,13 @@ class Lattice(NamedTuple):
     def table_into(self, node: int) -> Floats:
         return np.asarray(self.tables[min(node, len(self.tables) - 1)])
 
+    def score(self, path: Ints, start: int, stop: int) -> float:
+        """The score of the states ``path[start:stop]``, with the edges into and out of them."""
+        sample = np.searchsorted(self.offsets, start, "right")
+        into = range(max(start, self.offsets[sample - 1] + 1), min(stop + 1, self.offsets[sample]))
+        edges = (self.table_into(t)[path[t - 1], path[t]] for t in into)
+        return float(self.nodes[np.arange(start, stop), path[start:stop]].sum() + sum(edges))
+
     def dead_end(self) -> tuple[int, int] | None:
         """The first sample with no labelling, and the first of its items that none can reach."""
         for sample in np.flatnonzero(self.best()[1] == -math.inf).tolist():

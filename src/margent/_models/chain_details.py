@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from margent._data.batch import Batch
 from margent._data.checks import check_integer
 from margent._data.constraints import keeps_to_bioes
 from margent._data.entity_tags import OUTSIDE, are_entity_tags, parse_tags
@@ -75,7 +74,7 @@ def explanations(model: ChainModel, X: Any, allowed: Any) -> list[list[dict[str,
                 items.append(
                     {
                         "label": labels[k],
-                        "features": _shares(scorer, batch, t, k),
+                        "features": scorer.contributions(batch, t, k),
                         "intercept": bias[k] + start[k] * (t == first) + end[k] * (t == stop - 1),
                         "transition": float(lattice.table_into(t)[path[t - 1], k])
                         if t > first
@@ -84,19 +83,6 @@ def explanations(model: ChainModel, X: Any, allowed: Any) -> list[list[dict[str,
                 )
         results += cut(items, batch.offsets)
     return results
-
-
-def _shares(scorer: Scorer, batch: Batch, node: int, state: int) -> dict[str, float]:
-    """Each feature's non-zero part of a node's score, the largest in size first."""
-    (dense, sparse, *_), names = scorer.weights, scorer.feature_names
-    shares = dict(zip(names, (batch.dense[node] * dense[:, state]).tolist(), strict=False))
-    own = batch.sparse.take(np.array([node]))
-    weights = sparse.take(own.indices.astype(np.int64))
-    chosen = weights.indices == state
-    for entry, weight in zip(weights.row_of_entries()[chosen], weights.values[chosen], strict=True):
-        name, value = names[len(dense) + own.indices[entry]], own.all_values()[entry]
-        shares[name] = shares.get(name, 0.0) + float(value * weight)
-    return {name: x for name, x in sorted(shares.items(), key=lambda pair: -abs(pair[1])) if x}
 
 
 def _lattices(model: ChainModel, X: Any, allowed: Any) -> Iterator[Lattice]:

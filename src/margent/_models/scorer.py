@@ -172,6 +172,20 @@ class Scorer:
         else:
             add_sparse(*inputs, *self._padded_sparse, rows)
 
+    def contributions(self, batch: Batch, node: int, state: int) -> dict[str, float]:
+        """Each feature's non-zero part of a node's score, the largest in size first."""
+        (dense, sparse, *_), names = self.weights, self.feature_names
+        parts = dict(zip(names, (batch.dense[node] * dense[:, state]).tolist(), strict=False))
+        active = batch.sparse.take(np.array([node]))
+        weights = sparse.take(active.indices.astype(np.int64))
+        chosen = weights.indices == state
+        for entry, weight in zip(
+            weights.row_of_entries()[chosen], weights.values[chosen], strict=True
+        ):
+            name, value = names[len(dense) + active.indices[entry]], active.all_values()[entry]
+            parts[name] = parts.get(name, 0.0) + float(value * weight)
+        return largest_first(parts)
+
     def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
         """These weights for other features and labels, matched by name. New ones get zero."""
         numbered = {name: j for j, name in enumerate(self.encoder.column_names())}
@@ -195,6 +209,11 @@ class Scorer:
             "intercepts": self.weights.intercepts,
             "transitions": self.weights.transitions,
         }
+        if self.weights.segments.size:
+            arrays |= {
+                "segments": self.weights.segments,
+                **_store_rows("inside", self.weights.inside),
+            }
         own = Contents({"classes": to_json(self.classes)}, arrays)
         return merged(store_encoder(self.encoder), own)
 
@@ -221,10 +240,19 @@ class Scorer:
         dense = contents.array("dense", np.float64, n_dense, n_states)
         edges = _restore_rows(contents, "edge", None, n_states**2)
         bias, start, end = intercepts
+        if not chain and "segments" in contents.arrays:
+            segments = contents.array("segments", np.float64, None, None)
+            inside = _restore_rows(contents, "inside", None, n_states)
+            return classes, Weights(dense, sparse, bias, segments=segments, inside=inside)
         if not chain:
             return classes, Weights(dense, sparse, bias, edges=edges)
         require(edges.n_rows in (0, n_sparse), "the edge weights are stray")
         return classes, Weights(dense, sparse, bias, start, end, table, bigrams=edges)
+
+
+def largest_first(parts: dict[str, float]) -> dict[str, float]:
+    """Those that are not zero, by their size."""
+    return {name: x for name, x in sorted(parts.items(), key=lambda pair: -abs(pair[1])) if x}
 
 
 def _store_rows(name: str, rows: SparseRows) -> dict[str, Any]:

@@ -1,156 +1,238 @@
-"""A trained chain that takes raw text, and finds spans of its characters."""
+"""A trained model of the spans in passages of tokens, flat or nested."""
 
-import collections
 import dataclasses
-import itertools
-import math
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from margent._data.checks import check_number
+from margent._data.batch import Batch, Part
 from margent._data.constraints import forbidden_pairs
-from margent._data.contents import Contents, merged, require
-from margent._data.labels import is_label
-from margent._data.spans import Span
+from margent._data.contents import Contents, merged, require, stored_count
+from margent._data.labels import is_label, sort_labels
+from margent._data.limits import LARGEST_SCORE, MAX_NESTING, MAX_REACH
+from margent._data.spans import Triple
+from margent._data.sparse_rows import SparseRows, merge
 from margent._data.types import Label
-from margent._features.tokens.passages import UNITS, Unit, breaks
-from margent._features.tokens.words import Tokenizer, tokenise
+from margent._features.tokens.passages import UNITS, WRAPPINGS, PassageRules
+from margent._inference.bioes import TagLattice
+from margent._inference.entities import Entities, EntityLattice
 from margent._inference.lattice import Lattice
-from margent._inference.probability import finite_beta
-from margent._models.bioes import Decoder, Entities
-from margent._models.chain import ChainModel
-from margent._native.types import Ints
+from margent._inference.segments import SegmentLattice
+from margent._models.base import restore_betas
+from margent._models.layers import Layer, can_hold, label_of_states, n_contexts, tags_of
+from margent._models.nodes import NodeModel, Request
+from margent._models.products import add_sparse, with_whole_rows
+from margent._models.scorer import Scorer
+from margent._native.simd import LANES, padded
+from margent._native.types import Bools, Floats, Ints
+from margent._storage.stored_encoder import attach_code
 from margent._storage.values import from_json, to_json
-
-# A long passage is tagged this many tokens at a time, with a margin of context on each side.
-_WINDOW, _MARGIN = 4096, 64
-
-
-class Reading(NamedTuple):
-    """How a text becomes passages of tokens, and what the tags' types stand for."""
-
-    labels: list[Label]
-    unit: Unit
-    tokenizer: Tokenizer | None
-    own_tokenizer: bool  # If so, a model from a file lacks it until it is given again.
+from margent._structures.chain import barrier_of
+from margent._structures.segments import Segments
 
 
-class _Window(NamedTuple):
-    """Some tokens' places in a text. It answers for the spans that touch its ``core``."""
+class SpanShape(NamedTuple):
+    """What training fixes about the spans before it learns any weight."""
 
-    found: list[Span]  # The text's.
-    starts: Ints
-    stops: Ints
-    core: range
+    scales: Floats  # These two are as in `Segments.of`.
+    reach: int
+    holders: Bools  # As in `can_hold`.
+
+    def structure(self, offsets: Ints) -> Segments:
+        return Segments.of(offsets, self.scales, self.reach)
+
+
+class Limits(NamedTuple):
+    """What the caller has settled about the tokens of a batch."""
+
+    fixed: Ints  # Each token's state, or -1. No span is found at a token that has one.
+    forbidden: Bools  # (n_tokens, n_labels)
+
+    def allowed(self, tokens: Ints) -> Bools:
+        fixed, k = self.fixed[tokens, None], self.forbidden.shape[1]
+        free = ~np.pad(self.forbidden[tokens], [(0, 0), (0, 1)])[:, label_of_states(k)]
+        return np.asarray(np.where(fixed < 0, free, fixed == np.arange(4 * k + 1)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SpanModel(ChainModel):
-    reading: Reading = dataclasses.field(default=Reading([], "line", None, False), kw_only=True)
+class SpanModel(NodeModel):
+    """Its lattices have the states of `tags_of`."""
 
-    @classmethod
-    def of(cls, chain: ChainModel, reading: Reading) -> Self:
-        fields = [field.name for field in dataclasses.fields(ChainModel) if field.init]
-        return cls(**{name: getattr(chain, name) for name in fields}, reading=reading)
+    labels: list[Label]  # In their order as text.
+    shape: SpanShape | None  # None for the chains of BIOES tags that format version 2 holds.
+    rules: PassageRules
+    own_tokenizer: bool  # If so, a model from a file lacks it until it is given again.
+    trained_on: Ints  # The fingerprints of the texts that were labelled for it.
 
-    def find(self, texts: Iterable[str], threshold: Any, n_threads: int = 1) -> list[list[Span]]:
-        """Each text's spans: those of the best labelling, or all that reach the threshold."""
-        least = check_threshold(threshold)
-        if least is not None:
-            finite_beta(self.prediction_beta)
-        decoder, tags = Decoder(self.scorer.classes, self.prediction_beta), self.scorer.classes
-        named = {str(label): label for label in self.reading.labels}
-        labels = [named.get(tag[2:]) for tag in tags]
-        results: list[list[Span]] = []
-        waiting: collections.deque[_Window] = collections.deque()
+    def parts(self, X: Any) -> Iterable[Part]:
+        return self.scorer.encoder.parts(X, shares=True)
 
-        def samples() -> Iterator[list[tuple[str, str]]]:
-            for number, text in enumerate(texts):
-                results.append([])
-                for rows, window in self._windows(text, number, results[-1]):
-                    waiting.append(window)
-                    yield rows
+    def potentials(self, part: Batch, request: Request) -> EntityLattice:
+        rows = self.scorer.scores(part, request.first)
+        if self.shape is not None:
+            return self._segments(part.offsets, rows)
+        barrier = barrier_of(forbidden_pairs("bioes", self.scorer.classes), 1)
+        chains = Lattice(part.offsets, rows, self.scorer.tables(part)).with_barrier(barrier)
+        return TagLattice.of(chains, self.scorer_states)
 
-        def decode(lattice: Lattice) -> tuple[Ints, Entities]:
-            found = decoder.best(lattice) if least is None else decoder.likely(lattice, least)
-            return lattice.offsets, found
+    def lattice(self, batch: Batch, layer: Layer) -> EntityLattice:
+        """That of some runs of the batch's tokens."""
+        part = batch.of_nodes(layer.offsets, layer.tokens)
+        if layer.parents is None or not self.scorer.weights.inside.n_rows:
+            return self.potentials(part, Request(0, None, 1))
+        rows = self.inner_scorer.scores(part)
+        add_sparse(*layer.contexts(len(self.labels)), *self._context_weights, rows)
+        return self._segments(layer.offsets, rows)
 
-        for offsets, found in self.each(decode, self.parts(samples()), None, n_threads):
-            windows = [waiting.popleft() for _ in offsets[1:]]
-            owners = np.searchsorted(offsets, found.first, "right") - 1
-            columns = (
-                owners,
-                found.first - offsets[owners],
-                found.last - offsets[owners],
-                *found[2:],
-            )
-            for owner, first, last, state, sure in zip(*(c.tolist() for c in columns), strict=True):
-                _add(windows[owner], first, last, labels[state], None if math.isnan(sure) else sure)
+    def entities(
+        self, batch: Batch, threshold: float | None = None, limits: Limits | None = None
+    ) -> tuple[Entities, Ints]:
+        """The spans of the batch's passages, in order with each before those in it; and depths.
+
+        An inner span's confidence is its parent's, times its own probability in that parent.
+        """
+        layer = Layer(batch.offsets, np.arange(batch.offsets[-1]), None)
+        lattice, beta = self.potentials(batch, Request(0, None, 1)), self.prediction_beta
+        layers: list[Entities] = []
+        parents = None
+        while len(layers) < MAX_NESTING:
+            lattice = lattice.restricted(limits and limits.allowed(layer.tokens))
+            found = lattice.best(beta) if threshold is None else lattice.likely(beta, threshold)
+            if parents is not None:
+                found = _within(found, parents, layer.offsets)
+            if threshold is not None:
+                found = found.take(found.confidence >= threshold).apart(len(layer.tokens))
+            found = found._replace(first=layer.tokens[found.first], last=layer.tokens[found.last])
+            layers.append(found := found.take(limits.fixed[found.first] < 0) if limits else found)
+            if self.shape is None or not (holding := can_hold(self.shape.holders, found)).any():
+                break
+            parents = found.take(holding)
+            layer = Layer.of(parents.first, parents.last + 1, parents.label)
+            lattice = self.lattice(batch, layer)
+        found = Entities(*map(np.concatenate, zip(*layers, strict=True)))
+        depths = np.arange(len(layers)).repeat([len(each.first) for each in layers])
+        order = np.argsort(found.first, kind="stable")
+        return found.take(order), depths[order]
+
+    def predict_parts(
+        self, parts: Iterable[Part], allowed: Any = None, n_threads: int = 1
+    ) -> list[list[Triple]]:
+        """Each passage's spans, in tokens."""
+        results: list[list[Triple]] = []
+        for batch in self._encoded(parts, n_threads):
+            assert isinstance(batch, Batch)
+            found, spans = self.entities(batch)[0], [[] for _ in batch.offsets[1:]]  # type: Any, Any
+            owners = np.searchsorted(batch.offsets, found.first, "right") - 1
+            firsts, ends = (x - batch.offsets[owners] for x in (found.first, found.last + 1))
+            for owner, first, end, label in np.c_[owners, firsts, ends, found.label].tolist():
+                spans[owner].append((first, end, self.labels[label]))
+            results += spans
         return results
 
-    def _windows(
-        self, text: str, number: int, found: list[Span]
-    ) -> Iterator[tuple[list[tuple[str, str]], _Window]]:
-        rows, starts, stops = tokens = tokenise(text, self.reading.tokenizer, number)
-        cuts = [0, *breaks(text, tokens, self.reading.unit).tolist(), len(rows)]
-        for first, end in itertools.pairwise(cuts):
-            for start in range(first, end, _WINDOW):
-                low, high = max(start - _MARGIN, first), min(start + _WINDOW + _MARGIN, end)
-                core = range(start - low, start - low + _WINDOW)
-                yield rows[low:high], _Window(found, starts[low:high], stops[low:high], core)
+    @functools.cached_property
+    def scorer_states(self) -> Ints:
+        """The scorer's number for each state, or -1: a stored chain has only the tags it saw."""
+        numbers = {tag: state for state, tag in enumerate(self.scorer.classes)}
+        return np.array([numbers.get(tag, -1) for tag in tags_of(self.labels)])
+
+    @functools.cached_property
+    def inner_scorer(self) -> Scorer:
+        """That of the tokens inside a span, less the features of their parent."""
+        encoder, weights = self.scorer.encoder, self.scorer.weights
+        if not weights.inside.n_rows:
+            return self.scorer
+        sparse = merge([weights.sparse, weights.inside.take(np.arange(encoder.n_sparse))])
+        return Scorer(encoder, self.scorer.classes, weights._replace(sparse=sparse))
+
+    @functools.cached_property
+    def _context_weights(self) -> SparseRows:
+        inside = self.scorer.weights.inside
+        rows = inside.take(np.arange(self.scorer.encoder.n_sparse, inside.n_rows))
+        return with_whole_rows(rows, padded(self.scorer.n_states))
+
+    def _segments(self, offsets: Ints, rows: Floats) -> SegmentLattice:
+        assert self.shape is not None
+        table = self.scorer.weights.segments
+        table = np.pad(table, [(0, 0), (0, -table.shape[1] % LANES)])
+        return SegmentLattice(self.shape.structure(offsets), rows, table)
 
     def store(self) -> Contents:
-        labels, unit, _, own = self.reading
-        header = {"labels": to_json(labels), "unit": unit, "tokenizer": "own" if own else "unicode"}
-        return merged(super().store(), {"spans": header})
+        header: dict[str, Any] = {
+            "labels": to_json(sort_labels(self.labels)),
+            "unit": self.rules.unit,
+            "wrapping": self.rules.wrapping,
+            "tokenizer": "own" if self.own_tokenizer else "unicode",
+        }
+        arrays: dict[str, Any] = {"trained_on": self.trained_on}
+        if self.shape is not None:
+            header["reach"] = self.shape.reach
+            arrays |= {"scales": self.shape.scales, "holders": self.shape.holders.astype(np.uint8)}
+        return merged(super().store(), Contents({"spans": header}, arrays))
 
     @classmethod
     def restore(cls, contents: Contents) -> Self:
-        chain, header = ChainModel.restore(contents), contents.header["spans"]
-        labels, scorer = from_json(header["labels"]), chain.scorer
+        header = contents.header["spans"]
+        labels, is_chain = from_json(header["labels"]), "reach" not in header
         require(type(labels) is list and all(map(is_label, labels)), "a label is of no known type")
-        tags = {"O", *(f"{prefix}-{label}" for prefix in "BIES" for label in labels)}
-        require("O" in scorer.classes and tags >= set(scorer.classes), "a tag has no label")
-        plain = scorer.states_per_label == 1 and not len(chain.preference)
-        legal = (chain.forbidden == forbidden_pairs("bioes", scorer.classes)).all()
-        require(plain and legal, "its chain is not one of BIOES tags")
-        require(header["unit"] in UNITS, "its passages are of no known kind")
+        labels, scorer = sorted(labels, key=str), Scorer.restore(contents, chain=is_chain)
+        tags, shape = tags_of(labels), None
+        require(labels and len(set(tags)) == len(tags), "its labels are not distinct")
+        require("O" in scorer.classes and set(tags) >= set(scorer.classes), "a tag has no label")
+        require(scorer.states_per_label == 1, "its states are not BIOES tags")
+        if not is_chain:
+            require(scorer.classes == tags, "its states are not BIOES tags")
+            shape = _restore_shape(contents, scorer, len(labels))
+        # Format version 2 has no wrapping and no fingerprints.
+        rules = PassageRules(header["unit"], header.get("wrapping", "none"), None)
+        require(rules.unit in UNITS and rules.wrapping in WRAPPINGS, "its passages are unknown")
         require(header["tokenizer"] in ("own", "unicode"), "its tokenizer is of no known kind")
-        return cls.of(chain, Reading(labels, header["unit"], None, header["tokenizer"] == "own"))
+        trained_on = np.empty(0, np.int64)
+        if "trained_on" in contents.arrays:
+            trained_on = contents.array("trained_on", np.int64, None)
+        own_tokenizer = header["tokenizer"] == "own"
+        return cls(
+            *restore_betas(contents), scorer, labels, shape, rules, own_tokenizer, trained_on
+        )
 
     def code(self) -> dict[str, object]:
-        return {**super().code(), "tokenizer": self.reading.tokenizer}
+        functions = [source.option for source in self.scorer.encoder.sources if source.is_code]
+        return {"features": functions or None, "tokenizer": self.rules.tokenizer}
 
     def with_code(self, code: Mapping[str, Any], origin: object) -> Self:
         tokenizer, features = code.get("tokenizer"), code.get("features")
-        if self.reading.own_tokenizer and not callable(tokenizer):
+        if self.own_tokenizer and not callable(tokenizer):
             raise ValueError(
                 f"{origin}: the model was trained with a tokenizer of your own. A model file holds "
                 "no code, so it is passed again in Python: margent.load(path, tokenizer=function)."
             )
-        if tokenizer is not None and not self.reading.own_tokenizer:
+        if tokenizer is not None and not self.own_tokenizer:
             raise ValueError(f"{origin}: the model was trained with margent's own tokenizer")
         entries = features if isinstance(features, list | tuple) else [features]
-        model = super().with_code({"features": [*filter(callable, entries)] or None}, origin)
-        return dataclasses.replace(model, reading=self.reading._replace(tokenizer=tokenizer))
+        attach_code(self.scorer.encoder, [*filter(callable, entries)] or None, origin)
+        return dataclasses.replace(self, rules=self.rules._replace(tokenizer=tokenizer))
 
 
-def check_threshold(threshold: Any) -> float | None:
-    if threshold is not None and check_number("threshold", threshold, zero=False) > 1:
-        raise ValueError(f"threshold is a probability, so at most 1; got {threshold}")
-    return None if threshold is None else float(threshold)
+def _within(found: Entities, parents: Entities, offsets: Ints) -> Entities:
+    """The spans that are new, with their parents' confidences multiplied in.
+
+    One as long as its parent must have a later label, as it does in training.
+    """
+    owners = np.searchsorted(offsets, found.first, "right") - 1
+    shorter = found.last - found.first < (parents.last - parents.first)[owners]
+    found = found._replace(confidence=found.confidence * parents.confidence[owners])
+    return found.take(shorter | (found.label > parents.label[owners]))
 
 
-def _add(window: _Window, first: int, last: int, label: Label, sure: float | None) -> None:
-    """Two windows may see one span, or a part of it each."""
-    found, starts, stops, core = window
-    if last < core.start or first >= core.stop:
-        return
-    span = Span(label, int(starts[first]), int(stops[last]), sure)
-    if not found or found[-1].stop <= span.start:
-        found.append(span)
-    elif found[-1].label == label and found[-1].stop < span.stop:
-        least = sure and min(sure, found[-1].confidence or 0.0)
-        found[-1] = Span(label, found[-1].start, span.stop, least)
+def _restore_shape(contents: Contents, scorer: Scorer, n_labels: int) -> SpanShape:
+    reach, weights = stored_count(contents.header["spans"]["reach"]), scorer.weights
+    scales = contents.array("scales", np.float64, n_labels + 1)
+    holders = contents.array("holders", np.uint8, n_labels, 2) > 0
+    require(0 < reach <= MAX_REACH and ((scales > 0) & (scales <= 1)).all(), "a bad span length")
+    shape = SpanShape(scales, reach, holders)
+    fits = weights.segments.shape == shape.structure(np.zeros(1, np.int64)).table_shape
+    require(fits and (abs(weights.segments) < LARGEST_SCORE).all(), "a bad table of segments")
+    n_rows = holders.any() * (scorer.encoder.n_sparse + n_contexts(n_labels))
+    require(weights.inside.n_rows == n_rows, "the weights of inner spans are stray")
+    return shape

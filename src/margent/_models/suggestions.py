@@ -18,9 +18,9 @@ from margent._data.checks import NoDataError, check_integer
 from margent._data.sparse_rows import offsets_of, stack
 from margent._features import fingerprints
 from margent._features.chunks import check_samples
-from margent._features.tokens.passages import breaks
-from margent._features.tokens.words import tokenise
+from margent._features.tokens.passages import Passage
 from margent._models.chain import ChainModel
+from margent._models.nodes import NodeModel
 from margent._models.spans import SpanModel
 from margent._native.types import Bools, Floats, Ints
 
@@ -53,9 +53,9 @@ def suggest_sequences(model: ChainModel, X: Any, budget: int, n_threads: int = 1
 def suggest_texts(model: SpanModel, texts: list[str], budget: int, n_threads: int = 1) -> list[int]:
     budget, passages, lengths = check_integer("budget", budget), [], []
     for number, text in enumerate(texts):
-        tokens = tokenise(text, model.reading.tokenizer, number)
-        cuts = [0, *breaks(text, tokens, model.reading.unit), len(tokens.rows)]
-        passages += [tokens.rows[start:stop] for start, stop in itertools.pairwise(cuts)]
+        tokens = model.rules.tokens(text, number)
+        cuts = itertools.pairwise(model.rules.cuts(text, tokens))
+        passages += [Passage.of(text, tokens, first, end) for first, end in cuts]
         lengths.append(len(tokens.rows))
     pool = _pool(model, passages, n_threads)._replace(offsets=offsets_of(lengths))
     return _choose(
@@ -68,7 +68,7 @@ def _kept(sample: Any) -> Any:
     return list(sample) if hasattr(sample, "__next__") else sample
 
 
-def _pool(model: ChainModel, X: list[Any], n_threads: int) -> Pool:
+def _pool(model: NodeModel, X: list[Any], n_threads: int) -> Pool:
     # A margin is on the scale of its costs, so at beta=inf a beta of 1 will do to rank by.
     beta = model.prediction_beta if model.prediction_beta < math.inf else 1.0
 

@@ -27,6 +27,10 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
     )
     names, block = scorer.encoder.feature_names(), scorer.states_per_label
     states = [f"{x}/{k}" if block > 1 else str(x) for x in scorer.classes for k in range(block)]
+    ends = states
+    if scorer.weights.segments.size:  # Its transitions are between labels, and not between tags.
+        ends = [*(tag[2:] for tag in states if tag[0] == "S"), "O"]
+        transitions = scorer.weights.segments[: len(ends)]
     features, weights = len(dense) + sparse.row_of_entries(), {}
     for k, state in enumerate(states):
         own = sparse.indices == k
@@ -46,7 +50,7 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
             if not isinstance(value, list)
         },
         "transitions": [
-            (f"{states[j // len(states)]} -> {states[j % len(states)]}", transitions.flat[j])
+            (f"{ends[j // len(ends)]} -> {ends[j % len(ends)]}", transitions.flat[j])
             for j in _largest(transitions.ravel(), top)
         ],
         "weights": weights,

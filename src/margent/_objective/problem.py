@@ -58,6 +58,7 @@ class Problem:
         self.total_weight = float((sample_weight * np.diff(structure.offsets)).sum())
         self._slack: Slack | None = getattr(structure, "slack", None)
         self.slack = 0.0  # How much of the last loss may be inexact inference.
+        self.stiffness = 1.0  # How many times as far a dual step moves the weights as a chain's.
         self.prior, self._search = prior, ShiftSearch(0.1 * min(beta, 1.0))
 
         linear, sizes = layout.linear, structure.sizes()

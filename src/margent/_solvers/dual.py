@@ -63,7 +63,8 @@ def dual_bytes(problem: Problem) -> int:
 def _pull(problem: Problem, penalty: Penalty) -> float:
     n_nodes, cost = len(problem.examples.targets), float(problem.costs.max())
     beta = min(problem.beta, _HARD / cost) if cost > 0 else problem.beta
-    wanted = _STIFFNESS * beta * problem.layout.squares / n_nodes * problem.total_weight / n_nodes
+    length = problem.stiffness * problem.layout.squares / n_nodes
+    wanted = _STIFFNESS * beta * length * problem.total_weight / n_nodes
     return wanted - penalty.l2 if 1.5 * penalty.l2 < wanted < math.inf else 0.0
 
 

@@ -1,9 +1,10 @@
-"""The doubts of ``margent audit``, with their places and context."""
+"""The doubts of ``margent audit`` and the errors of ``margent eval``, in their context."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from margent._data.spans import Span
 from margent._formats.sequences import Sample
 
 if TYPE_CHECKING:
@@ -15,6 +16,25 @@ _WORDS, _CHARACTERS = 6, 40  # Of context on each side.
 
 def finding_of(doubt: Doubt, sample: Sample) -> Finding:
     """The doubt as ``--json`` writes it."""
+    sides = {"given": doubt.given, "suggested": doubt.suggested}
+    place, quoted = sample.place(doubt.start), _quoted(sample, doubt.start, doubt.stop, sides)
+    return {"place": place, "margin": doubt.margin, **quoted}
+
+
+def error_of(error: dict[str, Any], sample: Sample) -> Finding:
+    """One of `margent.metrics.span_errors`, as ``--json`` writes it."""
+    sides = {name: [error[name]] if error[name] else [] for name in ("true", "predicted")}
+    spans = sides["true"] + sides["predicted"]
+    start, stop = min(span.start for span in spans), max(span.stop for span in spans)
+    return {
+        "place": sample.place(start),
+        "kind": error["kind"],
+        **_quoted(sample, start, stop, sides),
+    }
+
+
+def _quoted(sample: Sample, start: int, stop: int, sides: dict[str, list[Span]]) -> Finding:
+    """A stretch with its context, and each side's spans with their texts."""
     inputs, reach = sample.inputs, _CHARACTERS if isinstance(sample.inputs, str) else _WORDS
 
     def quote(start: int, stop: int) -> str:
@@ -25,18 +45,13 @@ def finding_of(doubt: Doubt, sample: Sample) -> Finding:
             return " ".join(token[0] for token in inputs[part])
         return " ".join(map(str, sample.labels[part]))  # Attributes and rows have no word to show.
 
-    given, suggested = (
-        [{"label": x, "start": a, "stop": b, "text": quote(a, b)} for x, a, b, _ in own]
-        for own in (doubt.given, doubt.suggested)
-    )
     return {
-        "place": sample.place(doubt.start),
-        "margin": doubt.margin,
-        "before": quote(doubt.start - reach, doubt.start),
-        "text": quote(doubt.start, doubt.stop),
-        "after": quote(doubt.stop, doubt.stop + reach),
-        "given": given,
-        "suggested": suggested,
+        "before": quote(start - reach, start),
+        "text": quote(start, stop),
+        "after": quote(stop, stop + reach),
+    } | {
+        name: [{"label": x, "start": a, "stop": b, "text": quote(a, b)} for x, a, b, _ in spans]
+        for name, spans in sides.items()
     }
 
 
@@ -46,11 +61,13 @@ def finding_text(finding: Finding) -> str:
         names = (f"{x['label']}" if whole else f'{x["label"]} "{x["text"]}"' for x in spans)
         return " and ".join(names) or "no entity"
 
-    change = f"{listed(finding['given'])} -> {listed(finding['suggested'])}"
+    sides = ("given", "suggested") if "margin" in finding else ("true", "predicted")
+    change = " -> ".join(listed(finding[side]) for side in sides)
+    margin = f" (margin {finding['margin']:.1f})" if "margin" in finding else ""
     context = "{before} [[{text}]] {after}".format(**finding)
     # One line each, and nothing in the user's text that a terminal would act on.
     change, context = (
         " ".join("".join(c if c.isprintable() else " " for c in text).split())
         for text in (change, context)
     )
-    return f"{finding['place']}: {change} (margin {finding['margin']:.1f})\n    {context}\n"
+    return f"{finding['place']}: {change}{margin}\n    {context}\n"

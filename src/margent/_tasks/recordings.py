@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 UNUSED: tuple[str, ...] = (
     *("template", "characters", "terms", "unlabelled", "min_count", "scheduler"),
-    *("offsets", "threshold", "html"),
+    *("offsets", "threshold", "html", "errors"),
 )
 
 

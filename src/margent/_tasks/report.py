@@ -9,8 +9,10 @@ from margent._data.checks import printable, warn
 from margent._data.entity_tags import are_entity_tags, parse_tags
 from margent._data.labels import pack_labels
 from margent._data.marks import without_ignore_index
+from margent._data.span_errors import KINDS
 from margent._data.types import Label
 from margent._formats.sequences import SequenceFile
+from margent._tasks.findings import finding_text
 from margent.metrics import _scores, entity_report, token_accuracy
 
 _LIKE_A_TAG = re.compile(r"[BIESLUM][-_].+|.+[-_][BIESLUM]")
@@ -113,6 +115,9 @@ def report_text(report: dict[str, Any]) -> str:
         ]
     rows = report["types" if "types" in report else "labels"]
     lines += [f"{name:>17}: {_rates(row)}  {row['found']}" for name, row in rows.items()]
+    for kind in KINDS if "errors" in report else ():
+        listed = [finding_text(error)[:-1] for error in report["errors"] if error["kind"] == kind]
+        lines += ["", f"{kind}: {len(listed):,}", *listed]
     return printable("\n".join([*lines, ""]))
 
 

@@ -13,17 +13,18 @@ from margent._formats.layout import Layout
 from margent._formats.options import AUTO, COLUMNS, CRFSUITE, CSV, Kind, ReadingOptions
 from margent._models import files
 from margent._models.chain import ChainModel
-from margent._models.spans import SpanModel, check_threshold
+from margent._models.spans import SpanModel
+from margent._models.texts import check_threshold
 from margent._storage import container
 from margent._storage.values import from_json
 
 
 @dataclasses.dataclass(frozen=True)
 class SavedModel:
-    """A chain model, with the layout of the files that it takes. One of raw text has none."""
+    """A tagger's model, with the layout of the files that it takes. One of raw text has none."""
 
     path: FilePath
-    model: ChainModel
+    stored: ChainModel | SpanModel
     layout: Layout | None
     finds_states: bool = False  # As opposed to labels that it was taught.
     threshold: float | None = None
@@ -33,11 +34,11 @@ class SavedModel:
         """``states`` admits a model that found its own states in tokens."""
         contents = files.read(path)
         estimator = str(contents.header.get("estimator"))
-        if estimator == "SpanTagger":
+        if estimator.startswith("SpanTagger"):
             with interpreting(path):
                 spans = SpanModel.restore(contents)
                 threshold = check_threshold(from_json(contents.header["params"]["threshold"]))
-            if spans.reading.own_tokenizer or spans.scorer.encoder.has_code:
+            if spans.own_tokenizer or spans.scorer.encoder.has_code:
                 raise _needs_code(path)
             return cls(path, spans, None, threshold=threshold)
         kind: type[ChainModel] = ChainModel
@@ -55,12 +56,24 @@ class SavedModel:
         return cls(path, model, layout_of(path, model, stored, states=states), states)
 
     @property
+    def model(self) -> ChainModel:
+        """That of tokens or of a recording."""
+        assert isinstance(self.stored, ChainModel)
+        return self.stored
+
+    @property
+    def spans(self) -> SpanModel:
+        """That of raw text."""
+        assert isinstance(self.stored, SpanModel)
+        return self.stored
+
+    @property
     def kind(self) -> Kind:
         return self.layout.kind if self.layout else Kind.TEXTS
 
     @property
     def classes(self) -> list[Label]:
-        return self.model.scorer.classes
+        return self.stored.scorer.classes
 
     def open_file(self, path: str, options: ReadingOptions, *, labelled: bool) -> DataFile:
         """Open a file for the model to tag, or to be scored on."""
@@ -72,14 +85,14 @@ class SavedModel:
             return self
         forbidden = self.model.forbidden | forbidden_pairs(constraints, self.classes)
         return dataclasses.replace(
-            self, model=dataclasses.replace(self.model, forbidden=forbidden, inferred=False)
+            self, stored=dataclasses.replace(self.model, forbidden=forbidden, inferred=False)
         )
 
     def with_threshold(self, threshold: float | None) -> Self:
         """The same tagger, with this threshold if it is not None."""
         if threshold is None:
             return self
-        if self.model.prediction_beta == float("inf"):
+        if self.stored.prediction_beta == float("inf"):
             raise ValueError(f"{self.path}: --threshold needs confidences, which beta=inf lacks")
         return dataclasses.replace(self, threshold=threshold)
 

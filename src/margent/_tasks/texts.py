@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import margent
+from margent._data.spans import SpanLists, check_spans, excerpt
 from margent._formats.detect import open_texts
 from margent._formats.highlight import highlight
 from margent._formats.json_records import json_line
@@ -14,12 +16,13 @@ from margent._formats.texts.annotations import read_annotations
 from margent._formats.texts.documents import Document
 from margent._formats.texts.exports import record_of
 from margent._formats.texts.files import TextsFile
-from margent._models.spans import SpanModel
+from margent._models.texts import find_spans
 from margent._tasks.base import Arguments, Dataset, Report, Say, Suggested, Tuned
 from margent._tasks.features import word_features
+from margent._tasks.findings import error_of
 from margent._tasks.options import FeatureOptions, TagOptions
 from margent._tasks.saved import SavedModel
-from margent.metrics import span_report
+from margent.metrics import span_errors, span_report
 
 if TYPE_CHECKING:
     from margent._training.audit import Doubt
@@ -60,40 +63,64 @@ def fit(
 ) -> Any:
     tagger = margent.SpanTagger(**arguments, warm_start=start is not None)
     if start is not None:
-        tagger._model = _model(start)
+        tagger._model = start.spans
     return tagger._fit(_inputs(data), keep)
 
 
 def tune(
     data: Dataset, dev: Dataset | None, arguments: Arguments, grid: Grid, scoring: str | None
 ) -> Tuned:
-    from margent._training.spans import search_spans
-    from margent._training.tuning import BestParams
-
     if scoring == "accuracy":
         raise ValueError("--scoring: spans are scored by their F1")
-    tagger, inputs = margent.SpanTagger(**arguments), _inputs(data)
-    results = search_spans(inputs, _inputs(dev) if dev else None, tagger, grid)
-    scores = results["mean_test_score"]
-    k = scores.index(max(scores))
-    beta, cost, l2 = results["beta"][k], results["cost_scale"][k], results["l2"][k]
-    best = BestParams(beta=beta, cost=cost or None, l2=l2)
-    return Tuned(tagger.set_params(**best).fit(*inputs), "span_f1", results, best)
+    lists = {name: value for name, value in grid._asdict().items() if name != "cost"}
+    X_val, y_val, _ = _inputs(dev) if dev else (None, None, None)
+    tagger = margent.SpanTaggerCV(**lists, **arguments)
+    tagger.fit(*_inputs(data), X_val=X_val, y_val=y_val)
+    return Tuned(tagger, "span_f1", tagger.cv_results_, tagger.best_params_)
 
 
 def score(saved: SavedModel, data: Dataset, scheme: str | None) -> Report:
-    texts, spans, *_ = zip(*data.samples, strict=True)
-    found = _model(saved).find(texts, saved.threshold)
+    return compare(data, predictions(saved, data), errors=False)
+
+
+def predictions(saved: SavedModel, data: Dataset) -> SpanLists:
+    return find_spans(saved.spans, [sample.inputs for sample in data.samples], saved.threshold)
+
+
+def predictions_in(file: TextsFile, data: Dataset) -> SpanLists:
+    """The spans that a file has for each of the data's texts, which it may have in any order."""
+    by_text = collections.defaultdict[str, list[Any]](list)
+    for sample in read_annotations([file]).samples[::-1]:
+        by_text[sample.inputs].append(sample.labels)
+    found = []
+    for sample in data.samples:
+        if not (spans := by_text.get(sample.inputs)):
+            raise ValueError(
+                f"{sample.place(0)}: {file.name} lacks the text {excerpt(sample.inputs)}. "
+                "It needs each of them exactly, with an empty list where nothing was found."
+            )
+        found.append(spans.pop() if spans[1:] else spans[0])
+    return found
+
+
+def compare(data: Dataset, found: SpanLists, *, errors: bool) -> Report:
+    """The scores of these spans, and if asked for, each error in its context."""
+    samples = list(data.samples)
     # A file cannot say whether its label 1 is the model's "1".
-    gold = [[s if type(s[2]) is str else (s[0], s[1], str(s[2])) for s in own] for own in spans]
-    predicted = [[span._replace(label=str(span.label)) for span in own] for own in found]
-    return {"texts": len(texts), **span_report(gold, predicted)}
+    gold, predicted = (
+        [[x if type(x[2]) is str else (x[0], x[1], str(x[2])) for x in spans] for spans in side]
+        for side in ([sample.labels for sample in samples], check_spans(found))
+    )
+    report = {"texts": len(samples), **span_report(gold, predicted)}
+    if errors:
+        report["errors"] = [error_of(x, samples[x["text"]]) for x in span_errors(gold, predicted)]
+    return report
 
 
 def tag(saved: SavedModel, file: TextsFile, options: TagOptions) -> Iterator[str]:
     if options.html:
         texts = list(file.texts())
-        yield highlight(texts, _model(saved).find(texts, saved.threshold))
+        yield highlight(texts, find_spans(saved.spans, texts, saved.threshold))
     else:
         yield from (_records(saved, group) for group in file.groups)
 
@@ -105,7 +132,7 @@ def suggest(saved: SavedModel, file: TextsFile, budget: int) -> Suggested:
     texts = [document.text for document in documents]
     if not any(map(str.strip, texts)):
         raise ValueError(f"{file.name}: there are no tokens in it")
-    chosen = suggest_texts(_model(saved), texts, budget)
+    chosen = suggest_texts(saved.spans, texts, budget)
     return Suggested(_records(saved, [documents[n] for n in chosen]), len(chosen), len(texts))
 
 
@@ -117,13 +144,8 @@ def _records(saved: SavedModel, documents: list[Document]) -> str:
     """A line of JSON for each document, with the spans that the model finds."""
     texts = [document.text for document in documents]
     return "".join(
-        map(json_line, map(record_of, documents, _model(saved).find(texts, saved.threshold)))
+        map(json_line, map(record_of, documents, find_spans(saved.spans, texts, saved.threshold)))
     )
-
-
-def _model(saved: SavedModel) -> SpanModel:
-    assert isinstance(saved.model, SpanModel)
-    return saved.model
 
 
 def _inputs(data: Dataset) -> Inputs:

@@ -21,7 +21,7 @@ from margent._tasks.saved import SavedModel
 if TYPE_CHECKING:
     from margent._training.audit import Doubt
 
-UNUSED: tuple[str, ...] = ("offsets", "threshold", "html")
+UNUSED: tuple[str, ...] = ("offsets", "threshold", "html", "errors")
 
 
 def read(first: SequenceFile, later: Sequence[str], say: Say) -> Dataset:

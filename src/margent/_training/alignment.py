@@ -1,4 +1,4 @@
-"""Texts and their spans of characters, as passages of tokens with BIOES tags."""
+"""Texts and their spans of characters, as passages of tokens and spans of those tokens."""
 
 import bisect
 import collections
@@ -9,132 +9,199 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margent._data.checks import check_sample_weight, warn
+from margent._data.nesting import nest
 from margent._data.spans import Discontinuous, Triple, check_spans, check_texts, excerpt
+from margent._data.sparse_rows import offsets_of
 from margent._data.types import Label, SampleWeight
-from margent._features.tokens.passages import UNITS, Unit, breaks
+from margent._features.tokens.passages import (
+    UNITS,
+    Passage,
+    PassageRules,
+    Wrapping,
+    breaks,
+    unwrapped,
+)
 from margent._features.tokens.words import Tokenizer, Tokens, tokenise
-from margent._native.types import Floats, Ints
+from margent._native.collector import collector_paused
+from margent._native.types import Bools, Floats, Ints
 
 # Texts are tagged in the smallest unit that no more than this share of the spans reach out of.
 _CROSSING = 0.005
-# The dual solver steps once for each sample, so it is slow on long ones. In training a passage
-# therefore ends at the first full stop after this many tokens, or at four times as many.
-_LONG = 100
-_STOPS = frozenset(".!?\u0964\u3002\uff01\uff1f")
+# Lines are not wrapped, although this share of them look it, if spans cross their ends this rarely
+# beside other spaces.
+_MANY, _AVOIDED = 1 / 3, 0.2
+# If no more than this share of the lines end before they are full, all breaks are spaces.
+_FEW = 0.1
 _RULES = {
     "cut": "start or end inside a token or on a space, and are learnt as the tokens they touch",
-    "overlap": "overlap a longer or earlier one, and are left out",
+    "cross": "cross the end of a longer or earlier one, and are left out",
     "blank": "have no token, and are left out",
 }
 
 
-class Passages(NamedTuple):
-    """The samples of a chain, with an entry for each in every list."""
+class TokenSpan(NamedTuple):
+    """A span of the tokens ``first:end``."""
 
-    tokens: list[list[tuple[str, str]]]
-    tags: list[list[str]]
-    # The spans as they were given, in tokens. One that no tagging can match has a negative start.
+    first: int
+    end: int
+    label: Label
+    parent: int  # The number of the span that it lies directly in, or -1.
+
+
+class Corpus(NamedTuple):
+    """Annotated passages. Their tokens are numbered end to end."""
+
+    passages: list[Passage]
+    owners: Ints  # The number of each passage's text.
+    weights: Floats  # Each passage's.
+    # Each passage's spans as they were given, in its own tokens, with its unknown stretches. One
+    # that no prediction can match has a negative start.
     gold: list[list[Triple]]
-    owners: Ints  # The numbers of their texts.
-    weights: Floats
-    labels: set[Label]
-    unit: Unit
+    spans: list[TokenSpan]  # Those that can be learnt. A parent comes before its children.
+    unknown: Bools  # Which tokens lie in a stretch whose labels are unknown.
+    rules: PassageRules
+
+    def offsets(self) -> Ints:
+        """Passage n has the tokens ``offsets[n]:offsets[n + 1]``."""
+        return offsets_of([*map(len, self.passages)])
+
+    def characters(self) -> tuple[Ints, Ints]:
+        """Where each token starts and stops in its text."""
+        starts = np.concatenate([passage.starts for passage in self.passages])
+        return starts, np.concatenate([passage.stops for passage in self.passages])
 
 
 class _Text(NamedTuple):
     text: str
     tokens: Tokens
-    learnt: list[Triple]  # In tokens, and apart.
+    learnt: list[TokenSpan]
     gold: list[tuple[int, Triple]]  # Each with a token near it.
+    unknown: list[tuple[int, int]]
 
 
-def read_passages(
-    X: Any, y: Any, weights: SampleWeight, tokenizer: Tokenizer | None, unit: Unit | None = None
-) -> Passages:
-    """Unless it is given, the ``unit`` is chosen from the spans."""
+@collector_paused()
+def read_corpus(
+    X: Any,
+    y: Any,
+    weights: SampleWeight,
+    tokenizer: Tokenizer | None,
+    rules: PassageRules | None = None,
+) -> Corpus:
+    """Unless they are given, the ``rules`` are chosen from the spans."""
     texts = check_texts(X)
-    spans, of_texts = check_spans(y, texts), check_sample_weight(weights, len(texts))
+    given, of_texts = check_spans(y, texts, unknown=True), check_sample_weight(weights, len(texts))
     faults: list[tuple[str, int, Triple]] = []
     aligned = [
-        _align(text, tokenise(text, tokenizer, number), own, number, faults)
-        for number, (text, own) in enumerate(zip(texts, spans, strict=True))
+        _align(text, tokenise(text, tokenizer, number), spans, number, faults)
+        for number, (text, spans) in enumerate(zip(texts, given, strict=True))
     ]
     if faults:
         counts = collections.Counter(fault for fault, *_ in faults)
         _, number, span = faults[0]
         warn(
-            f"of {sum(map(len, spans)):,} spans, "
+            f"of {sum(map(len, given)):,} spans, "
             + "; ".join(f"{count:,} {_RULES[fault]}" for fault, count in counts.items())
             + f". The first is {tuple(span)} in text {number}, "
             f"{excerpt(texts[number][span[0] : span[1]])}. Scores count them as they were given."
         )
-    unit = unit or next(each for each in UNITS if _suits(aligned, each))
-    cut: list[tuple[Any, ...]] = [
-        (number, *each) for number, own in enumerate(aligned) for each in _cut(own, unit)
-    ]
-    owners, tokens, tags, gold = ([row[k] for row in cut] for k in range(4))
+    wrapping = rules.wrapping if rules else _wrapping(aligned)
+    aligned = [x._replace(tokens=unwrapped(x.text, x.tokens, wrapping)) for x in aligned]
+    rules = rules or _rules(aligned, wrapping, tokenizer)
+
+    passages, gold, owners, shift = [], [], [], 0
+    spans: list[TokenSpan] = []
+    unknown = np.zeros(sum(len(x.tokens.rows) for x in aligned), bool)
+    for number, text in enumerate(aligned):
+        for passage, own in _passages(text, rules):
+            passages.append(passage)
+            gold.append(own)
+            owners.append(number)
+        before = len(spans)
+        spans += [
+            TokenSpan(first + shift, end + shift, label, parent + before * (parent >= 0))
+            for first, end, label, parent in text.learnt
+        ]
+        for first, end in text.unknown:
+            unknown[first + shift : end + shift] = True
+        shift += len(text.tokens.rows)
     numbers = np.array(owners, np.int64)
-    labels = {span[2] for own in aligned for span in own.learnt}
-    return Passages(tokens, tags, gold, numbers, of_texts[numbers], labels, unit)
-
-
-def spans_of(tags: list[str]) -> list[Triple]:
-    """Those of legal BIOES tags."""
-    firsts, lasts = ([t for t, tag in enumerate(tags) if tag[0] in own] for own in ("BS", "ES"))
-    return [(a, b + 1, tags[a][2:]) for a, b in zip(firsts, lasts, strict=True)]
+    return Corpus(passages, numbers, of_texts[numbers], gold, spans, unknown, rules)
 
 
 def _align(text: str, tokens: Tokens, spans: list[Triple], number: int, faults: list[Any]) -> _Text:
     """Adds to ``faults`` each span that cannot be learnt as it is."""
     starts, stops = tokens.starts.tolist(), tokens.stops.tolist()
-    whole = dict.fromkeys(span for span in spans if not isinstance(span, Discontinuous))
+
+    def touched(span: Triple) -> tuple[int, int]:
+        return bisect.bisect_right(stops, span[0]), bisect.bisect_left(starts, span[1])
+
+    unknown = [touched(span) for span in spans if span[2] is None]
     broken = [span for span in spans if isinstance(span, Discontinuous)]
-    pieces = whole | dict.fromkeys((*piece, s[2]) for s in broken for piece in s.pieces)
-    taken, learnt, found = bytearray(len(starts)), [], []
-    gold = [(bisect.bisect_right(stops, span[0]), None, span[2]) for span in broken]
-    exact: list[tuple[int, int | None, Label]] = [*gold]
-    for span in sorted(pieces, key=lambda span: (span[0] - span[1], span[0])):
-        first, end = bisect.bisect_right(stops, span[0]), bisect.bisect_left(starts, span[1])
+    whole = dict.fromkeys(x for x in spans if x[2] is not None and not isinstance(x, Discontinuous))
+    pieces = list(whole | dict.fromkeys((*piece, x[2]) for x in broken for piece in x.pieces))
+    ranges = [touched(span) for span in pieces]
+    learnt: list[TokenSpan] = []
+    numbers, found = {-1: -1}, []
+    for k, parent in nest(pieces, ranges, number):
+        numbers[k] = len(learnt)
+        learnt.append(TokenSpan(*ranges[k], pieces[k][2], numbers[parent]))
+
+    gold = [(touched(span)[0], (-1 - k, 0, span[2])) for k, span in enumerate(broken)]
+    for k, (span, (first, end)) in enumerate(zip(pieces, ranges, strict=True)):
         fits = first < end and (starts[first], stops[end - 1]) == span[:2]
         if span in whole:
-            exact.append((first, end if fits else None, span[2]))
-        if first >= end or 1 in taken[first:end]:
-            found.append(("blank" if first >= end else "overlap", number, span))
-            continue
-        taken[first:end] = b"\1" * (end - first)
-        learnt.append((first, end, span[2]))
-        found += [] if fits else [("cut", number, span)]
+            gold.append((first, (first, end, span[2]) if fits else (-1 - len(gold), 0, span[2])))
+        if k not in numbers or not fits:
+            fault = "cut" if k in numbers else "blank" if first >= end else "cross"
+            found.append((fault, number, span))
     faults += sorted(found, key=lambda fault: fault[2][:2])
-    placed = [
-        (first, (first, end, label) if end else (-1 - k, 0, label))
-        for k, (first, end, label) in enumerate(exact)
-    ]
-    return _Text(text, tokens, learnt, placed)
+    return _Text(text, tokens, learnt, gold, unknown)
 
 
-def _suits(texts: list[_Text], unit: Unit) -> bool:
-    crossing = 0
-    for text, tokens, learnt, _ in texts:
-        cuts = breaks(text, tokens, unit).tolist() if learnt else []
-        crossing += sum(bisect.bisect(cuts, a) < bisect.bisect_left(cuts, b) for a, b, _ in learnt)
-    return crossing <= _CROSSING * sum(len(own.learnt) for own in texts)
+def _crossings(text: _Text, cuts: list[int]) -> int:
+    """How many of the cuts, which are in order, lie inside a span."""
+    outermost = (span for span in text.learnt if span.parent < 0) if cuts else ()
+    return sum(bisect.bisect_left(cuts, x.end) - bisect.bisect(cuts, x.first) for x in outermost)
 
 
-def _cut(own: _Text, unit: Unit) -> Iterator[tuple[list[tuple[str, str]], list[str], list[Triple]]]:
-    """The tokens, tags and given spans of each passage. No cut is inside a span."""
-    rows, tags = own.tokens.rows, ["O"] * len(own.tokens.rows)
-    for first, end, label in own.learnt:
-        prefixes = "S" if end - first == 1 else "B" + "I" * (end - first - 2) + "E"
-        tags[first:end] = [f"{prefix}-{label}" for prefix in prefixes]
-    cuts, wanted = [0], set(breaks(own.text, own.tokens, unit).tolist())
-    for t in range(1, len(rows)):
-        stopped = rows[t - 1][0] in _STOPS and (rows[t][1] != "none" or rows[t - 1][0] > "?")
-        if (t in wanted or t - cuts[-1] >= _LONG * (1 if stopped else 4)) and tags[t][0] in "OBS":
-            cuts.append(t)
-    gold: list[list[Triple]] = [[] for _ in cuts]
-    for near, (first, end, label) in own.gold:
-        k = bisect.bisect(cuts, near) - 1
-        gold[k].append((first - cuts[k], end - cuts[k], str(label)))
-    for (first, end), spans in zip(itertools.pairwise([*cuts, len(rows)]), gold, strict=True):
-        if end > first:
-            yield rows[first:end], tags[first:end], spans
+def _wrapping(texts: list[_Text]) -> Wrapping:
+    """Which line breaks are mere spaces in texts like these."""
+    n_breaks = n_full = n_crossed = 0
+    for text in texts:
+        every = breaks(text.text, text.tokens, "line")
+        kept = unwrapped(text.text, text.tokens, "full lines").lines
+        full = sorted(set(every).difference(kept))
+        n_breaks += len(every) - len(breaks(text.text, text.tokens, "paragraph"))
+        n_full += len(full)
+        n_crossed += _crossings(text, full)
+    inner = sum(x.end - x.first - 1 for text in texts for x in text.learnt if x.parent < 0)
+    expected = n_full * inner / max(sum(len(text.tokens.rows) for text in texts), 1)
+    if n_full > _MANY * n_breaks and n_crossed < _AVOIDED * expected:
+        return "none"
+    return "full lines" if n_breaks - n_full > _FEW * n_breaks else "all"
+
+
+def _rules(texts: list[_Text], wrapping: Wrapping, tokenizer: Tokenizer | None) -> PassageRules:
+    most = _CROSSING * sum(len(text.learnt) for text in texts)
+    unit = next(
+        unit
+        for unit in UNITS
+        if sum(_crossings(x, breaks(x.text, x.tokens, unit)) for x in texts) <= most
+    )
+    return PassageRules(unit, wrapping, tokenizer)
+
+
+def _passages(text: _Text, rules: PassageRules) -> Iterator[tuple[Passage, list[Triple]]]:
+    """Each passage with its part of `Corpus.gold`."""
+    cuts = rules.cuts(text.text, text.tokens, (x[:2] for x in text.learnt if x.parent < 0))
+    gold: list[list[Any]] = [[] for _ in cuts[1:]]
+    for near, (first, end, label) in text.gold if cuts else ():
+        k = min(bisect.bisect(cuts, near), len(gold)) - 1
+        gold[k].append((first - cuts[k], end - cuts[k], label))
+    for first, end in text.unknown:
+        for k in range(
+            bisect.bisect(cuts, first) - 1, bisect.bisect_left(cuts, end) * (first < end)
+        ):
+            gold[k].append((first - cuts[k], end - cuts[k], None))
+    for (first, end), spans in zip(itertools.pairwise(cuts), gold, strict=True):
+        yield Passage.of(text.text, text.tokens, first, end), spans

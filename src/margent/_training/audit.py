@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from margent._data.checks import check_integer
+from margent._data.constraints import forbidden_pairs
 from margent._data.public import public
-from margent._data.spans import Span, check_texts
-from margent._data.sparse_rows import offsets_of
-from margent._features.tokens.words import tokenise
+from margent._data.spans import Span
+from margent._inference.entities import EntityLattice
 from margent._inference.lattice import Lattice
 from margent._models.chain import ChainModel
 from margent._models.chain_details import runs, span_rules
+from margent._models.layers import label_of_states
 from margent._native.types import Bools, Ints
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import ChainData
-from margent._training.options import Options
+from margent._training.options import Options, options_of
 from margent._training.sequences import Inputs
-from margent._training.spans import SpanParams, chain_for, checked_passages, inputs_of
+from margent._training.spans import SpanData, SpanParams
 
 
 @public
@@ -47,54 +48,23 @@ class Doubt(NamedTuple):
     margin: float
 
 
+P = TypeVar("P", Doubt, Span)
+
+
 def audit_sequences(inputs: Inputs, chain: ChainOptions, options: Options, cv: int) -> list[Doubt]:
     cv = check_integer("cv", cv, 2)
     if chain.hidden_states > 1:
         raise ValueError("audit compares whole labellings, so it needs hidden_states=1")
     data = ChainData.read(chain, inputs)
-    return _ranked(data, options, cv, np.arange(data.batch.n_examples))
-
-
-def audit_texts(inputs: Inputs, params: SpanParams, options: Options, cv: int) -> list[Doubt]:
-    cv, texts = check_integer("cv", cv, 2), check_texts(inputs.X)
-    passages = checked_passages(inputs._replace(X=texts), params)
-    chain, owners = chain_for(passages, params), passages.owners
-    found = _ranked(ChainData.read(chain, inputs_of(passages)), options, cv, owners)
-
-    # The passages of all the texts, end to end, have the texts' tokens in order.
-    tokens = [tokenise(text, params.tokenizer, n) for n, text in enumerate(texts)]
-    starts, stops = (np.concatenate([own[k] for own in tokens]).tolist() for k in (1, 2))
-    firsts = offsets_of([len(rows) for rows in passages.tokens]).tolist()
-    labels = {str(label): label for label in passages.labels}
-
-    def in_characters(doubt: Doubt) -> Doubt:
-        def ends(own: Doubt | Span) -> tuple[int, int]:
-            first = firsts[doubt.sample]
-            return starts[first + own.start], stops[first + own.stop - 1]
-
-        given, suggested = (
-            [Span(labels[span.label], *ends(span)) for span in own]
-            for own in (doubt.given, doubt.suggested)
-        )
-        return Doubt(int(owners[doubt.sample]), *ends(doubt), given, suggested, doubt.margin)
-
-    return [*map(in_characters, found)]
-
-
-def _ranked(data: ChainData, options: Options, cv: int, groups: Ints) -> list[Doubt]:
-    """The samples of one group stay in one fold."""
-    used = np.unique(groups[np.diff(data.batch.offsets) > 0])
-    if len(used) < cv:
-        raise ValueError(f"{cv} folds need as many samples that are not empty; got {len(used)}")
-    fold_of = np.full(groups.max() + 1, -1)
-    fold_of[options.settings.rng.permutation(used)] = np.arange(len(used)) % cv
+    filled = np.flatnonzero(np.diff(data.batch.offsets))
+    fold_of = _folds(filled, cv, options)[filled]
     kinds, joins = span_rules(data.classes, data.forbidden)
     gold, found = data.labels.targets(data.classes), []
     # A margin is on the scale of its costs, so at beta=inf a beta of 1 will do to rank by.
     beta = options.beta if options.beta < math.inf else 1.0
     for fold in range(cv):
-        held = np.flatnonzero(fold_of[groups] == fold)
-        scorer, _ = data.training_set(np.flatnonzero(fold_of[groups] != fold)).fit(options)
+        held = filled[fold_of == fold]
+        scorer, _ = data.training_set(filled[fold_of != fold]).fit(options)
         batch, nodes = data.batch.take(held)
         [lattice] = ChainModel(beta, beta, scorer, data.forbidden).each(
             lambda own: own, [batch], None
@@ -105,11 +75,66 @@ def _ranked(data: ChainData, options: Options, cv: int, groups: Ints) -> list[Do
         else:
             own = _entity_doubts(lattice, allowed, kinds, joins)
         found += [doubt._replace(sample=int(held[doubt.sample])) for doubt in own]
-    return sorted(found, key=lambda doubt: (-doubt.margin, doubt.sample, doubt.start))
+    return _surest_first(found)
+
+
+def audit_texts(inputs: Inputs, params: SpanParams, cv: int) -> list[Doubt]:
+    """The outermost spans are judged in their passages, and the others in their given parents."""
+    cv, options = check_integer("cv", cv, 2), options_of(params, 1.0)
+    data = SpanData.read(inputs, params)
+    options, corpus, found = options_of(params, data.default_l2), data.corpus, []
+    fold_of = _folds(corpus.owners, cv, options)[corpus.owners]
+    starts, stops = corpus.characters()
+    names, k = [*data.labels, None], len(data.labels)
+    kinds = [names[label] for label in label_of_states(k)]
+    joins = span_rules(data.classes, forbidden_pairs("bioes", data.classes))[1]
+    for fold in range(cv):
+        scorer, _ = data.training_set(np.flatnonzero(fold_of != fold)).fit(options)
+        model = data.model(scorer, options.beta)
+        for layer, states in data.layers_of(np.flatnonzero(fold_of == fold)):
+            lattice, allowed = (
+                model.lattice(data.batch, layer),
+                np.eye(4 * k + 1, dtype=bool)[states],
+            )
+            owners = corpus.owners[data.passages_of(layer)]
+            for doubt in _entity_doubts(lattice, allowed, kinds, joins):
+                tokens = layer.tokens[layer.offsets[doubt.sample] : layer.offsets[doubt.sample + 1]]
+                parent = None
+                if layer.parents is not None:
+                    parent = Span(names[layer.parents[doubt.sample]], 0, len(tokens))
+                if doubt.suggested == [parent]:
+                    continue
+                ends = starts[tokens].tolist(), stops[tokens].tolist()
+                given, suggested = (
+                    [_in_characters(span, *ends) for span in spans]
+                    for spans in (doubt.given, doubt.suggested)
+                )
+                sample = int(owners[doubt.sample])
+                moved = _in_characters(doubt, *ends)
+                found.append(moved._replace(sample=sample, given=given, suggested=suggested))
+    return _surest_first(found)
+
+
+def _in_characters(place: P, starts: list[int], stops: list[int]) -> P:
+    return place._replace(start=starts[place.start], stop=stops[place.stop - 1])
+
+
+def _folds(groups: Ints, cv: int, options: Options) -> Ints:
+    """The fold of each group, of those that are named."""
+    used = np.unique(groups)
+    if len(used) < cv:
+        raise ValueError(f"{cv} folds need as many samples that are not empty; got {len(used)}")
+    fold_of = np.full(used[-1] + 1, -1)
+    fold_of[options.settings.rng.permutation(used)] = np.arange(len(used)) % cv
+    return fold_of
+
+
+def _surest_first(doubts: list[Doubt]) -> list[Doubt]:
+    return sorted(doubts, key=lambda doubt: (-doubt.margin, doubt.sample, doubt.start))
 
 
 def _entity_doubts(
-    lattice: Lattice, allowed: Bools, kinds: list[Any], joins: Bools
+    lattice: Lattice | EntityLattice, allowed: Bools, kinds: list[Any], joins: Bools
 ) -> Iterator[Doubt]:
     """Where the best labelling differs from the best of those that the given labels allow.
 
@@ -121,7 +146,7 @@ def _entity_doubts(
     cuts = np.union1d(lattice.offsets, np.flatnonzero(~inside) + 1)
     for k in np.unique(np.searchsorted(cuts, np.flatnonzero(wrong), "right") - 1).tolist():
         start, stop = int(cuts[k]), int(cuts[k + 1])
-        n, first, end = _sample_of(lattice, start)
+        n, first = _sample_of(lattice.offsets, start)
         old, new = (
             [
                 Span(x, start - first + a, start - first + b)
@@ -130,17 +155,8 @@ def _entity_doubts(
             for own in (given[start:stop], best[start:stop])
         )
         if old != new:
-            nodes = range(max(start - 1, first), min(stop + 1, end))
-            margin = _score(lattice, best, nodes, start, stop) - _score(
-                lattice, given, nodes, start, stop
-            )
+            margin = lattice.score(best, start, stop) - lattice.score(given, start, stop)
             yield Doubt(n, start - first, stop - first, old, new, margin)
-
-
-def _score(lattice: Lattice, path: Ints, nodes: range, start: int, stop: int) -> float:
-    """That of the path's nodes ``start:stop``, and of its edges between the ``nodes``."""
-    edges = (lattice.table_into(t)[path[t - 1], path[t]] for t in nodes[1:])
-    return float(lattice.nodes[np.arange(start, stop), path[start:stop]].sum() + sum(edges))
 
 
 def _label_doubts(
@@ -149,14 +165,14 @@ def _label_doubts(
     """Each item is judged alone, by its marginals."""
     chances = np.maximum(lattice.marginals(beta)[0], 1e-300)
     for t in np.flatnonzero(~allowed[np.arange(len(allowed)), chances.argmax(axis=1)]).tolist():
-        n, first, _ = _sample_of(lattice, t)
+        n, first = _sample_of(lattice.offsets, t)
         old, new, place = (chances[t] * allowed[t]).argmax(), chances[t].argmax(), t - first
         given, suggested = ([Span(labels[k], place, place + 1)] for k in (old, new))
         margin = math.log(chances[t, new] / chances[t, old]) / beta
         yield Doubt(n, place, place + 1, given, suggested, margin)
 
 
-def _sample_of(lattice: Lattice, node: int) -> tuple[int, int, int]:
-    """Its number, its first node, and the node after its last."""
-    n = int(np.searchsorted(lattice.offsets, node, "right")) - 1
-    return n, int(lattice.offsets[n]), int(lattice.offsets[n + 1])
+def _sample_of(offsets: Ints, node: int) -> tuple[int, int]:
+    """The number of the node's sample, and its first node."""
+    n = int(np.searchsorted(offsets, node, "right")) - 1
+    return n, int(offsets[n])

@@ -21,9 +21,6 @@ from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ints
 from margent._objective.design import Design, Support
 from margent._objective.edges import chain_edge_group
-from margent._objective.problem import Problem
-from margent._solvers.monitor import Monitor
-from margent._solvers.sharded import ShardedLoss
 from margent._structures.chain import barrier_of
 from margent._training import confidence
 from margent._training.centring import Centring
@@ -32,7 +29,7 @@ from margent._training.nodes import Labelled, NodeSet
 from margent._training.options import Options
 from margent._training.report import Report
 from margent._training.sequences import Encoded, Inputs
-from margent._training.training_set import solve
+from margent._training.training_set import solve_model
 
 # Gets the model so far, if the solver is interrupted.
 Keep = Callable[[ChainModel, Report], None]
@@ -210,22 +207,4 @@ def train_chain(
         return data.calibrated_model(training.scorer(weights), options)
 
     problem, start = training.problem(options), training.start(options, previous)
-    return solve_chain(problem, options, start, model, keep)
-
-
-def solve_chain(
-    problem: Problem | ShardedLoss,
-    options: Options,
-    start: Floats | None,
-    model: Callable[[Floats], ChainModel],
-    keep: Keep | None,
-) -> tuple[ChainModel, Report]:
-    """``model`` makes one from the solver's weights."""
-
-    def interrupted(weights: Floats, monitor: Monitor) -> None:
-        if keep is not None:
-            keep(model(weights), Report.unfinished(monitor))
-
-    settings = options.settings._replace(interrupted=interrupted)
-    monitor = solve(problem, options._replace(settings=settings), start)
-    return model(monitor.weights), Report.of(monitor)
+    return solve_model(problem, options, start, model, keep)

@@ -5,6 +5,7 @@ A cost pushes the scores apart by a margin, so at the training's own beta they a
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from margent._training.options import Options
 # The temperature that a unit of cost adds. It was chosen on ten development sets of spans.
 _PER_COST = 1 / 3
 # The search goes up to so many times that temperature, and halves its range so often.
-_HOTTEST, _STEPS = 4, 8
+HOTTEST, _STEPS = 4, 8
 
 
 def has_margin(options: Options) -> bool:
@@ -52,7 +53,12 @@ def honest_beta(
         chances = np.concatenate([model.chances(lattice, beta) for lattice in lattices])
         return bool(weights @ chances[nodes, predicted] > right)
 
-    low, high = for_cost(model, options).prediction_beta / _HOTTEST, model.prediction_beta
+    lowest = for_cost(model, options).prediction_beta / HOTTEST
+    return highest_beta(is_too_sure, lowest, model.prediction_beta)
+
+
+def highest_beta(is_too_sure: Callable[[float], bool], low: float, high: float) -> float:
+    """The highest in that range at which the model is not too sure, or else the lowest."""
     if not is_too_sure(high):
         return high
     for _ in range(_STEPS):

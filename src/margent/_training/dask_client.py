@@ -24,11 +24,12 @@ from margent._solvers.sharded import Shard, ShardedLoss
 from margent._training import confidence, dask_worker
 from margent._training.centring import Centring, Extent
 from margent._training.chain_options import ChainOptions
-from margent._training.chains import Keep, solve_chain
+from margent._training.chains import Keep
 from margent._training.numbered import NumberedWeights
 from margent._training.options import Options
 from margent._training.report import Report
 from margent._training.sequences import Inputs
+from margent._training.training_set import solve_model
 
 try:
     import dask
@@ -52,7 +53,7 @@ def train_on_dask(
 ) -> tuple[ChainModel, Report]:
     """As `train_chain`, for ``inputs`` that are in partitions."""
     data = DaskData(client, chain, options, inputs)
-    return solve_chain(data.problem, options, data.start(previous), data.model, keep)
+    return solve_model(data.problem, options, data.start(previous), data.model, keep)
 
 
 class DaskData:

@@ -1,7 +1,7 @@
 """The options that all supervised estimators share, validated."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Params(Protocol):
 
     beta: float
     cost: Cost
-    l2: float
+    l2: Any
     l1: float
     solver: Solver
     tol: float
@@ -41,11 +41,13 @@ class Params(Protocol):
     verbose: bool
 
 
-def options_of(params: Params) -> Options:
+def options_of(params: Params, default_l2: float | None = None) -> Options:
+    """``default_l2`` stands in for an ``l2`` of None."""
+    l2: Any = default_l2 if params.l2 is None else params.l2
     return check_options(
         beta=params.beta,
         cost=params.cost,
-        l2=params.l2,
+        l2=l2,
         l1=params.l1,
         solver=params.solver,
         tol=params.tol,

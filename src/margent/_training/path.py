@@ -6,12 +6,16 @@ import math
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from margent._data.batch import Batch, joined_offsets
+from margent._data.types import Label
+from margent._models.nodes import NodeModel
+from margent._models.scorer import Scorer
 from margent._native.threads import in_order
+from margent._native.types import Ints
 from margent._solvers.monitor import Monitor
 from margent._training.chains import ChainData
 from margent._training.confidence import honest_beta
@@ -20,6 +24,17 @@ from margent._training.options import Options
 
 # Held-out scores settle long before the objective does.
 _TOL_FACTOR, _LOOSEST = 30, 0.05
+
+
+class Tunable(Protocol):
+    """Labelled samples, encoded once, on any of which a model can be trained."""
+
+    batch: Batch
+    classes: list[Label]
+
+    def training_set(self, samples: Ints | None = None) -> NodeSet: ...
+
+    def model(self, scorer: Scorer, beta: float) -> NodeModel: ...
 
 
 class Point(NamedTuple):
@@ -66,7 +81,7 @@ class _Line(NamedTuple):
 
 
 def follow_path(
-    data: ChainData, splits: Iterable[Split], points: list[Point], options: list[Options]
+    data: Tunable, splits: Iterable[Split], points: list[Point], options: list[Options]
 ) -> Generator[Trial, None, None]:
     """Try every setting on each split. A line has one thread, so ``n_jobs`` changes nothing."""
     abandoned = threading.Event()
@@ -106,7 +121,7 @@ def _rough(options: Options) -> Options:
     return options._replace(verbose=False, settings=options.settings._replace(tol=loose, rng=rng))
 
 
-def _fit(data: ChainData, line: _Line) -> list[Trial]:
+def _fit(data: Tunable, line: _Line) -> list[Trial]:
     training, batches, labels = line.split
     trials: list[Trial] = []
     try:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from sklearn.exceptions import ConvergenceWarning
-
 from margent._data.checks import warn
 from margent._data.types import MaybeNone
 from margent._solvers.monitor import Monitor, Record
@@ -23,6 +21,8 @@ class Report(NamedTuple):
     def of(cls, monitor: Monitor) -> "Report":
         """Warns if the solver stopped short."""
         if not monitor.converged:
+            from sklearn.exceptions import ConvergenceWarning  # Late, since it takes a second.
+
             gap = "" if monitor.gap is None else f" at a relative gap of {monitor.gap:.2g}"
             cause = "no step helped any more" if monitor.remaining > 0 else "max_iter was reached"
             warn(

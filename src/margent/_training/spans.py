@@ -1,39 +1,70 @@
-"""Training a chain on raw text with spans, and choosing its settings."""
+"""Training a model of segments on raw text with spans."""
 
 import dataclasses
-import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias
 
-from margent._data.checks import NoDataError, check_choice, check_flag, describe
-from margent._data.labels import sort_labels
-from margent._data.spans import Triple, check_texts
-from margent._data.types import SupportRule
+import numpy as np
+
+from margent._data.batch import Batch
+from margent._data.checks import (
+    NoDataError,
+    check_choice,
+    check_flag,
+    describe,
+    require_training_data,
+)
+from margent._data.labels import Targets
+from margent._data.spans import check_texts
+from margent._data.sparse_rows import SparseRows, merge, offsets_of, stack
+from margent._data.types import Label, SupportRule
 from margent._features import fingerprints
-from margent._features.kinds.registry import Entry
+from margent._features.encoding import Encoder
+from margent._features.kinds.registry import Entry, sources_of
 from margent._features.tokens.words import Tokenizer, unspaced_share
 from margent._features.vectors.table import WordVectors
-from margent._models.chain import ChainModel
-from margent._models.spans import Reading, SpanModel
-from margent._training.alignment import Passages, read_passages, spans_of
-from margent._training.chain_options import ChainOptions, check_min_count
-from margent._training.chains import ChainData, train_chain
-from margent._training.labelling import Labelling
-from margent._training.options import Options, check_generator
-from margent._training.path import Split
+from margent._models.layers import Layer, n_contexts, states_of, tags_of
+from margent._models.scorer import Scorer
+from margent._models.spans import SpanModel
+from margent._native.types import Floats, Ints
+from margent._objective.costs import cost_matrix
+from margent._objective.design import Design, Support
+from margent._objective.layout import check_state_count
+from margent._objective.problem import Problem
+from margent._training import confidence
+from margent._training.alignment import Corpus, read_corpus
+from margent._training.centring import Centring
+from margent._training.chain_options import check_min_count
+from margent._training.nodes import Labelled, NodeSet
+from margent._training.options import Options, Params
 from margent._training.report import Report
 from margent._training.sequences import Inputs
-from margent._training.tuning import Grid, Results, SolverParams, folds, search
-from margent.metrics import span_report
+from margent._training.span_layers import Forest, Tagged, layers_of
+from margent._training.training_set import solve_model
 
 _SpanEntry: TypeAlias = Literal["auto"] | Entry
 SpanFeatures: TypeAlias = _SpanEntry | list[_SpanEntry] | tuple[_SpanEntry, ...]
 
 # With this share of tokens in a script without spaces, "auto" has the features of characters.
 _UNSPACED = 0.05
+# From this mean length on, spans are the parts of a passage, and "auto" has the tokens' places.
+_LONG_SPANS = 8
+# The most weights with which support="auto" is "all".
+_MOST_DENSE = 2_000_000
+# The dual solver steps once for each sample, so it is slow on long ones. They are cut after so
+# many tokens, or so many times a span's mean length if that is more.
+_LONG_SAMPLE, _SPANS_IN_SAMPLE = 100, 40
+# The default l2 and `Problem.stiffness` are these times the square root of a span's mean length.
+_L2, _STIFFNESS = 2.0, 3.0
+# A span that is not there costs this share of one that is missed, since entities are rare.
+_SPURIOUS = 1 / 3
+# The temperature that the cost of a span adds, for each unit.
+_PER_COST = 1 / 8
+_CHECKED = 20_000  # The most training tokens that a model's confidence is checked on.
 
 
-class SpanParams(SolverParams, Protocol):
+class SpanOptions(Protocol):
     """An estimator that has these options, as the user set them."""
 
     features: SpanFeatures
@@ -41,86 +72,210 @@ class SpanParams(SolverParams, Protocol):
     support: SupportRule
     min_count: int | None
     fit_intercept: bool
+    verbose: bool
 
 
-def train_spans(
-    inputs: Inputs,
-    params: SpanParams,
-    options: Options,
-    previous: SpanModel | None,
-    keep: Callable[[SpanModel, Report], None],
-    unlabelled: Any = None,
-) -> tuple[SpanModel, Report]:
-    """``keep`` gets the model so far, if the solver is interrupted."""
-    inputs = inputs._replace(X=check_texts(inputs.X))
-    passages = checked_passages(inputs, params)
-    labels, tokenizer = sort_labels(passages.labels), params.tokenizer
-    reading = Reading(labels, passages.unit, tokenizer, tokenizer is not None)
+class SpanParams(SpanOptions, Params, Protocol):
+    """An estimator that has those of the solver too."""
 
-    trained_on = fingerprints.shortened(fingerprints.of_texts(inputs.X))
 
-    def completed(model: ChainModel) -> SpanModel:
-        return SpanModel.of(dataclasses.replace(model, trained_on=trained_on), reading)
+class SpanData:
+    """A corpus, encoded once. The samples of ``batch`` are its passages."""
 
-    def interrupted(model: ChainModel, report: Report) -> None:
-        keep(completed(model), report)
+    def __init__(self, corpus: Corpus, params: SpanOptions, extra: list[Entry]) -> None:
+        """``extra`` are features beside the user's."""
+        self.corpus, self.labels = corpus, sorted({x.label for x in corpus.spans}, key=str)
+        if len(set(map(str, self.labels))) < len(self.labels):
+            raise ValueError("two labels, such as 1 and '1', are written alike")
+        self.classes = tags_of(self.labels)
+        check_state_count(len(self.classes))
+        forest = Forest.of(corpus, self.labels)
+        self._length = float(np.mean(forest.spans.last + 1 - forest.spans.first))
+        self._shape, self.default_l2 = forest.shape(), _L2 * math.sqrt(self._length)
+        longest = max(_LONG_SAMPLE, int(_SPANS_IN_SAMPLE * self._length))
+        self._layers = layers_of(corpus, forest, self._shape.holders, longest)
 
-    chain, start = chain_for(passages, params), previous.scorer if previous else None
-    if unlabelled is not None:
-        if not isinstance(unlabelled, WordVectors):
-            verbose = options.verbose
+        support = check_choice("support", params.support, ("auto", "observed", "all"))
+        self._intercepts = check_flag("fit_intercept", params.fit_intercept)
+        min_count = check_min_count(params.min_count)
+        self.encoder = encoder = Encoder(sources_of([*self._features(params.features), *extra]))
+        self.batch = batch = encoder.fit(corpus.passages)
+        self.batch = batch = encoder.without_rare(batch, min_count)
+        encoder.temper(batch, len(self._layers[0].states))
+        few = encoder.n_sparse * len(self.classes) * len(self._layers) <= _MOST_DENSE
+        self._support = "all" if support == "auto" and few else support
+        self._centring = Centring()
+        if self._intercepts:
+            self._centring = Centring.for_batch(encoder, batch, corpus.weights)
+        self._trained_on = np.empty(0, np.int64)
+
+    @classmethod
+    def read(cls, inputs: Inputs, params: SpanOptions, unlabelled: Any = None) -> "SpanData":
+        tokenizer, texts = params.tokenizer, check_texts(inputs.X)
+        if tokenizer is not None and not callable(tokenizer):
+            raise TypeError(f"tokenizer must be a function or None; got {describe(tokenizer)}")
+        corpus = read_corpus(texts, inputs.y, inputs.sample_weight, tokenizer)
+        if not corpus.spans:
+            raise NoDataError("there is no training data: no text has a span")
+        if not isinstance(unlabelled, WordVectors | None):
+            verbose = bool(params.verbose)
             unlabelled = WordVectors.from_texts(unlabelled, tokenizer=tokenizer, verbose=verbose)
-        chain = chain.with_vectors(unlabelled)
-    model, report = train_chain(inputs_of(passages), chain, options, start, interrupted)
-    return completed(model), report
+        self = cls(corpus, params, [] if unlabelled is None else [unlabelled])
+        # A text with an unknown stretch is still worth suggesting.
+        partial = set(corpus.owners[np.diff(offsets_of(corpus.unknown)[corpus.offsets()]) > 0])
+        whole = (text for number, text in enumerate(texts) if number not in partial)
+        self._trained_on = fingerprints.shortened(fingerprints.of_texts(whole))
+        return self
+
+    def train(
+        self,
+        options: Options,
+        previous: SpanModel | None = None,
+        keep: Callable[[SpanModel, Report], None] | None = None,
+    ) -> tuple[SpanModel, Report]:
+        """``keep`` gets the model so far, if the solver is interrupted."""
+        training = self.training_set()
+
+        def model(weights: Floats) -> SpanModel:
+            return self._tempered(self.model(training.scorer(weights), options.beta), options)
+
+        start = training.start(options, previous.scorer if previous else None)
+        return solve_model(training.problem(options), options, start, model, keep)
+
+    def model(self, scorer: Scorer, beta: float) -> SpanModel:
+        rules, own_tokenizer = self.corpus.rules, self.corpus.rules.tokenizer is not None
+        spans = (self.labels, self._shape, rules, own_tokenizer, self._trained_on)
+        return SpanModel(beta, beta, scorer, *spans)
+
+    def passages_of(self, layer: Layer) -> Ints:
+        """The passage that each sample lies in."""
+        return np.asarray(np.searchsorted(self.batch.offsets, layer.firsts, "right") - 1)
+
+    def layers_of(self, passages: Ints) -> list[Tagged]:
+        """The samples in these passages, in the layers that have any."""
+        chosen = (np.isin(self.passages_of(layer), passages) for layer, _ in self._layers)
+        pairs = zip(self._layers, map(np.flatnonzero, chosen), strict=True)
+        return [tagged.take(samples) for tagged, samples in pairs if len(samples)]
+
+    def training_set(self, samples: Ints | None = None) -> NodeSet:
+        """The set of the chosen passages."""
+        weights, n_states = self.corpus.weights, len(self.classes)
+        if samples is not None:
+            weights = weights * np.bincount(samples, None, len(weights))
+        layers = self.layers_of(np.flatnonzero(weights))
+        weights = np.concatenate([[], *(weights[self.passages_of(x)] for x, _ in layers)])
+        require_training_data(weights)
+        offsets = offsets_of(np.concatenate([np.diff(layer.offsets) for layer, _ in layers]))
+        dense = self.batch.dense[np.concatenate([layer.tokens for layer, _ in layers])]
+        n_sparse = self.batch.n_sparse
+        if self._shape.holders.any():
+            n_sparse = 2 * n_sparse + n_contexts(len(self.labels))
+        sparse = stack([self._sparse(layer) for layer, _ in layers])
+        batch = self._centring.applied(Batch(offsets, dense, sparse, n_sparse))
+
+        allowed = np.vstack([np.eye(n_states, dtype=bool), np.ones(n_states, bool)])
+        targets = Targets(np.concatenate([states for _, states in layers]), allowed)
+        first = {"observed": 0, "auto": self.encoder.first_named, "all": n_sparse}[self._support]
+        support = Support(self._support == "observed", first, False, False, self._intercepts)
+        structure, nodes = self._shape.structure(offsets), np.arange(offsets[-1])
+        design = Design(
+            batch, targets.ids, targets.observed(), support, nodes, segments=structure.table_shape
+        )
+        data = Labelled(self.encoder, batch, targets, weights, self.classes)
+        training = _SegmentSet(data, structure, design).centred(self._centring)
+        training.stiffness, training.n_sparse = _STIFFNESS * math.sqrt(self._length), n_sparse
+        return training
+
+    def _features(self, given: SpanFeatures) -> list[Any]:
+        words = [word for passage in self.corpus.passages for word, _ in passage]
+        usual = ["text"] + ["characters"] * (unspaced_share(words) >= _UNSPACED)
+        usual += ["places"] * (self._length >= _LONG_SPANS)
+        entries: Any = given if isinstance(given, list | tuple) and given else [given]
+        if any(entry is None for entry in entries):
+            sources_of(entries)  # It says what features may be.
+        return [each for entry in entries for each in (usual if entry == "auto" else [entry])]
+
+    def _sparse(self, layer: Layer) -> SparseRows:
+        """The features of a layer's nodes, numbered as `Weights.sparse` and then ``inside``."""
+        rows, n_sparse = self.batch.sparse, self.batch.n_sparse
+        if layer.parents is None:
+            return rows if len(layer.tokens) == rows.n_rows else rows.take(layer.tokens)
+        rows = rows.take(layer.tokens)
+        parts = enumerate([rows, rows, layer.contexts(len(self.labels))])
+        return merge([part._replace(indices=part.indices + k * n_sparse) for k, part in parts])
+
+    def _tempered(self, model: SpanModel, options: Options) -> SpanModel:
+        """The model, with probabilities that allow for the cost that it was trained with.
+
+        New spans are no easier than the training ones, so it may be no surer of those than right.
+        """
+        if not confidence.has_margin(options):
+            return model
+        k, used = len(self.labels), np.flatnonzero(self.corpus.weights)
+        missing = _span_costs(options, self.classes)[3 * k + 1 :, 3 * k].mean()
+        highest = 1 / (1 / model.beta + _PER_COST * missing)
+        stride = math.ceil(np.diff(self.batch.offsets)[used].sum() / _CHECKED)
+        layer, gold = (self.layers_of(used[::stride]) or self._layers)[0]
+        lattice = model.lattice(self.batch, layer)
+        found = lattice.best(math.inf)
+        wrong = offsets_of(states_of(found, len(gold), k) != gold)
+        right = wrong[found.first] == wrong[found.last + 1]
+        weights = self.corpus.weights[self.passages_of(layer)].repeat(np.diff(layer.offsets))
+
+        def is_too_sure(beta: float) -> bool:
+            return bool(weights[found.first] @ (lattice.best(beta).confidence - right) > 0)
+
+        beta = confidence.highest_beta(is_too_sure, highest / confidence.HOTTEST, highest)
+        return dataclasses.replace(model, prediction_beta=beta)
 
 
-def search_spans(
-    inputs: Inputs, held_out: Inputs | None, params: SpanParams, grid: Grid
-) -> Results:
-    """Score each setting by span F1, on ``held_out`` or in folds that keep a text together."""
-    passages = checked_passages(inputs, params)
-    data = ChainData.read(chain_for(passages, params), inputs_of(passages))
-    if held_out is None:
-        rng = check_generator(params.random_state)
-        splits = folds(grid.cv, passages.owners, data, passages.gold, rng)
-    else:
-        held = read_passages(*held_out, params.tokenizer, passages.unit)
-        splits = iter([Split(data.training_set(), [*data.encoder.batches(held.tokens)], held.gold)])
-    return search(data, splits, params, grid, _f1)
+class _SegmentSet(NodeSet):
+    """Its design has the rows of `Weights.inside` as further sparse features."""
+
+    stiffness: float
+    n_sparse: int
+
+    def costs(self, options: Options) -> Floats:
+        return _span_costs(options, self.classes)
+
+    def problem(self, options: Options) -> Problem:
+        problem = super().problem(options)
+        problem.stiffness = self.stiffness
+        return problem
+
+    def scorer(self, weights: Floats) -> Scorer:
+        whole = super().scorer(weights).weights
+        outer, inner = np.split(np.arange(self.n_sparse), [self.encoder.n_sparse])
+        parts = whole._replace(sparse=whole.sparse.take(outer), inside=whole.sparse.take(inner))
+        return Scorer(self.encoder, self.classes, parts)
+
+    def start(self, options: Options, previous: Scorer | None = None) -> Floats | None:
+        if previous is None:
+            return None
+        old, weights = previous.weights, previous.weights_for(self.encoder, self.classes)
+        if previous.classes == self.classes:
+            weights = weights._replace(segments=old.segments)
+            if old.inside.n_rows:
+                copies, contexts = np.split(np.arange(old.inside.n_rows), [old.sparse.n_rows])
+                inner = old._replace(sparse=old.inside.take(copies))
+                scorer = Scorer(previous.encoder, self.classes, inner)
+                parts = [
+                    scorer.weights_for(self.encoder, self.classes).sparse,
+                    old.inside.take(contexts),
+                ]
+                weights = weights._replace(sparse=stack([weights.sparse, *parts]))
+        return self.design.pack(self._centring.for_solver(weights))
 
 
-def _f1(gold: list[list[Triple]], predicted: list[list[str]]) -> float:
-    return span_report(gold, map(spans_of, predicted))["f1"]
+def _span_costs(options: Options, tags: list[Label]) -> Floats:
+    """The cost of each ``(gold, predicted)`` pair of tags, which falls on the ends of spans.
 
-
-def checked_passages(inputs: Inputs, params: SpanParams) -> Passages:
-    if params.tokenizer is not None and not callable(params.tokenizer):
-        raise TypeError(f"tokenizer must be a function or None; got {describe(params.tokenizer)}")
-    passages = read_passages(*inputs, params.tokenizer)
-    if not passages.labels:
-        raise NoDataError("there is no training data: no text has a span")
-    if len(set(map(str, passages.labels))) < len(passages.labels):
-        raise ValueError("two labels, such as 1 and '1', are written alike")
-    return passages
-
-
-def inputs_of(passages: Passages) -> Inputs:
-    return Inputs(passages.tokens, passages.tags, passages.weights)
-
-
-def chain_for(passages: Passages, params: SpanParams) -> ChainOptions:
-    words = [word for rows in passages.tokens for word, _ in rows]
-    usual = ["text", "characters"] if unspaced_share(words) >= _UNSPACED else ["text"]
-    given = params.features
-    entries: Any = given if isinstance(given, list | tuple) else [given]
-    features: list[Any] = [each for x in entries for each in (usual if x == "auto" else [x])]
-    return ChainOptions(
-        features=features,
-        support=check_choice("support", params.support, ("auto", "observed", "all")),
-        min_count=check_min_count(params.min_count),
-        constraints="bioes",
-        hidden_states=1,
-        intercepts=check_flag("fit_intercept", params.fit_intercept),
-        labelling=Labelling.of({"O", *itertools.chain.from_iterable(passages.tags)}, None),
-    )
+    A cost for every token would grow with a span's length, and swamp the scores of long ones.
+    """
+    ends = np.array([{"B": 0.5, "E": 0.5, "S": 1.0}.get(str(tag)[0], 0.0) for tag in tags])
+    given = cost_matrix(options.cost, tags)
+    costs: Floats = given * np.maximum(ends[:, None], _SPURIOUS * ends)
+    for gold, predicted in options.cost if isinstance(options.cost, Mapping) else ():
+        pair = tags.index(gold), tags.index(predicted)
+        costs[pair] = given[pair]
+    return costs

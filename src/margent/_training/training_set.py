@@ -1,6 +1,8 @@
 """An encoded training set: the one place where a problem is put together and solved."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
 
 from margent._data.labels import Targets
 from margent._data.types import Label
@@ -15,6 +17,9 @@ from margent._solvers.sharded import ShardedLoss
 from margent._structures.base import CompiledStructure
 from margent._training.options import Options
 from margent._training.progress import progress
+from margent._training.report import Report
+
+M = TypeVar("M")
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,9 +39,13 @@ class TrainingSet:
     def states_per_label(self) -> int:
         return self.structure.n_states // len(self.classes)
 
+    def costs(self, options: Options) -> Floats:
+        """The cost of each ``(gold, predicted)`` pair of classes."""
+        return cost_matrix(options.cost, self.classes)
+
     def problem(self, options: Options) -> Problem:
         block = self.states_per_label
-        costs = cost_matrix(options.cost, self.classes).repeat(block, 0).repeat(block, 1)
+        costs = self.costs(options).repeat(block, 0).repeat(block, 1)
         inputs = (self.structure, self.layout, self.targets, costs, self.sample_weight)
         problem = Problem(*inputs, options.beta, options.n_threads, self.prior)
         problem.convex &= not self.latent
@@ -44,6 +53,24 @@ class TrainingSet:
 
     def solve(self, options: Options, start: Floats | Monitor | None = None) -> Monitor:
         return solve(self.problem(options), options, start)
+
+
+def solve_model(
+    problem: Problem | ShardedLoss,
+    options: Options,
+    start: Floats | None,
+    model: Callable[[Floats], M],
+    keep: Callable[[M, Report], None] | None,
+) -> tuple[M, Report]:
+    """``model`` makes one from the solver's weights. ``keep`` gets it if that is interrupted."""
+
+    def interrupted(weights: Floats, monitor: Monitor) -> None:
+        if keep is not None:
+            keep(model(weights), Report.unfinished(monitor))
+
+    settings = options.settings._replace(interrupted=interrupted)
+    monitor = solve(problem, options._replace(settings=settings), start)
+    return model(monitor.weights), Report.of(monitor)
 
 
 def solve(

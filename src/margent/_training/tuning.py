@@ -1,4 +1,4 @@
-"""Choosing a chain's beta, cost and l2 on held-out data."""
+"""Choosing beta, cost and l2 on held-out data."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ from margent._training.chain_options import ChainOptions, ChainParams
 from margent._training.chains import ChainData, Extend
 from margent._training.confidence import has_margin
 from margent._training.options import Options, check_generator, check_options
-from margent._training.path import Point, Split, follow_path, held_out_beta
+from margent._training.path import Point, Split, Tunable, follow_path, held_out_beta
 from margent._training.report import Report
 from margent._training.sequences import Inputs
 
@@ -48,6 +48,8 @@ Folds: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
 _METRICS: dict[str, Metric] = {"accuracy": metrics.token_accuracy, "entity_f1": metrics.entity_f1}
 _FOLDS = 3
+
+M = TypeVar("M")
 
 
 class Grid(NamedTuple):
@@ -99,8 +101,8 @@ class Results(TypedDict):
     converged: list[bool]
 
 
-class Tuned(NamedTuple):
-    model: ChainModel
+class Tuned(NamedTuple, Generic[M]):
+    model: M
     report: Report
     best_params: BestParams
     best_score: float
@@ -114,19 +116,14 @@ def tune_chain(
     params: TuningParams,
     chain: ChainOptions,
     extend: Extend | None,
-) -> Tuned:
+) -> Tuned[ChainModel]:
     """Score each setting on ``held_out``, or by cross-validation, and train with the best."""
     grid = Grid(params.betas, params.cost_scales, params.l2s, params.cost, params.cv)
     points, scoring = _points(grid), params.scoring or "accuracy"
     metric = scoring if callable(scoring) else _METRICS[check_choice("scoring", scoring, _METRICS)]
-    if (held_out.X is None) != (held_out.y is None):
-        raise ValueError("X_val and y_val must be given together")
-    if held_out.X is not None and (params.cv is not None or groups is not None):
-        raise ValueError(
-            f"{'cv' if groups is None else 'groups'} has no effect when X_val is given"
-        )
+    check_held_out(held_out, params.cv, groups)
     data = ChainData.read(chain, inputs)
-    options = [_options(params, grid.cost, point, data) for point in points]
+    options = [options_at(params, grid.cost, point, data) for point in points]
     if metric is metrics.entity_f1 and "M" in data.classes and params.constraints == "bioes":
         metric = functools.partial(metrics.entity_f1, scheme="bmes")
     whole = functools.cache(data.training_set)
@@ -163,34 +160,54 @@ def tune_chain(
     )
 
 
+def check_held_out(held_out: Inputs, cv: Folds, groups: Any) -> None:
+    if (held_out.X is None) != (held_out.y is None):
+        raise ValueError("X_val and y_val must be given together")
+    if held_out.X is not None and (cv is not None or groups is not None):
+        raise ValueError(
+            f"{'cv' if groups is None else 'groups'} has no effect when X_val is given"
+        )
+
+
 def search(
-    data: ChainData, splits: Iterable[Split], params: SolverParams, grid: Grid, metric: Metric
+    data: Tunable, splits: Iterable[Split], params: SolverParams, grid: Grid, metric: Metric
 ) -> Results:
     """Score each setting on the splits."""
     return _search(data, splits, params, grid.cost, _points(grid), metric)
 
 
 def folds(
-    cv: Folds, groups: Any, data: ChainData, truth: list[list[Any]], rng: np.random.Generator
+    cv: Folds, groups: Any, data: Tunable, truth: list[list[Any]], rng: np.random.Generator
 ) -> Iterator[Split]:
     """``truth`` is what each sample is scored against."""
-    cv, samples = _FOLDS if cv is None else cv, np.arange(data.batch.n_examples)
+    for train, test in fold_indices(cv, groups, data.batch.n_examples, rng):
+        yield split_of(data, truth, train, test)
+
+
+def split_of(data: Tunable, truth: list[list[Any]], train: Ints, test: Ints) -> Split:
+    return Split(data.training_set(train), [data.batch.take(test)[0]], [truth[n] for n in test])
+
+
+def fold_indices(
+    cv: Folds, groups: Any, n_samples: int, rng: np.random.Generator
+) -> Iterator[tuple[Ints, Ints]]:
+    """The samples to train on and to score, for each fold."""
+    cv, samples = _FOLDS if cv is None else cv, np.arange(n_samples)
     if groups is not None and is_sequence(cv):
         raise ValueError("groups has no effect when cv lists the folds")
     numbers = None if groups is None else _group_numbers(groups, len(samples))
     if not hasattr(cv, "split") and not is_sequence(cv):
         count, kind = check_integer("cv", cv, 2), KFold if numbers is None else GroupKFold
-        if numbers is not None and numbers.max() < count - 1:
+        if (found := n_samples if numbers is None else numbers.max() + 1) < count:
             raise ValueError(
-                f"{count} folds need as many groups or texts; got {numbers.max() + 1}. Give fewer "
-                "folds, or held-out data."
+                f"{count} folds need as many {'samples' if numbers is None else 'groups'}; got "
+                f"{found}. Give fewer folds, or held-out data."
             )
         cv = kind(count, shuffle=True, random_state=rng.integers(2**31))
     for train, test in check_cv(cv).split(
         samples, **({} if groups is None else {"groups": numbers})
     ):
-        batch, gold = data.batch.take(samples[test])[0], [truth[n] for n in samples[test]]
-        yield Split(data.training_set(samples[train]), [batch], gold)
+        yield samples[train], samples[test]
 
 
 def _group_numbers(groups: Any, n_samples: int) -> Ints:
@@ -226,7 +243,7 @@ def _numbers(name: str, values: Iterable[float], **limits: bool) -> list[float]:
     return [check_number(f"each of {name}", number, **limits) for number in numbers]
 
 
-def _options(params: SolverParams, cost: Cost, point: Point, data: ChainData) -> Options:
+def options_at(params: SolverParams, cost: Cost, point: Point, data: Tunable) -> Options:
     return check_options(
         beta=point.beta,
         cost=scaled_cost(cost, point.scale, data.classes),
@@ -242,14 +259,14 @@ def _options(params: SolverParams, cost: Cost, point: Point, data: ChainData) ->
 
 
 def _search(
-    data: ChainData,
+    data: Tunable,
     splits: Iterable[Split],
     params: SolverParams,
     cost: Cost,
     points: list[Point],
     metric: Metric,
 ) -> Results:
-    options = [_options(params, cost, point.canonical(), data) for point in points]
+    options = [options_at(params, cost, point.canonical(), data) for point in points]
     trials = []
     with contextlib.closing(follow_path(data, splits, points, options)) as path:
         for trial in path:

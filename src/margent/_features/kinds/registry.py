@@ -10,6 +10,7 @@ from margent._features.kinds.embedded import Embedded
 from margent._features.kinds.function import Function
 from margent._features.kinds.given import Given
 from margent._features.kinds.listed import Listed
+from margent._features.kinds.places import Places
 from margent._features.kinds.recorded import Recorded
 from margent._features.kinds.templated import Templated
 from margent._features.kinds.text import Text
@@ -19,11 +20,11 @@ from margent._features.vectors.table import WordVectors
 
 KINDS: dict[str, type[Source]] = {
     own.kind: own
-    for own in (Given, Templated, Text, Characters, Listed, Embedded, Recorded, Function)
+    for own in (Given, Templated, Text, Characters, Places, Listed, Embedded, Recorded, Function)
 }
 
 Entry: TypeAlias = (
-    Literal["text", "characters", "recording"]
+    Literal["text", "characters", "places", "recording"]
     | Template
     | Terms
     | WordVectors
@@ -52,6 +53,6 @@ def _source_of(entry: object) -> Source:
         if (source := kind.of(entry)) is not None:
             return source
     raise ValueError(
-        f"features must be None, 'text', 'characters', 'recording', a Template, Terms, "
-        f"WordVectors, a function or a list of these; got {describe(entry)}"
+        f"features must be None, 'text', 'characters', 'places', 'recording', a Template, "
+        f"Terms, WordVectors, a function or a list of these; got {describe(entry)}"
     )

@@ -30,6 +30,7 @@ class Tokens(NamedTuple):
     rows: list[tuple[str, str]]
     starts: Ints
     stops: Ints
+    lines: list[int]  # The tokens that start a line.
 
 
 def tokenise(text: str, tokenizer: Tokenizer | None, number: int) -> Tokens:
@@ -42,7 +43,13 @@ def tokenise(text: str, tokenizer: Tokenizer | None, number: int) -> Tokens:
     # The pieces are gaps and tokens in turn.
     places = np.fromiter(map(len, pieces), np.int64, len(pieces)).cumsum()
     gaps = ["line", *map(_gap, pieces[2:-1:2])]
-    return Tokens(list(zip(pieces[1::2], gaps, strict=False)), places[:-1:2], places[1::2])
+    rows = list(zip(pieces[1::2], gaps, strict=False))
+    lines = [t for t, gap in enumerate(gaps[: len(rows)]) if gap == "line"]
+    return Tokens(rows, places[:-1:2], places[1::2], lines)
+
+
+def is_unspaced(word: str) -> bool:
+    return unspaced_share([word]) > 0
 
 
 def unspaced_share(words: list[str]) -> float:

@@ -54,7 +54,7 @@ def _margin(voters: list[Document], unit: Unit, usual: Unit) -> int:
 
 def _fit_test(text: str) -> Callable[[Mark], bool]:
     """Whether a mark covers its quote; or if it has none, whole tokens."""
-    tokens = functools.cache(lambda: [set(x.tolist()) for x in tokenise(text, None, 0)[1:]])
+    tokens = functools.cache(lambda: [set(x.tolist()) for x in tokenise(text, None, 0)[1:3]])
 
     def fits(mark: Mark) -> bool:
         if mark.quote is not None:
