@@ -23,7 +23,7 @@ def _cost(text: str) -> Literal["hamming"] | float | None:
 @flag(MODEL, "--beta", default=1.0, show_default=True, help="The inverse temperature, up to inf.")
 @flag(MODEL, "--cost", type=_cost, metavar="COST",
       help="Of a wrong label: none (default), hamming, a number.")  # fmt: skip
-@flag(MODEL, "--l2", default=1.0, show_default=True, help="The squared penalty.")
+@flag(MODEL, "--l2", type=float, help="The squared penalty, by default 1.")
 @training_flags
 @flag(SOLVER, "--warm-start", metavar="MODEL", help="Start from the weights of this model.")
 @flag(SOLVER, "--resume", is_flag=True, help="Go on from the checkpoint of an interrupted run.")
@@ -38,7 +38,7 @@ def train(warm_start: str | None, resume: bool, scheduler: str | None, **options
     A table of measurements is a recording, and gets features of level and shape.
 
     An export of Prodigy, doccano or Label Studio, or a brat folder, gives a tagger of raw text.
-    Its defaults are --cost 3 and --tol 0.01.
+    Its defaults are --cost 3, --tol 0.01, and an --l2 that suits the length of the spans.
     """
     checkpoint = options["output"] + ".checkpoint"
     if resume and not os.path.exists(checkpoint):

@@ -25,7 +25,9 @@ class NoDataError(ValueError):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, naming the caller's line however deep in the package this is."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("margent."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("margent.", "contextlib")
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, level)
 

@@ -86,7 +86,7 @@ def check_spans(
 
 
 def range_fault(text: str, span: Triple) -> str | None:
-    if 0 <= span[0] < span[1] <= len(text):
+    if 0 <= span[0] < span[1] + (span[2] is None) and span[1] <= len(text):
         return None
     return (
         f"the span {tuple(span)} is out of range: expected 0 <= start < stop <= {len(text)}, "
