@@ -1,7 +1,7 @@
-"""The first answer and the first fit of a new process, with nothing compiled.
+"""A new user's first jobs: python benchmarks/cold.py PYTHON [EARLIER_PYTHON]
 
-Give another checkout's src folder to time it too, in turns. Python's own bytecode is cached, as it
-is after an install.
+Each is the interpreter of an environment that has margent installed, not editably. Every run is a
+new process with an empty compile cache. Python's own bytecode is cached, as it is after an install.
 """
 
 import os
@@ -11,76 +11,81 @@ import sys
 import tempfile
 from pathlib import Path
 
-import compatibility
 import datasets
 from workloads import table, timed
 
 import margent
-from margent.compat.sklearn_crfsuite import CRF
 
-SENTENCE = "El/DA Rey/NC de/SP España/NP visitó/VMI ayer/RG la/DA sede/NC de/SP Telefónica/NP ./Fp"
-TOKENS = [tuple(token.split("/")) for token in SENTENCE.split()]
-DROP_IN = f"""
-from margent.compat import pycrfsuite
-tagger = pycrfsuite.Tagger()
-tagger.open("model.crfsuite")
-tagger.tag({compatibility.dicts(TOKENS)})
+FASHION = str(datasets.DATA / "fashion/training.jsonl.gz")
+# python-crfsuite, with the attributes of features="text".
+PEER = """
+import re, sys, pycrfsuite
+def shape(word):
+    kinds = ("A" if c.isupper() else "a" if c.islower() else "0" if c.isdigit() else c for c in word)
+    return re.sub(r"(.)\\1+", r"\\1", "".join(kinds))
+trainer = pycrfsuite.Trainer(params={"c2": 0.5, "max_iterations": 100}, verbose=False)
+for block in open(sys.argv[1], encoding="utf-8").read().strip().split("\\n\\n"):
+    words, tags, labels = zip(*map(str.split, block.splitlines()))
+    views = [w.lower() for w in words], [shape(w) for w in words], tags
+    low, shapes, tags = views = [["_B-2", "_B-1", *view, "_B+1", "_B+2"] for view in views]
+    items = []
+    for t, word in enumerate(words, 2):
+        item = [word, *(low[t][:n] for n in range(1, 6)), *(low[t][-n:] for n in range(1, 6))]
+        item += [low[t - 1][-3:], low[t + 1][-3:], "|".join(shapes[t - 1 : t + 2])]
+        item += [f"{low[t + k]}|{shapes[t]}" for k in (-1, 1)]
+        for view in views:
+            item += [*view[t - 2 : t + 3], *("|".join(view[k : k + 2]) for k in (t - 1, t))]
+        items.append([f"{k}={name}" for k, name in enumerate(item)])
+    trainer.append(items, labels)
+trainer.train("peer.crfsuite")
 """
-FIT = """
-import margent
-margent.ChainTagger(features="text").fit(*margent.read_conll("train.txt"))
-"""
+LOAD = "import margent; margent.load('spans.margent').predict(['I like Gucci.'])"
+NUMPY = ["-c", "import numpy"]
+# Each job's arguments, and those of what it is held against.
 JOBS = {
-    "margent tag": (["-m", "margent", "tag", "model.margent", "sentence.txt"], 5),
-    "the drop-in Tagger": (["-c", DROP_IN], 5),
-    "a fit on 200 sentences": (["-c", FIT], 2),
+    "train on 200 sentences": ("train 200.txt -o tokens.margent -q", ["-c", PEER, "200.txt"]),
+    "train on 5,000 sentences": ("train 5000.txt -o tokens.margent -q", ["-c", PEER, "5000.txt"]),
+    "train on the fashion export": (f"train {FASHION} -o spans.margent -q", NUMPY),
+    "tag a sentence of tokens": ("tag tokens.margent sentence.txt", NUMPY),
+    "tag a sentence of raw text": ("tag spans.margent text.txt", NUMPY),
+    "the same from Python": (["-c", LOAD], NUMPY),
 }
-TRAIN = """
-import margent
-data = margent.read_conll(%r, encoding="latin-1")
-margent.ChainTagger(features="text", tol=0.1).fit(*data).save("model.margent")
-"""
+ROUNDS = 3
 
 
-def run(arguments, source, folder):
+def run(python, arguments, folder):
+    arguments = ["-m", "margent", *arguments.split()] if isinstance(arguments, str) else arguments
     with tempfile.TemporaryDirectory() as cache:
-        settings = {"PYTHONPATH": str(source), "PYTHONPYCACHEPREFIX": f"{folder.parent}/bytecode"}
-        settings |= {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        options = {"cwd": folder, "env": os.environ | settings, "capture_output": True}
-        return timed(lambda: subprocess.run([sys.executable, *arguments], check=True, **options))[1]
+        settings = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": cache}}
+        command = [python, *arguments]
+        return timed(lambda: subprocess.run(command, check=True, capture_output=True, **settings))[
+            1
+        ]
 
 
-def prepare(sources, root):
-    """A folder for each source, with the Spanish models in a format that it reads."""
-    path = datasets.DATA / "conll2002/esp.train.gz"
-    X, y = margent.read_conll(path, encoding="latin-1")
-    pairs = (zip(*sample, strict=True) for sample in zip(X[:200], y, strict=False))
-    text = "\n".join("".join(f"{w} {p} {label}\n" for (w, p), label in own) for own in pairs)
-    model = root / "model.crfsuite"
-    CRF(c1=0.1, c2=0.1, max_iterations=100, model_filename=str(model)).fit(
-        *compatibility.spanish("train")
-    )
-    for number, source in enumerate(sources):
-        (folder := root / str(number)).mkdir()
-        (folder / "model.crfsuite").write_bytes(model.read_bytes())
-        (folder / "train.txt").write_text(text, "utf-8")
-        (folder / "sentence.txt").write_text("".join(f"{w} {p}\n" for w, p in TOKENS), "utf-8")
-        run(["-c", TRAIN % str(path)], source, folder)
-        for arguments, _ in list(JOBS.values())[:2]:
-            run(arguments, source, folder)
-        yield source, folder
+def prepare(folder):
+    X, y = margent.read_conll(datasets.DATA / "conll2002/esp.train.gz", encoding="latin-1")
+    pairs = (zip(*sample, strict=True) for sample in zip(X, y, strict=True))
+    blocks = ["".join(f"{w} {p} {label}\n" for (w, p), label in own) for own in pairs]
+    folder.mkdir()
+    for count in (200, 5000):
+        (folder / f"{count}.txt").write_text("\n".join(blocks[:count]), "utf-8")
+    (folder / "sentence.txt").write_text("".join(f"{w} {p}\n" for w, p in X[0]), "utf-8")
+    (folder / "text.txt").write_text("I like Gucci.\n")
+    return folder
 
 
-def main(*others):
+def main(*pythons):
     with tempfile.TemporaryDirectory() as root:
-        sources = [Path(__file__).parents[1] / "src", *(Path(own).resolve() for own in others)]
-        sides = list(prepare(sources, Path(root)))
-        row = table("job", *(f"{name} s; times the import" for name in ["now", *others]))
-        for job, (arguments, rounds) in JOBS.items():
-            calls = [(["-c", "import numpy"], *sides[0]), *((arguments, *side) for side in sides)]
+        sides = [(python, prepare(Path(root, str(k)))) for k, python in enumerate(pythons)]
+        row = table("job", "beside", "its s", *["now s", "earlier s"][: len(sides)])
+        for job, (arguments, peer) in JOBS.items():
+            calls = [(sys.executable if peer != NUMPY else pythons[0], peer, sides[0][1])]
+            calls += [(python, arguments, folder) for python, folder in sides]
+            rounds = 1 if "5,000" in job else ROUNDS
             times = zip(*([run(*call) for call in calls] for _ in range(rounds)), strict=True)
-            base, *found = map(statistics.median, times)
-            row(job, *(f"{seconds:.2f}; {seconds / base:.1f}" for seconds in found))
+            name = "importing NumPy" if peer == NUMPY else "python-crfsuite"
+            row(job, name, *(f"{statistics.median(own):.2f}" for own in times))
 
 
 if __name__ == "__main__":

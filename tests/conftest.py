@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 
 from margent import ChainTagger
-from margent._native import plain
 
 mpl.use("agg")
-# Otherwise what a test runs would depend on its place in the order. test_plain.py has the rest.
-plain.BUDGET = -1
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,7 @@ def train(warm_start: str | None, resume: bool, scheduler: str | None, **options
         raise ValueError(f"{checkpoint}: there is no checkpoint to resume from")
     training = start_training(**options)
 
-    def keep(unfinished: object) -> None:
+    def keep(unfinished: Any) -> None:
         training.save(unfinished, checkpoint)
         say(f"Kept {checkpoint}. To go on, run the same command with --resume.")
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margent._native.jit import kernel
-from margent._native.plain import affordable
 from margent._native.types import Bools, Floats, Ids, Ints
 
 
@@ -81,9 +80,6 @@ class SparseRows(NamedTuple):
 
     def renumbered(self, numbers: Ids, shift: int = 0) -> "SparseRows":
         """Replace each index by its entry of ``numbers`` plus ``shift``. Drop those of -1."""
-        if affordable(5e-8 * len(self.indices)):
-            new = numbers[self.indices]
-            return self._replace(indices=new + shift).select(new >= 0)
         out = SparseRows(*map(np.empty_like, self))
         count = _renumber(self, numbers, shift, out)
         return SparseRows(out.indptr, out.indices[:count], out.values[:count])
@@ -92,6 +88,12 @@ class SparseRows(NamedTuple):
         indptr, entries = gather_ranges(self.indptr, rows)
         values = self.values[entries] if len(self.values) else self.values
         return SparseRows(indptr, self.indices[entries], values)
+
+    def times(self, vector: Floats) -> Floats:
+        """The product with a vector that has an entry for each column."""
+        out = np.empty(self.n_rows)
+        _multiply(self, vector, out)
+        return out
 
     def transposed(self, n_columns: int) -> "SparseRows":
         out = SparseRows(
@@ -149,6 +151,15 @@ def _renumber(rows: SparseRows, numbers: Ids, shift: int, out: SparseRows) -> in
             count += number >= 0
         out.indptr[row + 1] = count
     return count
+
+
+@kernel
+def _multiply(rows: SparseRows, vector: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        total = 0.0
+        for j in range(rows.indptr[row], rows.indptr[row + 1]):
+            total += vector[rows.indices[j]] * (rows.values[j] if len(rows.values) else 1.0)
+        out[row] = total
 
 
 @kernel

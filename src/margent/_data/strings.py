@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from margent._data.sparse_rows import cut, offsets_of
 from margent._native.types import Bytes, Floats, Ints
@@ -81,3 +82,25 @@ class Attributes(NamedTuple):
     indptr: Ints
     names: Strings
     values: Floats  # Empty when all are 1.
+
+
+def name_hashes(names: Strings) -> NDArray[np.uint64]:
+    """A hash of each name, which puts names in an order that says nothing of the text."""
+    words = np.ndarray(len(names.data) - 7, "<u8", names.data, strides=(1,))
+    starts, lengths = names.offsets[:-1], np.diff(names.offsets)
+    # The last word overlaps the one before it, or is cut to a short name's length.
+    short = np.minimum(lengths, 8).astype(np.uint64)
+    last = words[starts + np.maximum(lengths - 8, 0)] << (np.uint64(64) - np.uint64(8) * short)
+    state = _mixed(last + lengths.astype(np.uint64))
+    longer, place = np.flatnonzero(lengths > 8), 0
+    while len(longer):
+        state[longer] = _mixed(state[longer] ^ words[starts[longer] + place])
+        place += 8
+        longer = longer[lengths[longer] > place + 8]
+    return _mixed(state) >> np.uint64(32)
+
+
+def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    state ^= state >> np.uint64(32)
+    state *= np.uint64(0x9E3779B97F4A7C15)
+    return state

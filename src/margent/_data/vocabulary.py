@@ -7,7 +7,6 @@ faster than a dict and lets a saved model open without building one.
 import numpy as np
 from numpy.typing import NDArray
 
-from margent._data.sorted_names import SortedNames
 from margent._data.sparse_rows import gather_ranges
 from margent._data.strings import SLACK as SLACK
 from margent._data.strings import Attributes as Attributes
@@ -15,7 +14,6 @@ from margent._data.strings import Strings as Strings
 from margent._data.strings import to_bytes as to_bytes
 from margent._data.strings import to_text as to_text
 from margent._native.jit import inlined, kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, copy_bytes, load_word, prefetch
 from margent._native.types import Ids, Ints, Pointer
 
@@ -31,20 +29,12 @@ class Vocabulary:
         self._size = 0
         self._names = Strings(np.zeros(1, np.int64), np.zeros(SLACK, np.uint8))
         self._table: Words = np.zeros(1, np.uint64)
-        # Until a kernel is needed, this may take the place of the table.
-        self._sorted = None if names is None else SortedNames.of(names)
-        if self._sorted is not None:
-            self._names, self._size = self._sorted.names, len(self._sorted.keys)
-        elif names is not None:
+        if names is not None:
             self._fill(names)
 
     @classmethod
     def distinct(cls, strings: Strings) -> tuple[Strings, Ids]:
         """The strings without repeats, and the place of each one there."""
-        if affordable(1e-6 * len(strings.offsets)):
-            places: dict[bytes, int] = {}
-            found = [places.setdefault(string, len(places)) for string in strings.each()]
-            return Strings.pack(list(places)), np.array(found, np.int32)
         self = cls()
         ids = self._fill(strings)
         return self.packed(), ids
@@ -68,8 +58,6 @@ class Vocabulary:
 
     def find(self, names: Strings) -> Ids:
         """The id of each name, or -1."""
-        if (plain := self._sorted) is not None and affordable(plain.seconds_to_find(names)):
-            return plain.find(names)
         return self._number(names, grow=False)
 
     def add(self, names: Strings) -> Ids:
@@ -81,10 +69,6 @@ class Vocabulary:
         return self.add(names)
 
     def _number(self, names: Strings, *, grow: bool) -> Ids:
-        if (plain := self._sorted) is not None:
-            filled = Vocabulary()
-            filled._fill(plain.names)
-            self._names, self._table, self._sorted = filled._names, filled._table, None
         # Arrays from a memory map are read-only, which would compile every kernel again.
         if not (names.offsets.flags.carray and names.data.flags.carray):
             names = Strings(names.offsets.copy(), names.data.copy())

@@ -6,15 +6,15 @@ from typing import Any, Generic, Self, TypeVar
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
-from margent._data.contents import Contents, merged
+from margent._data.contents import Contents
 from margent._data.types import ModelFile
 from margent._estimators.scikit import BaseEstimator
 from margent._models.base import Model
-from margent._models.files import names_crfsuite
+from margent._models.files import estimator_contents, names_crfsuite
 from margent._models.nodes import NodeModel
 from margent._storage import container
 from margent._storage.migrations import upgraded_layout
-from margent._storage.values import from_json, to_json
+from margent._storage.values import from_json
 from margent._training.options import check_jobs
 
 M = TypeVar("M", bound=Model)
@@ -63,16 +63,15 @@ class Estimator(BaseEstimator, Generic[M]):
         return next(kind for kind in type(self).__mro__ if kind.__module__ == "margent")
 
     def _store(self) -> Contents:
-        model = self._fitted().store()
+        self._fitted()
+        return estimator_contents(*self._stored_parts(), self._layout)
+
+    def _stored_parts(self) -> tuple[str, dict[str, Any], dict[str, Any], M]:
+        """Its class's name, its options, its results and its model."""
         own = self._own_class()
-        names = own().get_params(deep=False)
-        header = {
-            "estimator": own.__name__,
-            "params": {name: to_json(getattr(self, name)) for name in names},
-            "results": {name: to_json(getattr(self, name)) for name in self._saved_results},
-            "layout": self._layout,
-        }
-        return merged(header, model)
+        params = {name: getattr(self, name) for name in own().get_params(deep=False)}
+        results = {name: getattr(self, name) for name in self._saved_results}
+        return own.__name__, params, results, self._model
 
     @classmethod
     def _restore(cls, contents: Contents) -> Self:

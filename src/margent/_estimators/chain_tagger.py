@@ -1,7 +1,5 @@
 """The sequence tagger."""
 
-import copy
-from collections.abc import Callable
 from typing import Self
 
 from margent._data.public import public
@@ -21,11 +19,9 @@ from margent._data.types import (
 from margent._estimators.trained_chains import TrainedChains
 from margent._features.kinds.registry import Features
 from margent._features.vectors.table import WordVectors
-from margent._models.chain import ChainModel
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import train_chain
 from margent._training.options import options_of
-from margent._training.report import Report
 from margent._training.sequences import Inputs
 from margent._unsupervised.unlabelled import use_unlabelled
 
@@ -216,28 +212,15 @@ class ChainTagger(TrainedChains):
         -------
         self
         """
-        return self._fit(Inputs(X, y, sample_weight), client, None, unlabelled)
-
-    def _fit(
-        self,
-        inputs: Inputs,
-        client: object,
-        keep: Callable[[Self], None] | None,
-        unlabelled: object = None,
-    ) -> Self:
-        """``keep`` gets an unfinished tagger if the solver is interrupted."""
+        inputs = Inputs(X, y, sample_weight)
         options, chain = options_of(self), ChainOptions.of(self)
         chain, extend = use_unlabelled(chain, unlabelled, verbose=options.verbose)
         previous = model.scorer if (model := self._previous(options)) else None
 
-        def interrupted(model: ChainModel, report: Report) -> None:
-            if keep is not None:
-                keep(copy.copy(self)._adopt(model, report))
-
         if client is None:
-            return self._adopt(*train_chain(inputs, chain, options, previous, interrupted, extend))
+            return self._adopt(*train_chain(inputs, chain, options, previous, None, extend))
         if extend is not None:
             raise ValueError("unlabelled matrices cannot be used on a Dask cluster")
         from margent._training.dask_client import train_on_dask
 
-        return self._adopt(*train_on_dask(client, inputs, chain, options, previous, interrupted))
+        return self._adopt(*train_on_dask(client, inputs, chain, options, previous, None))

@@ -1,8 +1,7 @@
 """The tagger of raw text."""
 
-import copy
-from collections.abc import Callable, Iterable
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Self
 
 from margent._data.public import public
 from margent._data.spans import SpanLists
@@ -10,10 +9,8 @@ from margent._data.types import Cost, SampleWeight, Seed, Solver, SupportRule
 from margent._estimators.trained_spans import TrainedSpans
 from margent._features.tokens.words import Tokenizer
 from margent._features.vectors.table import WordVectors
-from margent._models.spans import SpanModel
 from margent._models.texts import check_threshold
 from margent._training.options import options_of
-from margent._training.report import Report
 from margent._training.sequences import Inputs
 from margent._training.spans import SpanData, SpanFeatures
 
@@ -137,19 +134,9 @@ callable or list
         -------
         self
         """
-        return self._fit(Inputs(X, y, sample_weight), None, unlabelled)
-
-    def _fit(
-        self, inputs: Inputs, keep: Callable[[Self], None] | None, unlabelled: Any = None
-    ) -> Self:
-        """``keep`` gets an unfinished tagger if the solver is interrupted."""
         options_of(self, 1.0)  # A bad option is refused before the texts are read.
         check_threshold(self.threshold)
 
-        def interrupted(model: SpanModel, report: Report) -> None:
-            if keep is not None:
-                keep(copy.copy(self)._adopt(model, report))
-
-        data = SpanData.read(inputs, self, unlabelled)
+        data = SpanData.read(Inputs(X, y, sample_weight), self, unlabelled)
         options = options_of(self, data.default_l2)
-        return self._adopt(*data.train(options, self._previous(options), interrupted))
+        return self._adopt(*data.train(options, self._previous(options)))

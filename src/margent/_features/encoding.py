@@ -11,8 +11,8 @@ from margent._data.batch import Batch, LookedUp, joined_offsets
 from margent._data.checks import NoDataError
 from margent._data.limits import FEWEST_TO_FORGET, MAX_COLUMNS
 from margent._data.places import Locator, Place, SampleError, locate
-from margent._data.sorted_names import name_hashes
 from margent._data.sparse_rows import SparseRows, merge, offsets_of, stack
+from margent._data.strings import name_hashes
 from margent._data.vocabulary import Strings, Vocabulary
 from margent._features.chunks import Chunk, chunks_of, items_of
 from margent._features.columns import Columns, columns_of, is_matrix, n_rows, read_matrices

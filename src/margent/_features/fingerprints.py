@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterable
 
 import numpy as np
-import scipy.sparse
 
 from margent._data.batch import Batch
 from margent._features.encoding import Encoder
@@ -28,9 +27,7 @@ def of_samples(encoder: Encoder, batch: Batch) -> Ints:
     # The shape around a row depends in its last digits on what else is in the batch.
     dense = batch.dense[:, : encoder.recorded.inputs.width] if encoder.recorded else batch.dense
     rows, lengths = batch.sparse, np.diff(batch.offsets)
-    entries = rows.all_values(), rows.indices, rows.indptr
-    matrix = scipy.sparse.csr_array(entries, (rows.n_rows, batch.n_sparse))
-    sums = matrix @ _scattered(np.arange(batch.n_sparse))
+    sums = rows.times(_scattered(np.arange(batch.n_sparse)))
     sums += np.einsum("ij,j->i", dense, _scattered(~np.arange(dense.shape[1])))
     places = np.arange(batch.offsets[-1]) - batch.offsets[:-1].repeat(lengths)
     totals = _sums((sums + 1) * _scattered(places), batch.offsets)

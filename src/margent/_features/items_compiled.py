@@ -13,7 +13,6 @@ from margent._data.limits import MAX_DEPTH
 from margent._data.vocabulary import SLACK, Attributes, Strings
 from margent._native import cpython
 from margent._native.jit import inlined, locked_kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Bytes, Ints
 
@@ -26,7 +25,7 @@ _MAX_NAME = 4096
 
 def read_common_items(items: list[Any]) -> Attributes | None:
     """The attributes of ``items``, or None if one of them needs the full rules."""
-    if not cpython.READABLE or affordable(5e-5 * len(items)):
+    if not cpython.READABLE:
         return None
     capacity = 32 * len(items) + 64
     scratch, name = np.empty(3 * MAX_DEPTH + 3, np.int64), np.empty(_MAX_NAME, np.uint8)

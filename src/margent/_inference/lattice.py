@@ -10,7 +10,6 @@ import numpy as np
 
 from margent._inference.potentials import restricted, spread_of
 from margent._native.memory import aligned_zeros
-from margent._native.plain import affordable
 from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import (
@@ -20,7 +19,6 @@ from margent._structures.chain import (
     forward_rows,
     node_marginals,
 )
-from margent._structures.chain_log import plain_viterbi
 
 _SHORT = 100
 
@@ -48,12 +46,7 @@ class Lattice(NamedTuple):
     def best(self) -> tuple[Ints, Floats]:
         """Each node's state on its sample's best path, and each sample's best score."""
         paths, values = np.zeros(len(self.nodes)), np.empty(len(self.offsets) - 1)
-        if affordable(len(paths) * (2e-5 + 3e-9 * self.tables[0].size)):
-            for n, (start, stop) in enumerate(itertools.pairwise(self.offsets.tolist())):
-                tables = [self.table_into(node) for node in range(start, stop)]
-                values[n] = plain_viterbi(self.nodes[start:stop], tables, paths[start:stop])
-        else:
-            best_paths(*self, paths, values, self._work())
+        best_paths(*self, paths, values, self._work())
         return paths.astype(np.int64), values
 
     def restricted(self, allowed: Bools | None) -> "Lattice":

@@ -1,6 +1,7 @@
 """Model files of either format: margent's own, and CRFsuite's."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from margent._data.contents import Contents, interpreting, merged
 from margent._data.labels import sort_labels
 from margent._data.types import FilePath, ModelFile
+from margent._models.base import Model
 from margent._models.chain import ChainModel, unconstrained
 from margent._models.scorer import Scorer
 from margent._storage import container, crfsuite, disk
+from margent._storage.values import to_json
 
 
 def is_model(path: str) -> bool:
@@ -45,6 +48,23 @@ def read(path: ModelFile | bytes) -> Contents:
         "params": {"fit_intercept": False},
         "results": {**results, "history_": []},
         "layout": None,
+    }
+    return merged(header, model.store())
+
+
+def estimator_contents(
+    estimator: str,
+    params: Mapping[str, Any],
+    results: Mapping[str, Any],
+    model: Model,
+    layout: Mapping[str, object] | None,
+) -> Contents:
+    """What the file of an estimator of that class holds."""
+    header = {
+        "estimator": estimator,
+        "params": {name: to_json(value) for name, value in params.items()},
+        "results": {name: to_json(value) for name, value in results.items()},
+        "layout": layout,
     }
     return merged(header, model.store())
 

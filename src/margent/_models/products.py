@@ -6,7 +6,6 @@ import numpy as np
 
 from margent._data.sparse_rows import SparseRows, offsets_of
 from margent._native.jit import kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, prefetch
 from margent._native.rows import add_product
 from margent._native.simd import LANES, load, splat, store
@@ -73,27 +72,9 @@ def add_sparse(
                     row[cells[k]] += value * own[k]
 
 
-def add_sparse_plainly(inputs: SparseRows, weights: SparseRows, out: Floats) -> None:
-    """`add_sparse` for any weights. It adds in the same order, and so rounds alike."""
-    known = inputs.select(inputs.indices >= 0)
-    own = weights.take(known.indices.astype(np.int64))
-    entries = own.row_of_entries()
-    with np.errstate(over="ignore", invalid="ignore"):
-        terms = known.all_values()[entries] * own.values
-        np.add.at(out, (known.row_of_entries()[entries], own.indices), terms)
-
-
+@kernel
 def add_picked(sums: Floats, picks: Ids, out: Floats) -> None:
     """Add to each row of ``out`` those of ``sums`` that its column of ``picks`` names."""
-    if affordable(1e-8 * picks.size * out.shape[1]):
-        for own in picks:
-            out += sums[own]
-    else:
-        _add_picked(sums, picks, out)
-
-
-@kernel
-def _add_picked(sums: Floats, picks: Ids, out: Floats) -> None:
     count, width = out.shape
     for node in range(count):
         own, coming = at(picks, node), at(picks, min(node + 4, count - 1))
@@ -105,16 +86,9 @@ def _add_picked(sums: Floats, picks: Ids, out: Floats) -> None:
             store(out, node * width + j, total)
 
 
+@kernel
 def first_beyond(rows: Floats, n_states: int, limit: float) -> int:
     """The first row with a score that is NaN or not below ``limit`` in size, or -1."""
-    if not affordable(1e-8 * rows.size):
-        return _first_beyond(rows, n_states, limit)
-    beyond = np.flatnonzero(~(np.abs(rows[:, :n_states]) < limit).all(axis=1))
-    return int(beyond[0]) if len(beyond) else -1
-
-
-@kernel
-def _first_beyond(rows: Floats, n_states: int, limit: float) -> int:
     for node in range(len(rows)):
         row, fine = at(rows, node * rows.shape[1]), True
         for k in range(n_states):

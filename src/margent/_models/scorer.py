@@ -22,12 +22,10 @@ from margent._models.products import (
     add_dense,
     add_picked,
     add_sparse,
-    add_sparse_plainly,
     first_beyond,
     with_whole_rows,
 )
 from margent._native.memory import aligned_zeros, require_memory
-from margent._native.plain import affordable
 from margent._native.simd import padded
 from margent._native.types import Floats
 from margent._storage.stored_encoder import restore_encoder, store_encoder
@@ -159,18 +157,12 @@ class Scorer:
             table, picks, factors = batch.looked_up
             weights = self._padded_dense.reshape(len(factors), table.shape[1], -1)
             for own, factor, block in zip(picks, factors, weights, strict=True):
-                if affordable(1e-8 * rows.size + 1e-9 * len(table) * block.size):
-                    rows += (table @ (factor * block))[own]
-                    continue
                 sums = aligned_zeros(len(table) * rows.shape[1]).reshape(len(table), -1)
                 add_dense(table, factor * block, sums)
                 add_picked(sums, own[None], rows)
 
     def _add_sparse(self, inputs: SparseRows, rows: Floats) -> None:
-        if affordable(3e-8 * len(inputs.indices) * self.n_states):
-            add_sparse_plainly(inputs, self.weights.sparse, rows)
-        else:
-            add_sparse(*inputs, *self._padded_sparse, rows)
+        add_sparse(*inputs, *self._padded_sparse, rows)
 
     def contributions(self, batch: Batch, node: int, state: int) -> dict[str, float]:
         """Each feature's non-zero part of a node's score, the largest in size first."""

@@ -1,4 +1,4 @@
-"""How functions are marked for compiling. Numba is imported only when the first kernel runs.
+"""How functions are marked for compiling. Numba is imported only if a kernel is not prebuilt.
 
 Kernels never allocate: callers hand them their buffers. That lets them compile without reference
 counting, which is faster to build and to run. They have no bounds checks either, so whatever
@@ -7,10 +7,10 @@ reaches one has been validated.
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-from margent._native import sources  # noqa: F401  It notes the source as it is now.
+from margent._native import prebuilt
 from margent._native.signals import signals_held
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,6 +34,7 @@ def later(module: str) -> Any:
 # Each is called once, when a kernel is next found to be missing from the cache.
 before_compiling: list[Callable[[], None]] = []
 _compiler = later("margent._native.compiler")
+_HAS_PREBUILT = prebuilt.FOLDER.is_dir()
 
 
 class _Deferred:
@@ -56,23 +57,35 @@ class _Deferred:
 
 
 class _Kernel(_Deferred):
+    def __init__(self, function: Callable[..., Any], *, nogil: bool) -> None:
+        super().__init__(function, lambda: _compiler.entry_point(function, nogil=nogil))
+        self._nogil = nogil
+        self._prebuilt: dict[Hashable, prebuilt.Prebuilt | None] = {}
+
     @functools.cached_property
     def compiled(self) -> Any:
         with signals_held():  # An import of Numba that is cut short cannot be tried again.
             return self._hand_over()
 
     def __call__(self, *arguments: Any) -> Any:
+        if _HAS_PREBUILT:
+            values: list[Any] = []
+            kinds = prebuilt.flatten(arguments, values)
+            if kinds not in self._prebuilt:
+                self._prebuilt[kinds] = prebuilt.load(self.py_func, kinds, nogil=self._nogil)
+            if (code := self._prebuilt[kinds]) is not None:
+                return code(values)
         return self.compiled(*arguments)
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It is cached and releases the interpreter lock."""
-    return cast(F, _Kernel(function, lambda: _compiler.entry_point(function, nogil=True)))
+    return cast(F, _Kernel(function, nogil=True))
 
 
 def locked_kernel(function: F) -> F:
     """Compile a kernel that keeps the interpreter lock, because it reads Python objects."""
-    return cast(F, _Kernel(function, lambda: _compiler.entry_point(function, nogil=False)))
+    return cast(F, _Kernel(function, nogil=False))
 
 
 def routine(function: F) -> F:

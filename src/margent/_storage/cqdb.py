@@ -13,7 +13,6 @@ from margent._data.contents import require
 from margent._data.sparse_rows import gather_ranges, offsets_of
 from margent._data.vocabulary import SLACK, Strings
 from margent._native.jit import inlined, kernel
-from margent._native.plain import affordable
 from margent._native.types import Bytes, Ints
 
 _HEAD = struct.Struct("<4s5I")
@@ -108,44 +107,9 @@ def write_table(keys: Strings) -> bytes:
 
 def hash_keys(keys: Strings) -> Ints:
     """Bob Jenkins's lookup3 ``hashlittle``, with seed 0, of each key and its NUL."""
-    lengths = np.diff(keys.offsets)
-    # A kernel has to hash them too, so that only a little of this time is lost.
-    if affordable(2e-8 * len(lengths) + 1e-5 * lengths.max(initial=0)):
-        return _hash_plainly(keys, lengths)
-    hashes = np.empty(len(lengths), np.int64)
+    hashes = np.empty(len(keys.offsets) - 1, np.int64)
     _hash(keys, hashes)
     return hashes
-
-
-def _hash_plainly(keys: Strings, lengths: Ints) -> Ints:
-    """`_hash`, a block of 12 bytes at a time, for all the keys that are long enough to have it."""
-    data = np.pad(keys.data, (0, 12))
-    words = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))
-    masks = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF, _MASK], np.uint32)
-    out, going, places = (
-        np.empty(len(lengths), np.int64),
-        np.arange(len(lengths)),
-        keys.offsets[:-1],
-    )
-    state = [(0xDEADBEEF + lengths + 1).astype(np.uint32)] * 3
-    while len(going):
-        last, more = np.flatnonzero(lengths < 12), np.flatnonzero(lengths >= 12)
-        own, left = places[last], lengths[last]
-        a, b, c = (
-            part[last] + (words[own + j] & masks.take(left - j, mode="clip"))
-            for part, j in zip(state, (0, 4, 8), strict=True)
-        )
-        for by in _LAST_TURNS:
-            a, b, c = b, (c ^ b) - (b << by | b >> (32 - by)), a
-        out[going[last]] = b
-        going, places, lengths = going[more], places[more] + 12, lengths[more] - 12
-        a, b, c = (
-            part[more] + words[places + j] for part, j in zip(state, (-12, -8, -4), strict=True)
-        )
-        for by in _TURNS:
-            a, b, c = b, c + b, (a - c) ^ (c << by | c >> (32 - by))
-        state = [a, b, c]
-    return out
 
 
 @inlined

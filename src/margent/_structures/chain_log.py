@@ -9,13 +9,11 @@ node t starts ``t * step`` after ``table``, so a step of 0 shares one. Time is O
 
 import math
 
-import numpy as np
-
 from margent._native.jit import inlined, routine
 from margent._native.pointers import at
 from margent._native.rows import TILE, add_scaled, fill, largest, scale
 from margent._native.simd import LANES, lane_sum, load, maximum, splat, store
-from margent._native.types import Floats, Pointer
+from margent._native.types import Pointer
 from margent._structures.base import weigh
 
 # Viterbi adds plainly up to here, so that rounding breaks ties exactly as in CRFsuite.
@@ -114,26 +112,6 @@ def viterbi(
         state = best_before(at(work, t * width), at(table, (t + 1) * step + state), n_states, width)
         path[t] = state
     return value
-
-
-def plain_viterbi(nodes: Floats, tables: list[Floats], path: Floats) -> float:
-    """`viterbi` in NumPy, with the same rounding. ``tables`` are those into each node."""
-    forward, shifts, shift = np.zeros_like(nodes), 0.0, 0.0
-    for t, table in enumerate(tables):
-        if t:
-            forward[t] = (forward[t - 1, : len(table), None] + table).max(axis=0)
-        forward[t] += nodes[t]
-        shift = float(forward[t].max())
-        if shift == -math.inf:
-            return shift
-        if abs(shift) > _PLAIN:
-            forward[t] -= shift
-            shifts, shift = shifts + shift, 0.0
-    onward: Floats | float = 0.0
-    for t in reversed(range(len(nodes))):
-        path[t] = state = (forward[t, : len(tables[t])] + onward).argmax()
-        onward = tables[t][:, state]
-    return shifts + shift
 
 
 @routine

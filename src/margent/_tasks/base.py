@@ -11,6 +11,7 @@ from margent._formats.sequences import Sample
 from margent._native.collector import collector_paused
 from margent._tasks.options import FeatureOptions, TagOptions
 from margent._tasks.saved import SavedModel
+from margent._tasks.trained import Trained
 
 if TYPE_CHECKING:
     from margent._training.audit import Doubt
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 Say: TypeAlias = Callable[[str], None]  # Tells the user something, apart from the output.
 Arguments: TypeAlias = dict[str, Any]  # Those of an estimator.
 Report: TypeAlias = dict[str, Any]  # Scores, as ``eval --json`` writes them.
+
+
+Keep: TypeAlias = Callable[[Trained], None]
 
 
 class Dataset(NamedTuple):
@@ -35,7 +39,7 @@ class Dataset(NamedTuple):
 
 
 class Tuned(NamedTuple):
-    tagger: Any
+    tagger: Trained
     scoring: str
     results: Results
     best: BestParams
@@ -65,8 +69,8 @@ class Task(Protocol):
         data: Dataset,
         arguments: Arguments,
         start: SavedModel | None,
-        keep: Callable[..., None],
-    ) -> Any:
+        keep: Keep,
+    ) -> Trained:
         """Train a tagger. ``keep`` gets the unfinished one if that is interrupted."""
 
     def tune(

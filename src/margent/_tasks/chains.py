@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,10 +24,11 @@ from margent._formats.layout import Layout
 from margent._formats.options import CRFSUITE, Kind, ReadingOptions
 from margent._formats.sequences import Block, Sample, SequenceFile
 from margent._models import chain_details
-from margent._tasks.base import Arguments, Dataset, Report, Tuned
+from margent._tasks.base import Arguments, Dataset, Keep, Report, Tuned
 from margent._tasks.options import TagOptions
 from margent._tasks.report import score_labels
 from margent._tasks.saved import SavedModel, open_like
+from margent._tasks.trained import Trained, params_of
 
 if TYPE_CHECKING:
     from margent._training.tuning import Grid
@@ -80,12 +82,10 @@ def _with_several_labels(samples: Iterable[Sample], first: SequenceFile) -> Iter
         )
 
 
-def fit(
-    data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Callable[..., None]
-) -> Any:
-    from margent._training.sequences import Inputs
+def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Keep) -> Trained:
+    from margent._training.chains import train_chain
 
-    return _tagger(arguments, start)._fit(Inputs(for_fit(data.samples)), None, keep)
+    return _train(train_chain, for_fit(data.samples), arguments, start, keep)
 
 
 def fit_on_cluster(
@@ -93,21 +93,26 @@ def fit_on_cluster(
     scheduler: str,
     arguments: Arguments,
     start: SavedModel | None,
-    keep: Callable[..., None],
-) -> Any:
+    keep: Keep,
+) -> Trained:
     from margent._training import dask_client
-    from margent._training.sequences import Inputs
 
     with dask_client.connected(scheduler) as client:
-        inputs = Inputs(dask_client.as_partitions(files))
-        return _tagger(arguments, start)._fit(inputs, client, keep)
+        train = functools.partial(dask_client.train_on_dask, client)
+        return _train(train, dask_client.as_partitions(files), arguments, start, keep)
 
 
-def _tagger(arguments: Arguments, start: SavedModel | None) -> margent.ChainTagger:
-    tagger = margent.ChainTagger(**arguments, warm_start=start is not None)
-    if start is not None:
-        tagger._model = start.model
-    return tagger
+def _train(
+    train: Callable[..., Any], X: Any, arguments: Arguments, start: SavedModel | None, keep: Keep
+) -> Trained:
+    from margent._training.chain_options import ChainOptions
+    from margent._training.options import options_of
+    from margent._training.sequences import Inputs
+
+    params = params_of("ChainTagger", arguments, warm_start=start is not None)
+    trained = functools.partial(Trained.of, "ChainTagger", params)
+    given = Inputs(X), ChainOptions.of(params), options_of(params), start and start.model.scorer
+    return trained(*train(*given, lambda *unfinished: keep(trained(*unfinished))))
 
 
 def tune(
@@ -121,7 +126,7 @@ def tune(
     scoring = scoring or ("entity_f1" if bare or are_entity_tags(labels) else "accuracy")
     tagger = margent.ChainTaggerCV(**grid._asdict(), **arguments).set_params(scoring=scoring)
     tagger.fit(samples, X_val=X_val, y_val=y_val)
-    return Tuned(tagger, scoring, tagger.cv_results_, tagger.best_params_)
+    return Tuned(Trained.from_estimator(tagger), scoring, tagger.cv_results_, tagger.best_params_)
 
 
 def audit(data: Dataset, arguments: Arguments, cv: int) -> list[margent.Doubt]:

@@ -8,12 +8,14 @@ from typing import Any
 from margent._formats.detect import DataFile
 from margent._formats.options import CRFSUITE, Kind
 from margent._models.files import names_crfsuite
+from margent._models.spans import SpanModel
 from margent._tasks import chains
-from margent._tasks.base import Arguments, Say, Tuned, silently
+from margent._tasks.base import Arguments, Keep, Say, Tuned, silently
 from margent._tasks.options import FeatureOptions
 from margent._tasks.registry import TASKS
 from margent._tasks.report import report_text
 from margent._tasks.saved import SavedModel, open_like
+from margent._tasks.trained import Trained
 
 
 class Training:
@@ -49,7 +51,7 @@ class Training:
             self._dev = self._task.read(file, [], silently).held()
         self._arguments = self._task.arguments(data, features, given, say)
 
-    def fit(self, start: str | None, scheduler: str | None, keep: Any) -> Any:
+    def fit(self, start: str | None, scheduler: str | None, keep: Keep) -> Trained:
         """Train from the model file ``start``. ``keep`` gets the tagger if that is interrupted."""
         first, layout = self._data.first, self._data.layout
         previous = SavedModel.open(start) if start else None
@@ -70,21 +72,20 @@ class Training:
 
         return self._task.tune(self._data, self._dev, self._arguments, Grid(**grid), scoring)
 
-    def save(self, tagger: Any, path: str) -> None:
-        layout = self._data.layout
-        tagger._layout = layout.store() if layout else None
-        tagger.save(path)
+    def save(self, tagger: Trained, path: str) -> None:
+        tagger.save(path, self._data.layout)
 
-    def finish(self, tagger: Any) -> str:
+    def finish(self, tagger: Trained) -> str:
         """Save the fitted tagger, and give the text of its scores on the held-out file."""
-        output = self._output
+        output, model, results = self._output, tagger.model, tagger.results
         self.save(tagger, output)
-        gap = "" if tagger.duality_gap_ is None else f", gap {tagger.duality_gap_:.1e}"
+        gap = "" if results["duality_gap_"] is None else f", gap {results['duality_gap_']:.1e}"
+        labels = model.labels if isinstance(model, SpanModel) else model.scorer.classes
         self._say(
-            f"Saved {output}: {len(tagger.classes_)} labels, {tagger.n_iter_} passes, "
-            f"objective {tagger.objective_:.7g}{gap}, {time.perf_counter() - self._started:.1f} s."
+            f"Saved {output}: {len(labels)} labels, {results['n_iter_']} passes, objective "
+            f"{results['objective_']:.7g}{gap}, {time.perf_counter() - self._started:.1f} s."
         )
         if self._dev is None:
             return ""
-        saved = SavedModel(output, tagger._model, self._data.layout)
+        saved = SavedModel(output, model, self._data.layout)
         return report_text(self._task.score(saved, self._dev, None))

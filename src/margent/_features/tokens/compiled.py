@@ -7,7 +7,6 @@ import numpy as np
 from margent._data.vocabulary import SLACK, Strings
 from margent._native import cpython
 from margent._native.jit import locked_kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Ints
 
@@ -18,7 +17,7 @@ _DONE, _ODD, _FULL = range(3)
 
 def read_common_column(tokens: list[Any], column: int, count: int) -> Strings | None:
     """That column of tokens that are each ``count`` strings, or one string; or else None."""
-    if not cpython.READABLE or affordable(2e-6 * len(tokens)):
+    if not cpython.READABLE:
         return None
     size = 16 * len(tokens) + 64
     while True:

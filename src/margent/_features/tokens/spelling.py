@@ -1,14 +1,12 @@
 """Spelling out the names of the attributes that `patterns` describes."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from margent._data.strings import SLACK, Strings
 from margent._native.jit import inlined, kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Ids, Ints, Pointer
 
@@ -37,10 +35,6 @@ class Job(NamedTuple):
 def spell(pool: Strings, ids: Ids, jobs: Sequence[Job]) -> tuple[Strings, Ids]:
     """Names in order of first use, and for each job, token and pattern the number of its name."""
     counts = [int(job.offsets[-1]) * job.programme.n_patterns for job in jobs]
-    if affordable(1e-6 * sum(int(job.offsets[-1]) * len(job.programme.pieces) for job in jobs)):
-        strings, known = pool.each(), ids.tolist()
-        spelt = [name for job in jobs for name in _plainly(job, strings, known)]
-        return Strings.pack(spelt), np.arange(len(spelt), dtype=np.int32)
     uses = np.empty(sum(counts), np.int32)
     size, slots = 24 * len(uses) + 64 * SLACK, 1 << min(len(uses).bit_length() + 1, _MEMO_BITS)
     while True:
@@ -55,22 +49,6 @@ def spell(pool: Strings, ids: Ids, jobs: Sequence[Job]) -> tuple[Strings, Ids]:
         if count >= 0:
             return Strings(names.offsets[: count + 1], names.data), uses
         size *= 4
-
-
-def _plainly(job: Job, strings: list[bytes], ids: list[int]) -> Iterator[bytes]:
-    pieces, bounds, cells = job.programme.pieces.tolist(), job.programme.bounds, job.cells.tolist()
-    patterns = [pieces[start:stop] for start, stop in zip(bounds[1::2], bounds[2::2], strict=True)]
-
-    def string(view: int, row: int, absolute: int, outside: int) -> bytes:
-        place = row + ((first - 1 if row > 0 else stop) if absolute else t)
-        if view >= 0 and first <= place < stop:
-            return strings[int(cells[view][place])]
-        distance = 2 * (first - place - 1) if place < first else 2 * (place - stop) + 1
-        return strings[ids[row if view < 0 else outside + distance]]
-
-    for first, stop in itertools.pairwise(job.offsets.tolist()):
-        for t in range(first, stop):  # noqa: B007
-            yield from (b"".join(itertools.starmap(string, pattern)) for pattern in patterns)
 
 
 @inlined

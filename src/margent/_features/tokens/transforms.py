@@ -14,7 +14,6 @@ import numpy as np
 from margent._data.sparse_rows import cut
 from margent._data.vocabulary import SLACK, Strings
 from margent._native.jit import kernel
-from margent._native.plain import affordable
 from margent._native.pointers import at, copy_bytes
 from margent._native.types import Bytes, Ints
 
@@ -112,9 +111,6 @@ class Transformed:
 
     def by(self, transform: Transform) -> Strings:
         stages, affix = transform
-        if affix and affordable(1e-6 * len(self._packed[()].offsets)):
-            part = slice(affix) if affix > 0 else slice(affix, None)
-            return Strings.encode([text[part] for text in self._after(stages)])
         if stages not in self._packed:
             if stages in _AT_ONCE and len(self._packed[()].offsets) > _FEW:
                 self._packed[stages] = _AT_ONCE[stages](self._packed[()])

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from margent._data.limits import FEWEST_TO_FORGET
-from margent._data.sorted_names import name_hashes
+from margent._data.strings import name_hashes
 from margent._data.vocabulary import Vocabulary
 from margent._features.tokens.transforms import TRANSFORMS, Transformed
 from margent._features.vectors.counting import GAP, Neighbours
