@@ -21,8 +21,8 @@ FASHION = str(datasets.DATA / "fashion/training.jsonl.gz")
 PEER = """
 import re, sys, pycrfsuite
 def shape(word):
-    kinds = ("A" if c.isupper() else "a" if c.islower() else "0" if c.isdigit() else c for c in word)
-    return re.sub(r"(.)\\1+", r"\\1", "".join(kinds))
+    each = ("A" if c.isupper() else "a" if c.islower() else "0" if c.isdigit() else c for c in word)
+    return re.sub(r"(.)\\1+", r"\\1", "".join(each))
 trainer = pycrfsuite.Trainer(params={"c2": 0.5, "max_iterations": 100}, verbose=False)
 for block in open(sys.argv[1], encoding="utf-8").read().strip().split("\\n\\n"):
     words, tags, labels = zip(*map(str.split, block.splitlines()))

@@ -4,6 +4,8 @@ Name some of ``threads``, ``corpus`` and ``cluster`` to run only those.
 """
 
 import collections
+import itertools
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -117,31 +119,43 @@ def corpus():
     print(f"\nTagging one sentence: {sentence:.1f} s.")
 
 
+def read(path):
+    return pickle.loads(Path(path).read_bytes())
+
+
 def cluster():
-    import dask.bag
+    import dask
     from distributed import Client, LocalCluster
 
-    options = {"features": margent.Template.from_file(TEMPLATE), "solver": "lbfgs", "max_iter": 15}
-    samples, row = (
-        list(copies(4)),
-        table("tokens", "one process, ms", "two workers", "times faster"),
-    )
+    samples, features = list(copies(4)), margent.Template.from_file(TEMPLATE)
+    row = table("tokens", "options", "passes: one process, two workers", "seconds")
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with LocalCluster(n_workers=2, scheduler_kwargs=http, **local) as workers, Client(workers) as c:
-        for share in (64, 16, 4, 1):
-            some = samples[: len(samples) // share]
-            bag = dask.bag.from_sequence(some, npartitions=2)
-            here = iteration_seconds(margent.ChainTagger(**options).fit(some))
-            there = iteration_seconds(margent.ChainTagger(**options).fit(bag, client=c))
-            tokens = f"{sum(len(x) for x, _ in some):,}"
-            row(tokens, f"{1000 * here:.0f}", f"{1000 * there:.0f}", f"{here / there:.2f}")
-        some, options = samples[: len(samples) // 4], {"features": options["features"]}
-        bag = dask.bag.from_sequence(some, npartitions=2)
-        for name, inputs in [("one process", (some, None)), ("two workers", (bag, c))]:
-            model = margent.ChainTagger(**options)
-            seconds = timed(lambda m, X, client: m.fit(X, client=client), model, *inputs)[1]
-            print(f"A whole fit on {name}: {seconds:.0f} s, {model.n_iter_} passes.")
+        jobs = [(64, {}), (4, {}), (1, {}), (4, {"solver": "lbfgs"})]
+        jobs += [
+            (64, {"beta": np.inf, "cost": 1, "tol": 0.5}),
+            (4, {"beta": np.inf, "cost": 1, "l2": 10, "tol": 0.01}),
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            for share, options in jobs:  # The small ones compile.
+                some, paths = samples[: len(samples) // share], [f"{folder}/{k}" for k in "ab"]
+                for path, half in zip(
+                    paths, (some[: len(some) // 2], some[len(some) // 2 :]), strict=True
+                ):
+                    Path(path).write_bytes(pickle.dumps(half))
+                parts = [dask.delayed(read)(path) for path in paths]
+                tagger = margent.ChainTagger(features=features, **options)
+                sides = [
+                    timed(lambda t=tagger, p=paths: t.fit(itertools.chain(*map(read, p))).n_iter_),
+                    timed(lambda t=tagger, p=parts: t.fit(p, client=c).n_iter_),
+                ]
+                passes, seconds = zip(*sides, strict=True)
+                tokens = f"{sum(len(x) for x, _ in some):,}"
+                if share < 64:
+                    row(
+                        tokens, options, "{}, {}".format(*passes), "{:.1f}, {:.1f}".format(*seconds)
+                    )
 
 
 if __name__ == "__main__":

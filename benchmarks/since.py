@@ -4,14 +4,18 @@ Each side runs in its own process and uses only the public interface. The fits a
 speed.py, at the tolerances that reach CRFsuite's objectives there.
 """
 
+import collections
+import itertools
 import os
 import resource
 import statistics
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import datasets
+import numpy as np
 import spans
 import speed
 from workloads import table, timed
@@ -42,6 +46,30 @@ def tagging_tokens():
     return lambda: len(model.predict(X))
 
 
+def constrained(n_types):
+    """The result is the median milliseconds of a pass, on the protocols with that many types."""
+    from margent import ChainTagger
+    from margent._features.tokens.words import tokenise
+
+    (texts, found), _ = spans.wlp()
+    counts = collections.Counter(label for own in found for *_, label in own)
+    kept, X, y = dict(counts.most_common(n_types)), [], []
+    for text, own in zip(texts, found, strict=True):
+        rows, starts, stops, *_ = tokenise(text, None, 0)
+        tags = ["O"] * len(rows)
+        for start, stop, label in own:
+            first, end = stops.searchsorted(start, "right"), starts.searchsorted(stop)
+            if label in kept and set(tags[first:end]) == {"O"}:
+                prefixes = "S" if end - first == 1 else f"B{'I' * (end - first - 2)}E"
+                tags[first:end] = [f"{prefix}-{label}" for prefix in prefixes]
+        cuts = [t for t, row in enumerate(rows) if row[1] == "line" and tags[t][0] in "OBS"]
+        for first, end in itertools.pairwise([*cuts, len(rows)]):
+            X.append([word for word, _ in rows[first:end]])
+            y.append(tags[first:end])
+    tagger = ChainTagger(features="text", constraints="bioes", tol=0.01)
+    return lambda: 1000 * np.median(np.diff([x["seconds"] for x in tagger.fit(X, y).history_]))
+
+
 def fitting_spans():
     from margent import SpanTagger
 
@@ -60,10 +88,12 @@ def tagging_spans():
 JOBS = {job: lambda job=job: fitting(job) for job in TOLERANCES}
 JOBS |= {"tagging dicts": tagging_dicts, "tagging tokens": tagging_tokens}
 JOBS |= {"fitting spans": fitting_spans, "tagging spans": tagging_spans}
+JOBS |= {f"{n} entity types": lambda n=n: constrained(n) for n in (12, 19)}
 
 
 def serve(job):
     """Run the job once for each line of input."""
+    warnings.simplefilter("ignore", UserWarning)
     call = JOBS[job]()
     for _ in sys.stdin:
         result, seconds = timed(call, repeats=5 if job.startswith("tagging") else 1)

@@ -4,7 +4,6 @@ Give a path ending in .svg to draw the objective against time.
 """
 
 import multiprocessing
-import os
 import resource
 import statistics
 import sys
@@ -82,9 +81,19 @@ def our_fits(job, target):
     return curve, np.median(rounds, axis=0), tol, model.n_iter_, peak
 
 
-def cold_fit(folder):
-    os.environ["NUMBA_CACHE_DIR"] = folder
-    return timed(tagger("chunking", tol=3e-5).fit, *chunking(False))[1]
+def beside_the_fastest_trainer():
+    """CRFsuite's passive-aggressive trainer, which needs 15 epochs for our test F1."""
+    import sklearn_crfsuite
+
+    from margent.metrics import entity_f1
+
+    train, (X, y) = chunking(False), datasets.chunking_dicts("test")
+    sides = tagger("chunking"), sklearn_crfsuite.CRF(algorithm="pa", max_iterations=15)
+    sides[0].fit(*train)
+    rounds = [[timed(side.fit, *train)[1] for side in sides] for _ in range(3)]
+    ours, theirs = np.median(rounds, axis=0)
+    scores = ", ".join(f"{100 * entity_f1(y, side.predict(X)):.2f}" for side in sides)
+    print(f"\nChunking: {ours:.2f} s, and {theirs:.1f} s for passive-aggressive; F1 {scores}.")
 
 
 def tagging(row, name, X, peer_call, model):
@@ -155,7 +164,7 @@ def main():
             times = (f"{one:.1f}, {two:.1f}", f"{seconds / one:.0f}, {seconds / two:.0f}")
             ends = (f"{target:.2f}, {ours[-1][1]:.2f}", f"{len(theirs)}, {passes}")
             row(job, f"{seconds:.0f}", *times, *ends, tol, f"{peak:.0f}")
-        print(f"\nChunking with nothing compiled: {apart(cold_fit, folder):.0f} s.")
+        apart(beside_the_fastest_trainer)
         apart(tag_beside_the_peer, f"{folder}/chunking")
     if sys.argv[1:]:
         draw(curves, sys.argv[1])

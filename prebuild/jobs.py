@@ -1,9 +1,9 @@
 """Small jobs on made-up data that call the common kernels, the commonest first."""
 
 import contextlib
+import functools
 import io
 import json
-import os
 import random
 import tempfile
 from pathlib import Path
@@ -36,10 +36,10 @@ def tokens(n_labels=3, options=""):
     command("tag tokens.margent tokens.txt")
 
 
-def large(n_labels):
+def large(n_labels, options=""):
     """With the steps in single precision, whose code is for one width of row."""
     fewest, dual_single.FEWEST_NODES = dual_single.FEWEST_NODES, 0
-    tokens(n_labels)
+    tokens(n_labels, options)
     dual_single.FEWEST_NODES = fewest
 
 
@@ -74,17 +74,25 @@ def matrices():
     add_dense(np.ones((1, 1)), np.ones((1, 8)), np.zeros((1, 8)))
 
 
-def run_all():
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        tokens()
-        spans()
-        probabilities()
-        matrices()
-        for n_labels in (9, 17, 3):
-            large(n_labels)
-        drop_in()
-        for n_labels in (41, 25, 33):
-            large(n_labels)
-        tokens(options="--beta inf --cost hamming")
-        os.chdir(os.pardir)
+def hard_example():
+    """Its scores are too far apart for single precision."""
+    large(3, "--beta 100 --cost 1 --max-iter 3 --tol 1")
+
+
+JOBS = {
+    "tokens": tokens,
+    "spans": spans,
+    "probabilities": probabilities,
+    "matrices": matrices,
+    **{f"{n} labels": functools.partial(large, n) for n in (16, 24, 8)},
+    "drop-in": drop_in,
+    "hard example": hard_example,
+    **{f"{n} labels": functools.partial(large, n) for n in (48, 32, 40)},
+    "svm": functools.partial(tokens, options="--beta inf --cost hamming"),
+}
+
+
+def run(names):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name in names:
+            JOBS[name]()

@@ -1,4 +1,4 @@
-"""Write machine code for the kernels that `jobs` call: python prebuild/kernels.py FOLDER
+"""Write machine code for the kernels that `jobs` call: python prebuild/kernels.py FOLDER [JOB...]
 
 Each instruction set that this processor has gets a process, in which Numba compiles for that set.
 A kernel is written as soon as it is compiled, so whatever is ready at the deadline is kept.
@@ -103,7 +103,7 @@ def entry_contents(compiled, key, machine):
     return json.dumps(header).encode() + b"\n" + machine.emit_object(module)
 
 
-def record(folder, instruction_set):
+def record(folder, instruction_set, names):
     """Run the jobs, and write each kernel when it is first called."""
     import jobs
     from numba.core.registry import cpu_target
@@ -124,10 +124,10 @@ def record(folder, instruction_set):
         return result
 
     jit._Kernel.__call__ = call
-    jobs.run_all()
+    jobs.run(names or jobs.JOBS)
 
 
-def main(folder):
+def main(folder, *jobs):
     names = prebuilt.instruction_sets(llvm.get_process_triple(), llvm.get_host_cpu_features())
     deadline, processes = time.monotonic() + SECONDS, {}
     others = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
@@ -136,7 +136,7 @@ def main(folder):
             features = ",".join(f"+{feature}" for feature in prebuilt.INSTRUCTION_SETS[name])
             settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
             processes[name] = subprocess.Popen(
-                [sys.executable, __file__, folder, name],
+                [sys.executable, __file__, "--record", folder, name, *jobs],
                 env=others | settings | {"NUMBA_CACHE_DIR": cache},
             )
         for process in processes.values():
@@ -152,4 +152,7 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]), sys.argv[2]) if sys.argv[2:] else main(sys.argv[1])
+    if sys.argv[1] == "--record":
+        record(Path(sys.argv[2]), sys.argv[3], sys.argv[4:])
+    else:
+        main(*sys.argv[1:])

@@ -126,3 +126,18 @@ def test_threads_and_warm_starts_change_nothing_that_matters(visits):
     warm.set_params(l2=1, tol=1e-4).fit(X, y)
     assert visits
     assert max(warm.lower_bound_, one.lower_bound_) <= min(warm.objective_, one.objective_)
+
+
+@pytest.mark.slow
+def test_a_few_hard_examples_leave_the_rest_in_single_precision(visits, monkeypatch):
+    (X, y), hard, exact = corpus(), [], dual_single.exact_response
+    # Each of these wants O and then I-a very much, which the constraints forbid.
+    X, y = [*X, *[[{"o": 60}, {"i": 60}]] * 3], [*y, *[["B-a", "I-a"]] * 3]
+    X, y = X + [[{"o": 1}], [{}, {"i": 1}]] * 400, y + [["O"], ["B-a", "I-a"]] * 400
+    options, weights = {"constraints": "bio"}, [1] * 150 + [1e-3] * 3 + [1] * 800
+    monkeypatch.setattr(dual_single, "exact_response", lambda *a: hard.append(a[2]) or exact(*a))
+    model = ChainTagger(solver="dual", **options).fit(X, y, weights)
+    assert set(hard) == {150, 151, 152}
+    assert len(visits) >= model.n_iter_ > 3
+    best = ChainTagger(solver="lbfgs", tol=1e-10, **options).fit(X, y, weights)
+    assert model.lower_bound_ <= best.objective_ <= model.objective_ <= 1.002 * best.objective_

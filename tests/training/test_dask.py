@@ -77,7 +77,7 @@ def assert_same_model(found, expected):
 )
 def test_a_cluster_reaches_the_optimum_of_one_machine(options, client, rng, tmp_path):
     (X, y), weights = corpus(rng), rng.integers(3, size=30).tolist()
-    options = {**options, "tol": 1e-8, "classes": [0, 1, 2, 7]}
+    options = {**options, "tol": 1e-8, "classes": [0, 1, 2, 7], "solver": "lbfgs"}
     found = ChainTagger(**options).fit(*map(in_parts, (X, y, weights)), client=client)
     assert_same_model(found, ChainTagger(**options).fit(X, y, weights))
     assert found.duality_gap_ <= 1e-8
@@ -97,23 +97,54 @@ def test_a_bag_of_pairs_with_partial_labels_and_a_warm_start(form, client, rng):
     assert found.set_params(tol=1e-6).fit(bag, client=client).n_iter_ == 1
 
 
-def test_shards_stay_put_and_outlive_a_killed_worker(client, rng, monkeypatch):
-    X, y = corpus(rng)
-    evaluate, holders = DaskData._evaluate, []
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [
+        ("_evaluate", {"solver": "lbfgs"}),
+        ("_circuit", {}),
+        ("_circuit", {"beta": np.inf, "cost": 1, "tol": 1e-3}),
+    ],
+    ids=["lbfgs", "dual", "svm"],
+)
+def test_shards_stay_put_and_outlive_a_killed_worker(step, options, client, rng, monkeypatch):
+    (X, y), options = corpus(rng), {"features": "text", "tol": 1e-5, **options}
+    original, holders = getattr(DaskData, step), []
 
     def watched(self, weights):
         holders.append([client.who_has([shard])[shard.key] for shard in self._shards])
         if len(holders) == 5:
             [address] = holders[-1][0]
             psutil.Process(client.run(os.getpid, workers=[address])[address]).kill()
-        return evaluate(self, weights)
+        return original(self, weights)
 
-    monkeypatch.setattr(DaskData, "_evaluate", watched)
-    found = ChainTagger(features="text", tol=1e-8).fit(in_parts(X), in_parts(y), client=client)
+    monkeypatch.setattr(DaskData, step, watched)
+    found, expected = ChainTagger(**options), ChainTagger(**options).fit(X, y)
+    found.fit(in_parts(X, (0, 12, 30)), in_parts(y, (0, 12, 30)), client=client)
     assert holders[0] == holders[4]
     assert holders[4][0][0] not in holders[-1][0]
-    assert_same_model(found, ChainTagger(features="text", tol=1e-8).fit(X, y))
+    assert found.objective_ == pytest.approx(expected.objective_, rel=options["tol"])
+    assert all(x["lower_bound"] <= expected.objective_ + 1e-9 for x in found.history_)
     client.wait_for_workers(2)
+    assert not any(client.run(lambda: len(dask_worker._SOLVERS)).values())
+
+
+def test_the_dual_solver_on_shards_is_true_repeatable_and_can_start_warm(client, rng):
+    """The shards are large enough for single precision, and tol makes them leave it."""
+    y = rng.integers(4, size=(3000, 15))
+    X = [[f"w{k}" for k in row] for row in (y * 40 + rng.integers(60, size=y.shape)).tolist()]
+    parts = [in_parts(side, (0, 1500, 3000)) for side in (X, y.tolist())]
+    options = {"features": Template("U:%x[0,0]\nU1:%x[-1,0]\nB"), "tol": 1e-3, "l2": 30}
+    here, best = (ChainTagger(**options | more).fit(X, y) for more in ({}, {"tol": 1e-9}))
+    first, second = (ChainTagger(**options).fit(*parts, client=client) for _ in range(2))
+    assert first.objective_ == second.objective_
+    assert {record["solver"] for record in first.history_} == {"dual"}
+    assert first.n_iter_ <= 2 * here.n_iter_
+    tight = ChainTagger(**options | {"tol": 3e-6, "solver": "dual"}).fit(*parts, client=client)
+    for fit in (first, tight):
+        assert fit.lower_bound_ <= best.objective_
+        assert best.lower_bound_ <= fit.objective_
+    assert tight.converged_
+    assert tight.set_params(tol=1e-3, warm_start=True).fit(*parts, client=client).n_iter_ <= 2
 
 
 def test_errors_and_warnings_name_the_partition(client, rng):
@@ -127,8 +158,10 @@ def test_errors_and_warnings_name_the_partition(client, rng):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             tagger.fit(*inputs, client=client)
-    with pytest.raises(ValueError, match="cannot take beta=inf"):
-        ChainTagger(beta=np.inf, cost=1).fit(in_parts(X), in_parts(y), client=client)
+    partial = in_parts([[None, *own[1:]] for own in y])
+    with pytest.raises(ValueError, match=r"with partial labels .* cannot take beta=inf"):
+        tagger.set_params(beta=np.inf, cost=1).fit(in_parts(X), partial, client=client)
+    tagger.set_params(beta=1, cost=None)
     with pytest.warns(UserWarning, match="partition 0: 1 I- tag"):
         tagger.set_params(constraints="bio").fit([dask.delayed([(["a"], ["I-X"])])], client=client)
 

@@ -201,7 +201,7 @@ class ChainTagger(TrainedChains):
         sample_weight : array-like of shape (n_samples,), optional
             Multiplies each sequence's loss.
         client : distributed.Client, optional
-            Train on this Dask cluster, by L-BFGS. The other arguments are then Dask bags, or lists
+            Train on this Dask cluster. The other arguments are then Dask bags, or lists
             with a delayed object or a future for each partition.
         unlabelled : iterable of sequences, or WordVectors, optional
             More samples, without labels. From tokens, of which only the word is needed, it learns

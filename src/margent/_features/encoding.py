@@ -132,18 +132,24 @@ class Encoder:
         """Read ``X`` once. With a ``min_count``, go on to `without_rare`."""
         batches: list[Batch] = []
         started = False
+        indices = bytearray()  # It grows in place, so the largest array is never there twice.
         chunks: Iterable[Chunk] = self._chunks(X)
         if learners := [source for source in self.sources if source.learns]:
             chunks = list(chunks)
             for source in learners if any(chunk.offsets[-1] for chunk in chunks) else []:
                 source.learn([sample for chunk in chunks for sample in chunk.samples])
         for chunk in chunks:
-            batches.append(self._encode(chunk, grow=True, define=not started))
+            batch = self._encode(chunk, grow=True, define=not started)
+            indices += np.ascontiguousarray(batch.sparse.indices, np.int32).data
+            # A view of one zero keeps the entries' count.
+            blank: Any = np.broadcast_to(np.int8(0), batch.sparse.indices.shape)
+            batches.append(batch._replace(sparse=batch.sparse._replace(indices=blank)))
             started = started or chunk.offsets[-1] > 0
         if not started:
             raise NoDataError("there is no training data: X has no samples, or only empty ones")
         offsets = joined_offsets(batches)
         sparse = stack([batch.sparse for batch in batches])
+        sparse = sparse._replace(indices=np.frombuffer(indices, np.int32))
         # A vector first seen in a later chunk is zero in the earlier ones.
         dense, node = np.zeros((offsets[-1], self.n_dense)), 0
         while batches:

@@ -1,5 +1,6 @@
 """Aligned buffers, and refusing what would not fit before allocating it."""
 
+import ctypes
 import functools
 import math
 import os
@@ -32,6 +33,12 @@ def paged_singles(size: int) -> Singles:
     doubles = (size + 1) // 2
     raw = np.zeros(doubles + 2 * _HUGE_PAGE // 8)
     return _aligned(raw, doubles, _HUGE_PAGE).view(np.float32)[:size]
+
+
+def return_free_memory() -> None:
+    """Have glibc give back the holes in its heap, which large arrays never fill."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _aligned(raw: Floats, size: int, unit: int = _CACHE_LINE) -> Floats:

@@ -7,16 +7,27 @@ None, so that no code is made for them.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from margent._data.sparse_rows import offsets_of
+from margent._data.sparse_rows import SparseRows
 from margent._native.jit import inlined, kernel
 from margent._native.pointers import at, prefetch
-from margent._native.simd import LANES, fma, length_of, load_like, masked, maximum, minimum, store
-from margent._native.types import Bytes, Floats, Ints, Offsets, Pointer, Singles, Vector
-from margent._objective.linear import LinearMap
+from margent._native.rows import add_scaled
+from margent._native.simd import (
+    LANES,
+    fma,
+    length_of,
+    load_like,
+    masked,
+    maximum,
+    minimum,
+    padded,
+    store,
+)
+from margent._native.types import Bytes, Floats, Ids, Ints, Offsets, Pointer, Singles, Vector
+from margent._objective.layout import Layout
 
 _LOOK_AHEAD = 24
 
@@ -34,82 +45,108 @@ class ByNode(NamedTuple):
     lengths: Singles  # For each node, an estimate of its features' squared length.
 
 
-def by_node(linear: LinearMap) -> tuple[ByNode, Floats | None]:
-    """The same map, and the values of its entries."""
-    n_nodes, bounds, entries = int(linear.offsets[-1]), linear.bounds, linear.entries
-    tabled = bounds[1] > 0 and entries[bounds[1] - 1, 2] > linear.width
-    n_rows = int(np.diff(bounds)[::2].sum()) - tabled * (len(linear.offsets) - 1)
-    starts = n_rows + offsets_of(np.zeros(len(linear.offsets) - 1, np.int64))
-    _count_singles(linear, starts)
-    out = ByNode(
-        linear.offsets,
-        np.zeros(n_nodes + 2, np.int64),
-        starts,
-        np.zeros(starts[-1] + _LOOK_AHEAD, np.uint32),
-        np.empty(starts[-1] - n_rows, np.uint32),
-        linear.masks,
-        int(entries[bounds[1] - 1, 0]) if tabled else -1,
-        np.zeros(n_nodes, np.float32),
-    )
-    values = np.empty(starts[-1] if len(linear.values) else 0)
-    _arrange(linear, out, values)
-    return out, values if len(values) else None
+def by_node(layout: Layout) -> tuple[ByNode, Floats | None]:
+    """The map of a chain with one table, and the values of its entries."""
+    offsets, width, table = layout.outline.offsets, layout.outline.width, -1
+    groups: list[Any] = []
+    for group, firsts, lengths in layout.placed:
+        if group.size > width and (lengths == group.size).any():
+            table = int(firsts[0])
+        elif lengths.any():
+            inputs = group.inputs or group.active.transposed(len(group.examples))
+            # The last column counts a feature's occurrences in one example.
+            places = np.column_stack([firsts, lengths, np.zeros_like(firsts)])
+            groups.append((inputs, group.examples, group.targets, group.size, width, places))
+    rows, singles = np.zeros(offsets[-1] + 1, np.int64), np.zeros(len(offsets), np.int64)
+    none, nothing = np.empty(0, np.uint32), np.empty(0)
+    squares = np.zeros(offsets[-1], np.float32)
+    out = ByNode(offsets, rows, singles, none, none, layout.outline.masks, table, squares)
+    for source in groups:
+        _arrange(source, layout.outline.cells, out, rows[1:], singles[1:], nothing)
+    np.cumsum(rows, out=rows)
+    singles[0] = rows[-1]
+    np.cumsum(singles, out=singles)
+    slots = np.zeros(singles[-1] + _LOOK_AHEAD, np.uint32)
+    out = out._replace(slots=slots, targets=np.empty(singles[-1] - rows[-1], np.uint32))
+    values, cursors = np.empty(singles[-1] * layout.weighted), (rows.copy(), singles.copy())
+    for source in groups:
+        _arrange(source, layout.outline.cells, out, *cursors, values)
+    return out, values if layout.weighted else None
 
 
 @kernel
-def _count_singles(linear: LinearMap, starts: Ints) -> None:
-    for n in range(len(starts) - 1):
-        count = starts[n]
-        for e in range(linear.bounds[2 * n + 1], linear.bounds[2 * n + 2]):
-            count += at(linear.entries, 3 * e)[2]
-        starts[n + 1] = count
-
-
-@kernel
-def _arrange(linear: LinearMap, out: ByNode, values: Floats) -> None:
-    entries, inverse, first_single = at(linear.entries, 0), 1.0 / linear.width, out.single_starts[0]
-    for n in range(len(out.offsets) - 1):
-        first, length = out.offsets[n], out.offsets[n + 1] - out.offsets[n]
-        start, lists, end = linear.bounds[2 * n], linear.bounds[2 * n + 1], linear.bounds[2 * n + 2]
-        stop, cursors = lists - (out.table >= 0), at(out.row_starts, first + 1)
-        # The counts start two places late, so that filling leaves each offset where it belongs.
-        cursors[0] = cursors[-1]
-        for e in range(start, stop):
-            cursors[int(entries[3 * e + 1] * inverse + 0.5) + 1] += 1
-        for t in range(length):
-            cursors[t + 1] += cursors[t]
-        cursors[length] = 0
-        run, overlap = start, 1.0
-        for e in range(start, stop):
-            # A feature that occurs k times counts k-fold if the changes at its nodes all agree,
-            # and once if they are unrelated.
-            if e == run:
-                while run < stop and entries[3 * run] == entries[3 * e]:
-                    run += 1
-                overlap = math.sqrt(run - e)
-            t, value = (
-                int(entries[3 * e + 1] * inverse + 0.5),
-                linear.values[e] if len(values) else 1.0,
-            )
-            place = cursors[t]
-            cursors[t], out.slots[place] = place + 1, entries[3 * e]
-            out.lengths[first + t] += value * value * overlap
-            if len(values):
-                values[place] = value
-        place = out.single_starts[n]
-        for e in range(lists, end):
-            t, value = (
-                int(entries[3 * e + 1] * inverse + 0.5),
-                linear.values[e] if len(values) else 1.0,
-            )
-            if t < length:
-                out.lengths[first + t] += value * value / 2  # It reaches only a few states.
-            for slot in range(entries[3 * e], entries[3 * e] + entries[3 * e + 2]):
-                out.slots[place] = slot
-                out.targets[place - first_single] = entries[3 * e + 1] + linear.cells[slot]
+def _arrange(
+    source: tuple[SparseRows, Ids, Ints, int, int, Offsets],
+    cells: Offsets,
+    out: ByNode,
+    row_cursors: Ints,
+    single_cursors: Ints,
+    values: Floats,
+) -> None:
+    """Deal out one group's entries. If ``out`` has no slots yet, only move the cursors."""
+    inputs, examples, targets, size, width, places = source
+    first_single, end, last = out.single_starts[0], 0, len(inputs.indices) - 1
+    for part in range(len(examples)):
+        n = examples[part]
+        if len(out.slots) and part == end:
+            while end < len(examples) and examples[end] == n:
+                end += 1
+            for j in range(inputs.indptr[part], inputs.indptr[end]):
+                prefetch(places, 3 * inputs.indices[min(j + _LOOK_AHEAD, last)])
+                places[inputs.indices[j], 2] = 0
+            for j in range(inputs.indptr[part], inputs.indptr[end]):
+                places[inputs.indices[j], 2] += not len(inputs.values) or inputs.values[j] != 0.0
+        for j in range(inputs.indptr[part], inputs.indptr[part + 1]):
+            place = at(places, 3 * inputs.indices[j])
+            value = inputs.values[j] if len(inputs.values) else 1.0
+            if value == 0.0:
+                continue
+            if place[1] == size:
+                if len(out.slots):
+                    out.slots[row_cursors[part]] = place[0]
+                    # A feature that occurs k times counts k-fold if the changes at its nodes all
+                    # agree, and once if they are unrelated.
+                    out.lengths[part] += value * value * math.sqrt(place[2])
                 if len(values):
-                    values[place] = value
-                place += 1
+                    values[row_cursors[part]] = value
+                row_cursors[part] += 1
+                continue
+            cursor = single_cursors[n]
+            single_cursors[n] += place[1]
+            if len(out.slots) and place[1]:
+                if size == width:
+                    out.lengths[part] += value * value / 2  # It reaches only a few states.
+                for k in range(place[1]):
+                    out.slots[cursor + k] = place[0] + k
+                    out.targets[cursor + k - first_single] = targets[part] + cells[place[0] + k]
+                    if len(values):
+                        values[cursor + k] = value
+
+
+@inlined
+def add_double_potentials(
+    linear: ByNode,
+    values: Floats | None,
+    example: int,
+    n_states: int,
+    weights: Pointer,
+    out: Pointer,
+) -> None:
+    """out += J weights, in doubles and for rows of any width."""
+    width, first, stop = padded(n_states), linear.offsets[example], linear.offsets[example + 1]
+    for node in range(first, stop):
+        for e in range(linear.row_starts[node], linear.row_starts[node + 1]):
+            prefetch(weights, linear.slots[e + _LOOK_AHEAD])
+            row, value = at(weights, linear.slots[e]), 1.0 if values is None else values[e]
+            add_scaled(at(out, (node - first) * width), row, width, value)
+    if linear.table >= 0:
+        add_scaled(
+            at(out, (stop - first) * width), at(weights, linear.table), n_states * width, 1.0
+        )
+    targets = at(linear.targets, -linear.single_starts[0])
+    for e in range(linear.single_starts[example], linear.single_starts[example + 1]):
+        prefetch(weights, linear.slots[e + _LOOK_AHEAD])
+        out[targets[e]] += weights[linear.slots[e]] * (1.0 if values is None else values[e])
 
 
 @inlined

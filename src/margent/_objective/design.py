@@ -11,9 +11,10 @@ from margent._native.jit import kernel
 from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Bools, Floats, Ids, Ints
-from margent._objective.layout import Group, check_weight_count, lay_out, table_group
+from margent._objective.layout import Group, check_weight_count, lay_out, table_group, without_zeros
 from margent._structures.base import CompiledStructure
 from margent._structures.chain import NO_BARRIER, Chain
+from margent._structures.chain_single import WIDEST
 from margent._structures.listed_chain import ListedChain, list_size, worth_listing
 
 
@@ -49,6 +50,7 @@ class Design:
         bigrams: Group | None = None,
         edges: Group | None = None,
         segments: tuple[int, int] = (0, 0),
+        constrained: bool = False,
     ) -> None:
         self.n_states = n_states = observed.shape[1]
         width, offsets = padded(n_states), batch.offsets
@@ -61,19 +63,18 @@ class Design:
         rows = (np.arange(offsets[-1]) - offsets[owners]) * width
         active, constants = batch.sparse.transposed(batch.n_sparse), _constants(offsets, biased)
         pattern = support.pattern or _pattern(batch, active, constants, ids, observed, support)
-        if len(active.values):
-            # A zero, such as a False flag, has given its weights and now only costs time.
-            active = active.select(active.values != 0)
-            active = active._replace(values=np.empty(0)) if (active.values == 1).all() else active
+        active = without_zeros(active)  # A zero has given its weights.
         pairs = pattern.transitions[: self._side, : self._side] != 0
-        self._listed = worth_listing(pairs) if bigrams is None else None
+        # Under constraints a list saves only memory, and would bar the steps in single precision.
+        whole = bigrams is not None or (constrained and width <= WIDEST)
+        self._listed = None if whole else worth_listing(pairs)
         self._pairs: Any = np.argwhere(pairs) if self._listed is None else self._listed
         exists = np.pad(pairs, [(0, 0), (0, width - self._side)]).ravel()
         if self._listed is not None:
             exists = np.arange(list_size(self._listed)) < len(self._listed)
         intercepts = SparseRows.from_mask(pattern.intercepts != 0)
         groups = {
-            "sparse": Group(active, pattern.sparse, width, owners, rows),
+            "sparse": Group(active, pattern.sparse, width, owners, rows, batch.sparse),
             "intercepts": Group(constants, intercepts, width, owners, rows),
             "transitions": table_group(exists, lengths * width),
         }
@@ -89,7 +90,7 @@ class Design:
     def chain(self, barrier: Floats = NO_BARRIER) -> CompiledStructure:
         """The chains whose potentials this design gives."""
         chain = Chain(
-            self.layout.linear.offsets, self.n_states, barrier, "bigrams" in self._supports
+            self.layout.outline.offsets, self.n_states, barrier, "bigrams" in self._supports
         )
         return chain if self._listed is None else ListedChain.of(chain, self._listed)
 

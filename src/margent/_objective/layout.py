@@ -1,5 +1,7 @@
 """Give each weight its place in memory, and build the `LinearMap` over them."""
 
+import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,9 +10,9 @@ import numpy as np
 from margent._data.limits import MAX_WEIGHTS, check_label_count
 from margent._data.sparse_rows import SparseRows, offsets_of
 from margent._native.jit import kernel
-from margent._native.memory import aligned_zeros, require_memory
+from margent._native.memory import require_memory
 from margent._native.simd import LANES, padded
-from margent._native.types import Bools, Floats, Ids, Ints, Offsets
+from margent._native.types import Bools, Bytes, Floats, Ids, Ints, Offsets, Singles
 from margent._objective.linear import SPARE_ENTRIES, LinearMap
 
 # Bytes per weight over a whole fit: its indices, and the solver's copies.
@@ -25,6 +27,19 @@ class Group(NamedTuple):
     size: int  # The length of a part's potentials.
     examples: Ids  # For each part, its example
     targets: Ints  # and where in that example's potentials it starts.
+    inputs: SparseRows | None = None  # The transpose of ``active``, if the caller keeps it anyway.
+
+
+def active_in(inputs: SparseRows, n_features: int) -> SparseRows:
+    """A `Group`'s ``active``. A zero, such as a False flag, would only cost time."""
+    return without_zeros(inputs.transposed(n_features))
+
+
+def without_zeros(rows: SparseRows) -> SparseRows:
+    if not len(rows.values):
+        return rows
+    rows = rows.select(rows.values != 0)
+    return rows._replace(values=np.empty(0)) if (rows.values == 1).all() else rows
 
 
 def table_group(exists: Bools, places: Ints) -> Group:
@@ -34,22 +49,65 @@ def table_group(exists: Bools, places: Ints) -> Group:
     return Group(active, SparseRows.from_mask(exists[None]), len(exists), examples, places)
 
 
-class Layout(NamedTuple):
-    """A linear map, and where it keeps each weight."""
+class Placed(NamedTuple):
+    """A group, with each feature's first weight and the length of its row or list."""
 
-    linear: LinearMap
+    group: Group  # Its ``active`` is dropped if it has ``inputs``.
+    firsts: Offsets
+    lengths: Offsets
+
+    def features(self, is_list: int) -> Ints:
+        """Those whose weights are a list, or else a whole row, in the order of their weights."""
+        chosen = np.flatnonzero((self.lengths > 0) & ((self.lengths < self.group.size) == is_list))
+        return chosen[np.argsort(self.firsts[chosen], kind="stable")]
+
+
+@dataclasses.dataclass(eq=False)
+class Layout:
+    """A linear map, and where it keeps each weight.
+
+    The map's entries are most of a fit's memory, and the steps in single precision have their own
+    form of them. So they are made only when `linear` is asked for.
+    """
+
+    outline: LinearMap  # The map of the dense features alone.
+    placed: list[Placed]
+    n_entries: Ints  # Each example's rows and lists, in turn.
+    weighted: bool  # Whether some sparse feature has a value other than 1.
     slots: dict[str, Ints]  # For each group, the place of each entry of its support.
     scales: Floats  # For each weight, the mean square of its feature's non-zero values,
-    frequencies: Floats  # and how many there are.
+    frequencies: Singles  # and how many there are.
     squares: float  # The sum of all feature values' squares.
 
     @property
     def n_weights(self) -> int:
         return len(self.scales)
 
+    @functools.cached_property
+    def linear(self) -> LinearMap:
+        bounds = offsets_of(self.n_entries)
+        cursors, entries = bounds[:-1].copy(), np.zeros((bounds[-1] + SPARE_ENTRIES, 3), np.uint32)
+        values = np.empty(bounds[-1] * self.weighted)
+        for placed in self.placed:
+            group, firsts, lengths = placed
+            active = group.active if group.inputs is None else active_in(group.inputs, len(firsts))
+            for is_list in (0, 1):
+                run = (placed.features(is_list), firsts, lengths, is_list, cursors)
+                _distribute(active, group.examples, group.targets, *run, entries, values)
+        return self.outline._replace(bounds=bounds, entries=entries, values=values)
+
+    def with_map(self, linear: LinearMap) -> "Layout":
+        """The same weights, on other examples."""
+        outline = _outline(linear.offsets, linear.width, linear.dense, linear.masks, linear.cells)
+        other = dataclasses.replace(
+            self, outline=outline, placed=[], n_entries=np.diff(linear.bounds)
+        )
+        other.linear = linear
+        return other
+
     def dense_rows(self, weights: Floats) -> Floats:
         """A view of the dense features' weights, of shape ``(n_dense, width)``."""
-        n_dense, width = self.linear.dense.shape[1], self.linear.width
+        n_dense, width = self.outline.dense.shape[1], self.outline.width
         return weights[: n_dense * width].reshape(n_dense, width)
 
 
@@ -94,13 +152,14 @@ def lay_out(
     check_weight_count(n_weights)
 
     exists, cells = np.zeros(n_weights, bool), np.zeros(n_weights, np.uint32)
-    scales = aligned_zeros(n_weights)
-    scales[:] = 1.0
+    weighted = any(len(group.active.values) for group in groups)
+    scales = np.ones(n_weights) if weighted or dense.size else np.broadcast_to(1.0, n_weights)
     exists[: dense.shape[1] * width].reshape(-1, width)[:, : dense_support.shape[1]] = dense_support
-    frequencies, non_zero = np.zeros(n_weights), np.count_nonzero(dense, axis=0)
+    frequencies, non_zero = np.zeros(n_weights, np.float32), np.count_nonzero(dense, axis=0)
     frequencies[: dense.shape[1] * width] = np.repeat(non_zero, width)
     squares = np.einsum("ij,ij->j", dense, dense) / np.maximum(non_zero, 1)
-    scales[: dense.shape[1] * width] = np.repeat(squares, width)
+    if dense.size:
+        scales[: dense.shape[1] * width] = np.repeat(squares, width)
     slots = []
     for group, count, first in zip(groups, counts, firsts, strict=True):
         feature, support = group.support.row_of_entries(), group.support
@@ -112,23 +171,37 @@ def lay_out(
         if len(group.active.values):
             scales[slots[-1]] = _mean_squares(group.active)[feature]
 
-    cursors = np.zeros(2 * (len(offsets) - 1), np.int64)
-    entries, values = np.empty((0, 3), np.uint32), np.empty(0)
-    for counting in (True, False):
-        for g, is_list, features in runs:
-            _distribute(
-                groups[g], features, firsts[g], lengths[g], is_list, cursors, entries, values
-            )
-        if counting:
-            bounds = offsets_of(cursors)
-            cursors = bounds[:-1].copy()
-            entries = np.zeros((bounds[-1] + SPARE_ENTRIES, 3), np.uint32)
-            values = np.empty(bounds[-1] if any(len(g.active.values) for g in groups) else 0)
-    masks = np.packbits(exists, bitorder="little")
-    linear = LinearMap(offsets, width, dense, bounds, entries, values, masks, cells)
+    n_entries, nowhere = np.zeros(2 * (len(offsets) - 1), np.int64), np.empty((0, 3), np.uint32)
+    placed = [
+        Placed(group, first.astype(np.uint32), length.astype(np.uint32))
+        for group, first, length in zip(groups, firsts, lengths, strict=True)
+    ]
     with np.errstate(over="ignore"):
-        total = squares @ non_zero + (values @ values if len(values) else bounds[-1])
-    return Layout(linear, dict(zip(named, slots, strict=True)), scales, frequencies, float(total))
+        total = float(squares @ non_zero + sum(map(_total_square, groups)))
+    for g, is_list, features in runs:
+        group, places, sizes = placed[g]
+        run = (group.active, group.examples, group.targets, features, places, sizes, is_list)
+        _distribute(*run, n_entries, nowhere, np.empty(0))
+    for g, group in enumerate(groups):
+        if group.inputs is not None:
+            placed[g] = placed[g]._replace(group=group._replace(active=SparseRows.empty(0)))
+    outline = _outline(offsets, width, dense, np.packbits(exists, bitorder="little"), cells)
+    places = dict(zip(named, slots, strict=True))
+    return Layout(outline, placed, n_entries, weighted, places, scales, frequencies, total)
+
+
+def _outline(offsets: Ints, width: int, dense: Floats, masks: Bytes, cells: Offsets) -> LinearMap:
+    bounds, entries = (
+        np.zeros(2 * len(offsets) - 1, np.int64),
+        np.zeros((SPARE_ENTRIES, 3), np.uint32),
+    )
+    return LinearMap(offsets, width, dense, bounds, entries, np.empty(0), masks, cells)
+
+
+def _total_square(group: Group) -> float:
+    """Of the values of the features that have weights."""
+    counts = np.diff(group.active.indptr) * (np.diff(group.support.indptr) > 0)
+    return float(counts @ _mean_squares(group.active) if len(group.active.values) else counts.sum())
 
 
 def _mean_squares(active: SparseRows) -> Floats:
@@ -140,27 +213,28 @@ def _mean_squares(active: SparseRows) -> Floats:
 
 @kernel
 def _distribute(
-    group: Group,
+    active: SparseRows,
+    examples: Ids,
+    targets: Ints,
     features: Ints,
-    firsts: Ints,
-    lengths: Ints,
+    firsts: Offsets,
+    lengths: Offsets,
     is_list: int,
     cursors: Ints,
     entries: Offsets,
     values: Floats,
 ) -> None:
     """Deal the features' occurrences to their examples. With no ``entries``, only count."""
-    active = group.active
     for i in range(len(features)):
         feature = features[i]
         for j in range(active.indptr[feature], active.indptr[feature + 1]):
             part = active.indices[j]
-            run = 2 * group.examples[part] + is_list
+            run = 2 * examples[part] + is_list
             place = cursors[run]
             cursors[run] = place + 1
             if len(entries):
                 entries[place, 0] = firsts[feature]
-                entries[place, 1] = group.targets[part]
+                entries[place, 1] = targets[part]
                 entries[place, 2] = lengths[feature]
             if len(values):
                 values[place] = active.values[j] if len(active.values) else 1.0

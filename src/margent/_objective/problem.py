@@ -61,10 +61,13 @@ class Problem:
         self.stiffness = 1.0  # How many times as far a dual step moves the weights as a chain's.
         self.prior, self._search = prior, ShiftSearch(0.1 * min(beta, 1.0))
 
-        linear, sizes = layout.linear, structure.sizes()
-        self.examples = Examples(linear, targets.ids, sample_weight, offsets_of(sizes))
+        linear, sizes = layout.outline, structure.sizes()
+        self.n_nodes, self.squares = len(targets.ids), layout.squares
+        self.largest_cost = float(self.costs.max())
+        # The examples with their dense features alone.
+        self.outline = Examples(linear, targets.ids, sample_weight, offsets_of(sizes))
         per_node = linear.width * linear.dense.shape[1]
-        entries = np.diff(linear.bounds[::2])
+        entries = layout.n_entries[::2] + layout.n_entries[1::2]
         mapping = (
             3.0 * per_node * (np.diff(linear.offsets) + 4) + (12 * linear.width + 50) * entries
         )
@@ -81,6 +84,10 @@ class Problem:
         )
         self.spaces = [Workspace(*map(aligned_zeros, buffers)) for _ in range(n_threads)]
         self._gradients = [aligned_zeros(self.n_weights) for _ in range(1, n_lanes)]
+
+    @functools.cached_property
+    def examples(self) -> Examples:
+        return self.outline._replace(linear=self.layout.linear)
 
     def sweep(
         self,

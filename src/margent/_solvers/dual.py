@@ -50,20 +50,22 @@ _SLACK = 0.1
 _MOMENTS, _NEAR = 8, 20
 # Single precision ends when the gap is this near its allowance for rounding, or after many passes.
 _HEADROOM, _SINGLE_PASSES = 8, 100
+# It also ends if more than this share of a pass's steps need doubles.
+_MOST_HARD = 0.25
 
 
 def dual_bytes(problem: Problem) -> int:
     """The memory that the dual solver adds."""
-    marginals = 8 * int(problem.examples.starts[-1])
+    marginals = 8 * int(problem.outline.starts[-1])
     if problem.beta < math.inf:
         return marginals
     return marginals + atom_bytes(problem.structure.best_sizes(), _ATOMS)
 
 
 def _pull(problem: Problem, penalty: Penalty) -> float:
-    n_nodes, cost = len(problem.examples.targets), float(problem.costs.max())
+    n_nodes, cost = problem.n_nodes, problem.largest_cost
     beta = min(problem.beta, _HARD / cost) if cost > 0 else problem.beta
-    length = problem.stiffness * problem.layout.squares / n_nodes
+    length = problem.stiffness * problem.squares / n_nodes
     wanted = _STIFFNESS * beta * length * problem.total_weight / n_nodes
     return wanted - penalty.l2 if 1.5 * penalty.l2 < wanted < math.inf else 0.0
 
@@ -79,26 +81,33 @@ class DualSolver:
         start: Floats | None = None,
     ) -> None:
         self._problem, self._penalty, self._rng = problem, penalty, rng
-        origin = aligned_zeros(problem.n_weights)
+        weights = aligned_zeros(problem.n_weights)
         self._single = SinglePasses(problem) if suits_single(problem, penalty) else None
         marginals: Floats | Singles
         if self._single and start is None:
             marginals = self._single.gold()
             self.tangent = Tangent(self._single.counts(marginals), np.zeros(problem.n_examples))
         else:
-            marginals = aligned_zeros(int(problem.examples.starts[-1]))
-            self.tangent = problem.tangent(origin if start is None else start, marginals)
+            marginals = aligned_zeros(int(problem.outline.starts[-1]))
+            self.tangent = problem.tangent(weights if start is None else start, marginals)
         self._point = DualPoint(
-            marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), origin.copy()
+            marginals, self.tangent.entropies.copy(), np.zeros(problem.n_examples), weights
         )
-        self._centre, self._inner, self._passes = origin, penalty, 0
-        self._mean = self._point.weights
-        self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
-        self._pull_to(origin if start is None else start, _pull(problem, penalty))
-        if start is not None:
-            self._move_towards(start)
+        self._begin(start)
         if problem.beta == math.inf:
             self._atoms = no_atoms(problem.structure.best_sizes(), _ATOMS, problem.n_weights)
+
+    def _begin(self, start: Floats | None) -> None:
+        origin = aligned_zeros(self._problem.n_weights)
+        self._centre, self._inner, self._passes = origin, self._penalty, 0
+        self._mean = self._point.weights
+        self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
+        self._pull_to(origin if start is None else start, _pull(self._problem, self._penalty))
+        if start is not None:
+            self._move_towards(start)
+
+    def objective(self, weights: Floats) -> float:
+        return penalised(self._upper_bound(weights), self._penalty, weights)
 
     def passes(self, monitor: Monitor) -> Iterator[None]:
         """Make one pass over the data for each item taken."""
@@ -115,13 +124,11 @@ class DualSolver:
             self._problem.tolerate(_SLACK * max(min(ratio, 1.0) * stale, monitor.tol * bound))
             estimate = ratio * stale / max(bound + ratio * stale, 1e-300)
             measured = bool(estimate <= monitor.tol or overdue or due)
-            if self._single:
-                bound = self._settle(bound, ratio * stale, measured=measured)
+            bound = self._settle(bound, ratio * stale, measured=measured)
             monitor.bound(bound)
             if measured:
                 weights = self.mean()
-                loss = self._problem.upper_bound(weights, self.tangent)
-                objective = penalised(loss, self._penalty, weights)
+                objective = self.objective(weights)
                 monitor.offer(weights, objective)
                 ratio, unmeasured = 0.8 * (objective - bound) / max(stale, 1e-300), 0
             monitor.record("dual", measured=measured, estimate=estimate)
@@ -129,20 +136,11 @@ class DualSolver:
 
     def step(self, *, averaged: bool = False) -> float:
         """Make one pass, and return the sum of the gaps that the examples last showed."""
-        problem, order = self._problem, self._order()
+        problem = self._problem
         if self._inner != self._penalty and self._passes:
             self._recentre()
         self._passes += 1
-        count = min(_MOMENTS, len(order) // _MOMENTS + 1) if averaged else 1
-        self._mean = aligned_zeros(problem.n_weights) if averaged else self._point.weights
-        if self._single:
-            self._single.begin(self._inner, self._point)
-        for part in np.array_split(order, count):
-            self._visit(part)
-            if averaged:
-                add_scaled(self._mean, self._point.weights, 1 / count)
-        if self._single:
-            self._single.end(self._inner, self._point)
+        self._pass(averaged=averaged)
         stale = float((problem.sample_weight * self._point.gaps).sum())
         if self._inner != self._penalty:
             weights, counts, penalty = self.weights(), self._counts(), self._penalty
@@ -193,12 +191,37 @@ class DualSolver:
         return self._thresholded(self._point.weights)
 
     def lower_bound(self) -> float:
+        return self._linear() - self._penalty.conjugate(self._counts())
+
+    def _linear(self) -> float:
+        """The dual, less its term of the weights."""
         extras = self._point.extras - self.tangent.entropies
-        quadratic = self._penalty.conjugate(self._counts())
         linear = float((self._problem.sample_weight * extras).sum()) - self.tangent.offset
         if self._problem.beta < math.inf:
             linear -= entropy_rounding(self.tangent.counts, self._point.weights)
-        return linear - quadratic
+        return linear
+
+    def _upper_bound(self, weights: Floats) -> float:
+        if self._single:
+            return self._single.loss(weights, self.tangent)
+        return self._problem.upper_bound(weights, self.tangent)
+
+    def _pass(self, *, averaged: bool) -> None:
+        order = self._order()
+        count = min(_MOMENTS, len(order) // _MOMENTS + 1) if averaged else 1
+        self._mean = aligned_zeros(self._problem.n_weights) if averaged else self._point.weights
+        self._steps(np.array_split(order, count))
+
+    def _steps(self, parts: list[Ints]) -> None:
+        """Step on the examples of each part, and add the weights after it to a separate mean."""
+        if self._single:
+            self._single.begin(self._inner, self._point)
+        for part in parts:
+            self._visit(part)
+            if self._mean is not self._point.weights:
+                add_scaled(self._mean, self._point.weights, 1 / len(parts))
+        if self._single:
+            self._single.end(self._inner, self._point)
 
     def _narrow(self) -> None:
         """Go on in single precision, if the problem suits it."""
@@ -225,14 +248,9 @@ class DualSolver:
 
     def _settle(self, bound: float, gap: float, *, measured: bool) -> float:
         """Make a bound from single precision true, and leave that precision if it is used up."""
-        assert self._single
-        problem = self._problem
-        floor = _HEADROOM * ROUNDING * problem.total_weight / problem.beta
-        if (
-            (gap < floor and not measured)
-            or self._single.skipping > 1
-            or self._passes > _SINGLE_PASSES
-        ):
+        if not self._single:
+            return bound
+        if self._is_too_coarse(math.inf if measured else gap):
             self._widen()
             self._single = None
         elif measured:
@@ -240,6 +258,16 @@ class DualSolver:
         else:
             return bound - self._single.drift()
         return self.lower_bound()
+
+    def _is_too_coarse(self, gap: float) -> bool:
+        """Whether single precision is used up, at that gap."""
+        assert self._single
+        problem = self._problem
+        return (
+            gap < _HEADROOM * ROUNDING * problem.total_weight / problem.beta
+            or self._single.n_hard > _MOST_HARD * problem.n_examples
+            or self._passes > _SINGLE_PASSES
+        )
 
     def _visit(self, order: Ints) -> None:
         problem = self._problem
@@ -279,21 +307,34 @@ class DualSolver:
 
     def _move_towards(self, start: Floats) -> None:
         """Mix in as much of the best response to ``start`` as raises the dual most."""
-        problem, point, tangent = self._problem, self._point, self.tangent
+        gain, direction, extras = self._response(start)
+        if share := self._best_share(gain, direction):
+            self._mix(start, share, extras)
+            add_scaled(self._point.weights, direction, share / self._inner.l2)
+
+    def _response(self, start: Floats) -> tuple[float, Floats, Floats]:
+        """What the best response adds to the dual's linear term and the counts; and its extras."""
+        problem, tangent = self._problem, self.tangent
         direction, extras = aligned_zeros(problem.n_weights), np.empty(problem.n_examples)
         problem.sweep(problem.costs, start, direction, extras=extras)
         np.subtract(tangent.counts, direction, out=direction)
-        gain = float((problem.sample_weight * (extras - tangent.entropies)).sum())
-        shares = [0.0, *0.8 ** np.arange(30)]
-        pulled = self._inner.l2 * point.weights
-        share = max(shares, key=lambda s: s * gain - self._inner.conjugate(pulled + s * direction))
-        if share:
-            # Scaling before and after lets the sweep add in place, without a second copy.
-            point.marginals[:] *= (1 - share) / share
-            problem.sweep(problem.costs, start, stored=point.marginals)
-            point.marginals[:] *= share
-            point.extras[:] += share * (extras - point.extras)
-            add_scaled(point.weights, direction, share / self._inner.l2)
+        return (
+            float((problem.sample_weight * (extras - tangent.entropies)).sum()),
+            direction,
+            extras,
+        )
+
+    def _best_share(self, gain: float, direction: Floats) -> float:
+        pulled, shares = self._inner.l2 * self._point.weights, [0.0, *0.8 ** np.arange(30)]
+        return max(shares, key=lambda s: s * gain - self._inner.conjugate(pulled + s * direction))
+
+    def _mix(self, start: Floats, share: float, extras: Floats) -> None:
+        problem, point = self._problem, self._point
+        # Scaling before and after lets the sweep add in place, without a second copy.
+        point.marginals[:] *= (1 - share) / share
+        problem.sweep(problem.costs, start, stored=point.marginals)
+        point.marginals[:] *= share
+        point.extras[:] += share * (extras - point.extras)
 
     def _order(self) -> Ints:
         count = self._problem.n_examples

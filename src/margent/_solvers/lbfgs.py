@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from margent._native.memory import aligned_empty
-from margent._native.types import Floats
+from margent._native.types import Floats, Singles
 from margent._native.vectors import add_scaled, inner, moved
 from margent._objective.penalty import Penalty, soft_threshold
 from margent._solvers.monitor import Monitor, check_finite, penalised
@@ -38,7 +38,7 @@ class Smooth(Protocol):
     n_threads: int
     sample_total: float
     scales: Floats
-    frequencies: Floats
+    frequencies: Singles
 
     def tolerate(self, slack: float) -> None: ...
 

@@ -15,7 +15,7 @@ from margent._objective.problem import Problem
 from margent._solvers.concave_convex import concave_convex
 from margent._solvers.dual import DualSolver, dual_bytes
 from margent._solvers.lbfgs import lbfgs_steps
-from margent._solvers.monitor import Monitor, Record, penalised
+from margent._solvers.monitor import Monitor, Record
 from margent._solvers.newton import newton_effort, newton_steps
 from margent._solvers.pieces import piece_steps, suits_pieces
 from margent._solvers.sharded import ShardedLoss
@@ -23,7 +23,7 @@ from margent._solvers.shares import share_steps, suits_shares
 
 SOLVERS = ("auto", "dual", "lbfgs")
 # With fewer examples a dual pass is little more than one gradient step.
-_FEW_EXAMPLES = 10
+FEW_EXAMPLES = 10
 _FIRST_TURN = 40
 _NEWTON_STEPS = 16
 
@@ -72,7 +72,10 @@ def _solve(
     start: Floats | Monitor | None,
     monitor: Monitor,
 ) -> None:
-    solver = _choose(problem, penalty, settings.solver) if isinstance(problem, Problem) else "lbfgs"
+    if isinstance(problem, Problem):
+        solver = _choose(problem, penalty, settings.solver)
+    else:
+        solver = "dual" if problem.dual else "lbfgs"
     automatic = settings.solver == "auto"
     if automatic and isinstance(problem, Problem) and (first := _opening(problem, penalty, start)):
         _run(first(problem, penalty, settings.rng, monitor))
@@ -86,14 +89,17 @@ def _solve(
     origin = aligned_zeros(problem.n_weights) if start is None else start
     if solver == "lbfgs":
         return _run(lbfgs_steps(problem, penalty, origin, monitor))
-    assert isinstance(problem, Problem)
-    monitor.dual = dual = DualSolver(problem, penalty, settings.rng, start)
+    if isinstance(problem, Problem):
+        monitor.dual = dual = DualSolver(problem, penalty, settings.rng, start)
+    else:
+        assert problem.dual
+        monitor.dual = dual = problem.dual(penalty, start)
     if previous:
         dual.take_over(previous)
-    if not problem.convex:
+    if isinstance(problem, Problem) and not problem.convex:
         return concave_convex(problem, penalty, dual, origin, monitor)
     if start is not None:
-        monitor.offer(start, penalised(problem.upper_bound(start, dual.tangent), penalty, start))
+        monitor.offer(start, dual.objective(start))
     return _take_turns(problem, penalty, dual, monitor) if automatic else _run(dual.passes(monitor))
 
 
@@ -123,11 +129,13 @@ def _choose(problem: Problem, penalty: Penalty, solver: str) -> str:
         remedy = "Use solver='lbfgs' with a finite beta, or fewer labels or samples."
         require_memory(dual_bytes(problem), "the dual solver", remedy)
         return "dual"
-    suits_dual = penalty.l2 and problem.convex and problem.n_examples >= _FEW_EXAMPLES
+    suits_dual = penalty.l2 and problem.convex and problem.n_examples >= FEW_EXAMPLES
     return solver if suits_dual and fits(3 * dual_bytes(problem)) else "lbfgs"
 
 
-def _take_turns(problem: Problem, penalty: Penalty, dual: DualSolver, monitor: Monitor) -> None:
+def _take_turns(
+    problem: Problem | ShardedLoss, penalty: Penalty, dual: DualSolver, monitor: Monitor
+) -> None:
     """Run the dual solver, giving another a turn whenever the end is not in sight.
 
     The dual solver is far faster on text, and L-BFGS on large or correlated dense features.
@@ -135,7 +143,8 @@ def _take_turns(problem: Problem, penalty: Penalty, dual: DualSolver, monitor: M
     method gets one turn, once the others have cost as much as a short run of it.
     """
     turn, steps, passes = _FIRST_TURN, None, dual.passes(monitor)
-    patience = _NEWTON_STEPS * newton_effort(problem, penalty)
+    whole = problem if isinstance(problem, Problem) else None
+    patience = _NEWTON_STEPS * newton_effort(whole, penalty) if whole else math.inf
     while not monitor.done:
         _run(passes, turn // 2)
         halfway = monitor.estimate
@@ -143,12 +152,12 @@ def _take_turns(problem: Problem, penalty: Penalty, dual: DualSolver, monitor: M
         in_sight = monitor.estimate * min(monitor.estimate / halfway, 1) ** 6 <= monitor.tol
         if monitor.done or in_sight:
             pass
-        elif len(monitor.history) >= patience:
+        elif whole and len(monitor.history) >= patience:
             patience = math.inf
             from threadpoolctl import threadpool_limits
 
             with threadpool_limits(1):  # On matrices this small, threads only wait for each other.
-                _run(newton_steps(problem, penalty, dual.tangent, monitor))
+                _run(newton_steps(whole, penalty, dual.tangent, monitor))
         elif problem.beta < math.inf:
             steps = steps or lbfgs_steps(problem, penalty, monitor.weights, monitor)
             _run(steps, 2 * turn)

@@ -106,7 +106,7 @@ def newton_steps(
 
 
 def _existing(problem: Problem) -> Ints:
-    return np.flatnonzero(np.unpackbits(problem.layout.linear.masks, bitorder="little"))
+    return np.flatnonzero(np.unpackbits(problem.layout.outline.masks, bitorder="little"))
 
 
 def _whitened(basis: Floats, curvature: Floats, l2: float) -> Floats:

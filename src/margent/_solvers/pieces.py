@@ -106,9 +106,7 @@ class _Pieces:
         linear = _dealt(whole.examples.linear, spans, offsets)
         self.problem = problem = Problem(
             own._replace(chain=short) if isinstance(own, ListedChain) else short,
-            whole.layout._replace(
-                linear=linear._replace(dense=np.insert(linear.dense, cuts, 0.0, 0))
-            ),
+            whole.layout.with_map(linear._replace(dense=np.insert(linear.dense, cuts, 0.0, 0))),
             Targets(ids, allowed),
             whole.label_costs,
             whole.sample_weight[owners],

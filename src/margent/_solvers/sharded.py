@@ -1,13 +1,14 @@
 """A loss that is a sum over shards of the data, each of which has only some of the weights."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
-from margent._native.types import Floats, Ints
+from margent._native.types import Floats, Ints, Singles
+from margent._objective.penalty import Penalty
 from margent._objective.problem import Problem
 
 
@@ -16,43 +17,65 @@ class Outline(NamedTuple):
 
     places: Ints
     scales: Floats
-    frequencies: Floats
+    frequencies: Singles
     effort: float
     sample_total: float
     total_weight: float
     convex: bool
+    n_examples: int
+    n_nodes: int
+    squares: float
+    largest_cost: float
 
 
 class Shard:
     """``numbers`` has, for each of the problem's weights, 1 + its place in the model, or 0."""
 
     def __init__(self, problem: Problem, numbers: Floats) -> None:
-        self._problem, self._slots = problem, np.flatnonzero(numbers)
-        self._index = numbers[self._slots].astype(np.int64) - 1
+        self.problem, self.slots = problem, np.flatnonzero(numbers)
+        self.places = numbers[self.slots].astype(np.int64) - 1
 
     def __sizeof__(self) -> int:
         """A scheduler that knows how large this is will move the work, and not the data."""
-        linear = self._problem.layout.linear
-        arrays = (linear.dense, linear.entries, linear.values)
-        return sum(array.nbytes for array in arrays) + 64 * self._problem.n_weights
+        layout = self.problem.layout
+        return (
+            layout.outline.dense.nbytes + 12 * int(layout.n_entries.sum()) + 64 * layout.n_weights
+        )
 
     def outline(self) -> Outline:
-        own = self._problem
-        usage = (own.scales[self._slots], own.frequencies[self._slots], float(own.effort.sum()))
-        return Outline(self._index, *usage, own.sample_total, own.total_weight, own.convex)
+        own = self.problem
+        usage = (self.places, own.scales[self.slots], own.frequencies[self.slots])
+        return Outline(
+            *usage,
+            float(own.effort.sum()),
+            own.sample_total,
+            own.total_weight,
+            own.convex,
+            own.n_examples,
+            own.n_nodes,
+            own.squares,
+            own.largest_cost,
+        )
+
+    def laid_out(self, weights: Floats) -> Floats:
+        """This shard's weights, where its problem has them."""
+        flat = aligned_zeros(self.problem.n_weights)
+        flat[self.slots] = weights
+        return flat
 
     def loss(self, weights: Floats) -> tuple[float, Floats]:
         """The loss and its gradient, for this shard's weights."""
-        flat, gradient = (aligned_zeros(self._problem.n_weights) for _ in range(2))
-        flat[self._slots] = weights
+        gradient = aligned_zeros(self.problem.n_weights)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._problem.loss(flat, gradient), gradient[self._slots]
+            return self.problem.loss(self.laid_out(weights), gradient), gradient[self.slots]
 
 
 class ShardedLoss:
     """``evaluate`` gives each shard's `Shard.loss`, in order, so that the sum is repeatable."""
 
-    slack, n_threads = 0.0, 1
+    slack, n_threads, stiffness = 0.0, 1, 1.0
+    # Makes the dual solver from a penalty and a start, if that is the one to use.
+    dual: Callable[[Penalty, Floats | None], Any] | None = None
 
     def __init__(
         self,
@@ -62,16 +85,19 @@ class ShardedLoss:
         evaluate: Callable[[Iterable[Floats]], Iterable[tuple[float, Floats]]],
     ) -> None:
         self.beta, self.n_weights, self._evaluate = beta, padded(count), evaluate
-        self.frequencies, squares = np.zeros((2, self.n_weights))
-        self._indices: list[Ints] = []
+        self.frequencies, squares = np.zeros(self.n_weights, np.float32), np.zeros(self.n_weights)
+        self.places: list[Ints] = []
         totals = []
         for index, scales, frequencies, *rest in outlines:
-            self._indices.append(index)
+            self.places.append(index)
             self.frequencies[index] += frequencies
             squares[index] += scales * frequencies
             totals.append(rest)
         self.scales = np.where(self.frequencies, squares / np.maximum(self.frequencies, 1), 1.0)
-        self.effort, samples, weights, convex = np.array(totals).T
+        self.effort, samples, weights, convex, examples, nodes, squared, costs = np.array(totals).T
+        self.n_examples, self.n_nodes = int(examples.sum()), int(nodes.sum())
+        self.squares, self.largest_cost = float(squared.sum()), float(costs.max())
+        self.sample_weight = np.ones(len(totals))  # To the dual solver, a shard is one example.
         self.sample_total, self.total_weight = float(samples.sum()), float(weights.sum())
         self.convex = bool(convex.all())
 
@@ -81,8 +107,8 @@ class ShardedLoss:
     def loss(self, weights: Floats, gradient: Floats) -> float:
         """Overwrites ``gradient``."""
         gradient[:], total = 0.0, 0.0
-        results = self._evaluate(weights[index] for index in self._indices)
-        for index, (value, part) in zip(self._indices, results, strict=True):
+        results = self._evaluate(weights[index] for index in self.places)
+        for index, (value, part) in zip(self.places, results, strict=True):
             gradient[index] += part
             total += value
         return total

@@ -25,14 +25,16 @@ from margent._native.simd import (
 from margent._native.types import Floats, Ints, Pointer, Singles, Vector
 from margent._objective.by_node import (
     ByNode,
+    add_double_potentials,
     add_potentials,
     add_transpose,
     prefetch_entries,
     shrink,
 )
 from margent._objective.linear import prepare_transpose
-from margent._objective.oracle import Examples, Workspace, size_of
+from margent._objective.oracle import Examples, Workspace, infer_with, set_potentials, size_of
 from margent._solvers.dual_mixing import DualPoint
+from margent._structures.chain import Chain
 from margent._structures.chain_single import single_marginals
 
 # The allowance for rounding, as a share of the terms that make up an entropy.
@@ -44,7 +46,8 @@ _NORMAL = 1e-30
 
 
 class SingleSpace(NamedTuple):
-    tally: Floats  # Examples skipped; the known and the estimated rise in the penalty.
+    tally: Floats  # The known and the estimated rise in the penalty.
+    exact: Floats  # What `exact_response` gives of the next example, or else NaN.
     costs: Singles
     barrier: Singles
     weights: Singles
@@ -90,6 +93,28 @@ def count_features(
         for j in range(0, n_dense * width, width):
             part = masked(linear.masks, j >> 3, load_like(spare, j, zero))
             store(counts, j, fma(weight, part, load_like(counts, j, zero)))
+
+
+@kernel
+def sweep_values(
+    chain: Chain,
+    examples: Examples,
+    linear: ByNode,
+    values: Floats | None,
+    start: int,
+    stop: int,
+    costs: Floats,
+    beta: float,
+    weights: Floats,
+    space: Workspace,
+    out: Floats,
+) -> None:
+    """Write each example's A(J weights + costs), in double precision."""
+    potentials, marginals = at(space.potentials, 0), at(space.marginals, 0)
+    for n in range(start, stop):
+        set_potentials(examples, n, at(weights, 0), 0.0, potentials, space)
+        add_double_potentials(linear, values, n, chain.n_states, at(weights, 0), potentials)
+        out[n] = infer_with(chain, examples, n, costs, beta, marginals, space)
 
 
 @inlined
@@ -142,6 +167,9 @@ def _respond(
             _add_row(at(shifted, length * width + j), at(space.barrier, j), zero)
         _add_row(shifted, at(space.barrier, n_states * width), zero)
         _add_row(at(shifted, (length - 1) * width), at(space.barrier, (n_states + 1) * width), zero)
+    entropy, terms, space.exact[0] = space.exact[0], space.exact[1], math.nan
+    if not math.isnan(entropy):
+        return entropy, terms
     change, work = at(space.change, 0), at(space.work, 0)
     return single_marginals(shifted, length, n_states, beta, change, work, zero)
 
@@ -160,7 +188,8 @@ def single_steps(
     point: DualPoint,
     space: SingleSpace,
     shape: tuple[int, ...],
-) -> None:
+) -> int:
+    """Returns how many steps it took: it stops at an example that needs `exact_response`."""
     weights, spare, change = at(space.weights, 0), at(space.spare, 0), at(space.change, 0)
     zero, dense, potentials = (
         zero_row(weights, shape),
@@ -179,8 +208,7 @@ def single_steps(
             prefetch(old, j)
         entropy, terms = _respond(targets, length, n_states, beta, space, zero)
         if math.isnan(entropy):
-            space.tally[0] += 1
-            continue
+            return i
 
         gains = costs = zero
         exact = estimate = zero + _NORMAL
@@ -225,5 +253,32 @@ def single_steps(
             for j in range(0, (length + n_states) * width, width):
                 store(old, j, fma(step, load_like(change, j, zero), load_like(old, j, zero)))
             point.extras[n] += step * (extra - point.extras[n] + 0.5 * (1.0 - step) * mixing)
-            space.tally[1] += examples.sample_weight[n] * step * (0.5 * step * known - gain)
-            space.tally[2] += examples.sample_weight[n] * step * 0.5 * step * guessed
+            space.tally[0] += examples.sample_weight[n] * step * (0.5 * step * known - gain)
+            space.tally[1] += examples.sample_weight[n] * step * 0.5 * step * guessed
+    return len(order)
+
+
+@kernel
+def exact_response(
+    chain: Chain,
+    examples: Examples,
+    n: int,
+    costs: Floats,
+    beta: float,
+    single: SingleSpace,
+    space: Workspace,
+) -> None:
+    """Do in double precision what `_respond` lacked the range for, from the potentials it left."""
+    size, potentials, marginals = size_of(examples, n), space.potentials, space.marginals
+    for j in range(size):
+        potentials[j] = single.potentials[j]
+    value = infer_with(chain, examples, n, costs, beta, at(marginals, 0), space)
+    expected = terms = 0.0
+    for j in range(size):
+        single.change[j] = marginals[j] if marginals[j] > _SMALLEST else 0.0
+        expected += marginals[j] * space.shifted[j] if marginals[j] > 0.0 else 0.0
+        terms += marginals[j] * abs(space.shifted[j]) if marginals[j] > 0.0 else 0.0
+    entropy = max(beta * (value - expected), 0.0)
+    # The difference of two large sums is good to about 1e-16 of them, which this allows for.
+    single.exact[0] = entropy
+    single.exact[1] = chain.offsets[n + 1] - chain.offsets[n] + entropy + 1e-6 * beta * terms

@@ -31,6 +31,7 @@ from margent._native.simd import (
 )
 from margent._native.types import Pointer, Vector
 
+WIDEST = 128  # Wider rows are too far from fitting in registers.
 _TINY = 1e-17
 _LOG_TINY = math.log(_TINY)
 _TRUSTED = 1e-9

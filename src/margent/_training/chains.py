@@ -99,7 +99,7 @@ class ChainData:
         return self._build(data, pattern, final=True).centred(self._centring)
 
     def model(self, scorer: Scorer, beta: float) -> ChainModel:
-        return self._options.chain_model(scorer, beta, self._neighbours, self._fingerprints)
+        return self._options.chain_model(scorer, beta, self._neighbours, self.fingerprints)
 
     def calibrated_model(self, scorer: Scorer, options: Options) -> ChainModel:
         """The model, with probabilities that allow for the cost that it was trained with."""
@@ -121,7 +121,7 @@ class ChainData:
         return count_neighbours(self._data.targets, self.batch.offsets, self.classes)
 
     @functools.cached_property
-    def _fingerprints(self) -> Ints:
+    def fingerprints(self) -> Ints:
         """Those of the samples that are labelled in full."""
         unsure = np.diff(
             offsets_of(self._data.targets.ids >= len(self.classes))[self.batch.offsets]
@@ -162,10 +162,13 @@ class ChainData:
             inputs = (batch.offsets, batch.sparse.select(chosen), batch.n_sparse, targets.ids)
             bigrams = chain_edge_group(*inputs, None if choice == "all" else observed, n_states)
             batch = batch._replace(sparse=batch.sparse.select(~chosen))
-        design = Design(batch, targets.ids, observed, support, bigrams=bigrams)
+        barrier = barrier_of(self.forbidden & final, block)
+        design = Design(
+            batch, targets.ids, observed, support, bigrams=bigrams, constrained=bool(len(barrier))
+        )
         return NodeSet(
             data._replace(targets=Targets(targets.ids, targets.allowed.repeat(block, axis=1))),
-            design.chain(barrier_of(self.forbidden & final, block)),
+            design.chain(barrier),
             design,
             lambda: self._known_part(data),
             prior,
@@ -199,6 +202,7 @@ def train_chain(
     extend: Extend | None = None,
 ) -> tuple[ChainModel, Report]:
     data = ChainData.read(chain, inputs)
+    data.fingerprints  # noqa: B018  Now, while there is memory to spare.
     training = data.training_set()
     if extend is not None:
         training = extend(data).training_set()

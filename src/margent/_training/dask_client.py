@@ -6,7 +6,9 @@ from the user's partition if its worker dies.
 
 import contextlib
 import functools
+import itertools
 import math
+import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
@@ -20,7 +22,10 @@ from margent._models.chain import ChainModel
 from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ints
 from margent._objective.layout import check_weight_count
+from margent._objective.penalty import Penalty
+from margent._solvers.minimise import FEW_EXAMPLES
 from margent._solvers.sharded import Shard, ShardedLoss
+from margent._solvers.sharded_dual import LAPS, Cluster, Relay, ShardedDual
 from margent._training import confidence, dask_worker
 from margent._training.centring import Centring, Extent
 from margent._training.chain_options import ChainOptions
@@ -41,10 +46,12 @@ except ImportError:
     ) from None
 
 _PATIENCE = 2.0  # Seconds.
+# The dual solver does about a sixteenth of L-BFGS's work, but on one worker at a time.
+_MANY_WORKERS = 16
 
 
 def train_on_dask(
-    client: object,
+    client: Any,
     inputs: Inputs,
     chain: ChainOptions,
     options: Options,
@@ -53,7 +60,11 @@ def train_on_dask(
 ) -> tuple[ChainModel, Report]:
     """As `train_chain`, for ``inputs`` that are in partitions."""
     data = DaskData(client, chain, options, inputs)
-    return solve_model(data.problem, options, data.start(previous), data.model, keep)
+    try:
+        return solve_model(data.problem, options, data.start(previous), data.model, keep)
+    finally:
+        with contextlib.suppress(OSError, RuntimeError):  # The connection may have ended.
+            client.run(dask_worker.forget, data.name, on_error="ignore")
 
 
 class DaskData:
@@ -81,6 +92,9 @@ class DaskData:
         self._shards = self._map(build, [parts[k] for k in kept], [terms[k] for k in kept], own)
         outlines = _results(self._map(Shard.outline, self._shards))
         self.problem = ShardedLoss(outlines, self._numbered.size, options.beta, self._evaluate)
+        self.name = uuid.uuid4().hex
+        if _suits_dual(self.problem, options, sum(client.nthreads().values())):
+            self.problem.dual = self._dual
 
     def start(self, previous: Scorer | None) -> Floats | None:
         if previous is None or previous.states_per_label > 1:
@@ -131,25 +145,59 @@ class DaskData:
         return filled, terms, [(dense, numbers[sparse].astype(np.int64)) for dense, sparse in rows]
 
     def _map(self, function: Any, *columns: Iterable[Any]) -> list[Any]:
+        rows = zip(*columns, strict=True)
+        return [self._submit(_Call(function, rest), first) for first, *rest in rows]
+
+    def _submit(self, call: "_Call", *futures: Any, **placing: Any) -> Any:
         # The arguments are weights, which are large by their nature.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            return [
-                # Bound, so that Dask does not search our named tuples for futures and rebuild them.
-                self._client.submit(_Call(function, rest), first, pure=False)
-                for first, *rest in zip(*columns, strict=True)
+            return self._client.submit(call, *futures, pure=False, **placing)
+
+    def _dual(self, penalty: Penalty, start: Floats | None) -> ShardedDual:
+        seeds = self._options.settings.rng.integers(2**63, size=len(self._shards)).tolist()
+        warm = start is not None
+        self._held = [dask_worker.Held(self.name, k, penalty, x, warm) for k, x in enumerate(seeds)]
+        self._homes: list[str | None] = [None] * len(seeds)
+        return ShardedDual(self.problem, Cluster(self._each, self._circuit), penalty, start)
+
+    def _placings(self) -> list[dict[str, Any]]:
+        """A shard's tasks go to the worker that has its solver, while that has the shard."""
+        holders = self._client.who_has(self._shards)
+        for k, shard in enumerate(self._shards):
+            if self._homes[k] not in (workers := holders.get(shard.key, ())):
+                self._homes[k] = min(workers, default=None)
+        return [{"workers": [x], "allow_other_workers": True} if x else {} for x in self._homes]
+
+    def _each(self, method: Any, arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        rows = zip(self._held, arguments, self._shards, self._placings(), strict=True)
+        return _results(
+            [
+                self._submit(_Call(held.call, [method, *x]), shard, **at)
+                for held, x, shard, at in rows
             ]
+        )
+
+    def _circuit(self, relay: Relay) -> Relay:
+        """The whole pass is handed over at once, so the weights go from worker to worker."""
+        placings, last = self._placings(), []  # type: list[dict[str, Any]], list[Any]
+        for lap, k in itertools.product(range(LAPS), range(len(self._shards))):
+            call = _Call(dask_worker.lap, [self._held[k], lap, None if last else relay])
+            last = [self._submit(call, self._shards[k], *last, **placings[k])]
+        return Relay(*next(_results(last)))
 
     def _evaluate(self, weights: Iterable[Floats]) -> Iterator[tuple[float, Floats]]:
         return _results(self._map(Shard.loss, self._shards, weights))
 
 
 class _Call:
+    """A function with its later arguments, which Dask would otherwise search and rebuild."""
+
     def __init__(self, function: Any, arguments: list[Any]) -> None:
         self._function, self._arguments = function, arguments
         self.__name__ = "margent_" + getattr(function, "func", function).__name__
 
-    def __call__(self, first: Any) -> Any:
-        return self._function(first, *self._arguments)
+    def __call__(self, first: Any, *last: Any) -> Any:
+        return self._function(first, *self._arguments, *last)
 
 
 @contextlib.contextmanager
@@ -226,11 +274,20 @@ def _check(client: Any, chain: ChainOptions, options: Options) -> None:
         )
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise TypeError(f"client must be a blocking distributed.Client; got {describe(client)}")
-    refusals = {
-        "beta=inf; a large finite beta gives nearly the same model": options.beta == math.inf,
-        "solver='dual'": options.settings.solver == "dual",
-        "hidden_states": chain.hidden_states > 1,
-        "class_prior": chain.labelling.share is not None,
-    }
+    refusals = {"hidden_states": chain.hidden_states > 1, "class_prior": chain.labelling.share}
     for option in filter(refusals.get, refusals):
-        raise ValueError(f"a cluster trains by L-BFGS from one start, and cannot take {option}")
+        raise ValueError(f"a cluster trains from one start, and cannot take {option}")
+
+
+def _suits_dual(problem: ShardedLoss, options: Options, n_threads: int) -> bool:
+    solver = options.settings.solver
+    if solver == "dual" or problem.beta == math.inf:
+        if not problem.convex:
+            raise ValueError(
+                "with partial labels a cluster trains by L-BFGS, and cannot take beta=inf or "
+                "solver='dual'. A large finite beta gives nearly the same model."
+            )
+        return True
+    few = min(n_threads, len(problem.places)) < _MANY_WORKERS
+    suits = problem.convex and options.penalty.l2 > 0 and problem.n_examples >= FEW_EXAMPLES
+    return solver == "auto" and suits and few

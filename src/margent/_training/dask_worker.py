@@ -8,7 +8,7 @@ import contextlib
 import threading
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ from margent._data.types import Label
 from margent._data.weight_groups import Weights
 from margent._features.encoding import Encoder
 from margent._native.types import Ints
+from margent._objective.penalty import Penalty
 from margent._solvers.sharded import Shard
+from margent._solvers.sharded_dual import Relay, ShardDual
 from margent._training.centring import Centring, Extent
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import ChainData
@@ -28,6 +30,9 @@ from margent._training.sequences import Encoded, Inputs
 
 # Warnings are caught through a global, so a worker reads one partition at a time.
 _READING = threading.Lock()
+# Dask may copy or spill a task's result at any time, so what changes is kept out of its reach.
+_SOLVERS: dict[tuple[Any, ...], ShardDual] = {}
+_LOCKS: dict[tuple[Any, ...], threading.Lock] = {}
 
 
 class Survey(NamedTuple):
@@ -99,6 +104,39 @@ def build(partition: Partition, terms: Terms, numbered: Weights, options: Option
     with _naming(partition.number):
         training = _data(partition, terms).training_set(pattern=numbered)
         return Shard(training.problem(options), training.design.pack(numbered))
+
+
+class Held(NamedTuple):
+    """Names one shard's dual solver, which the worker keeps in `_SOLVERS` and makes on demand."""
+
+    fit: str
+    number: int
+    penalty: Penalty
+    seed: int
+    warm: bool
+
+    def call(self, shard: Shard, method: Callable[..., Any], *arguments: Any) -> Any:
+        # A task that Dask has given up on may still be running.
+        with _LOCKS.setdefault(self[:2], threading.Lock()), np.errstate(all="ignore"):
+            if self[:2] not in _SOLVERS:
+                _SOLVERS[self[:2]] = ShardDual(shard, self.penalty, self.seed, warm=self.warm)
+            try:
+                return method(_SOLVERS[self[:2]], *arguments)
+            except BaseException:
+                del _SOLVERS[self[:2]]  # It may have changed only in part.
+                raise
+
+
+def lap(shard: Shard, held: Held, number: int, first: Relay | None, *passed: Relay) -> Relay:
+    """The relay is the ``first`` of a pass, or else is ``passed`` on by the shard before."""
+    relay: Relay = held.call(shard, ShardDual.lap, first or passed[0], held.number, number)
+    return relay
+
+
+def forget(fit: str) -> None:
+    for kept in (_SOLVERS, _LOCKS):
+        for key in [key for key in list(kept) if key[0] == fit]:
+            del kept[key]
 
 
 def _data(partition: Partition, terms: Terms) -> ChainData:
