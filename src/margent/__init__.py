@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from margent._estimators.chain_clustering import ChainClustering
     from margent._estimators.chain_tagger import ChainTagger
     from margent._estimators.chain_tagger_cv import ChainTaggerCV
+    from margent._estimators.distillation import distil
     from margent._estimators.graph_tagger import GraphTagger
     from margent._estimators.labelling import audit, suggest
     from margent._estimators.loading import load
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from margent._estimators.span_tagger import SpanTagger
     from margent._estimators.span_tagger_cv import SpanTaggerCV
     from margent._estimators.structured_predictor import StructuredPredictor
+    from margent._features.pretrained.option import Pretrained
     from margent._features.tokens.template import Template
     from margent._features.tokens.terms import Terms
     from margent._features.vectors.table import WordVectors
@@ -47,6 +49,7 @@ __all__ = [
     "MaxMarginClustering",
     "MultiLabelClassifier",
     "MulticlassClassifier",
+    "Pretrained",
     "Span",
     "SpanTagger",
     "SpanTaggerCV",
@@ -57,6 +60,7 @@ __all__ = [
     "Terms",
     "WordVectors",
     "audit",
+    "distil",
     "grid_edges",
     "highlight",
     "load",
@@ -78,6 +82,8 @@ _HOMES = {
     "MaxMarginClustering": "_estimators.max_margin_clustering",
     "MultiLabelClassifier": "_estimators.multi_label_classifier",
     "MulticlassClassifier": "_estimators.multiclass_classifier",
+    "Pretrained": "_features.pretrained.option",
+    "distil": "_estimators.distillation",
     "Span": "_data.spans",
     "SpanTagger": "_estimators.span_tagger",
     "SpanTaggerCV": "_estimators.span_tagger_cv",

@@ -61,7 +61,7 @@ def test_imports_point_one_way():
             if module.startswith("margent."):
                 assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (path, module)
             if "torch" in module.split(".")[:2]:
-                assert layer == "torch" or path.name == "torchcrf.py", path
+                assert layer == "torch" or path.name in ("torchcrf.py", "encoder.py"), path
             if module.startswith("sklearn"):
                 late = layer in ("_training", "_unsupervised", "_estimators", "compat")
                 assert late or (layer, path.stem) in [("_models", "kernel"), ("_models", "rows")]

@@ -7,6 +7,7 @@ import click
 from margent._cli import flags
 from margent._cli.shared import announce_compiling, check_paths, given, say, task_for, write
 from margent._formats.options import ReadingOptions
+from margent._tasks.options import FeatureOptions
 
 
 @click.command(cls=flags.Command)
@@ -18,8 +19,16 @@ from margent._formats.options import ReadingOptions
 @flags.reading
 @flags.labels
 @flags.constraints
+@flags.encoder
 def audit(
-    files: tuple[str, ...], top: int, as_json: bool, cv: int, reading: ReadingOptions, **more: Any
+    files: tuple[str, ...],
+    top: int,
+    as_json: bool,
+    cv: int,
+    reading: ReadingOptions,
+    pretrained: str | None,
+    layers: int | None,
+    **more: Any,
 ) -> None:
     """List the labels or spans of FILES that are likeliest to be wrong.
 
@@ -35,7 +44,9 @@ def audit(
     announce_compiling()
     task = task_for(first := open_data(files[0], reading, labelled=True))
     data = task.read(first, files[1:], silently).held()
-    doubts, samples = task.audit(data, {"tol": 0.01, **given(more)}, cv), list(data.samples)
+    features, options = FeatureOptions(pretrained=pretrained, layers=layers), given(more)
+    arguments = task.arguments(data, features, {"tol": 0.01, "verbose": False, **options}, silently)
+    doubts, samples = task.audit(data, arguments, cv), list(data.samples)
     for doubt in doubts[:top]:
         finding = finding_of(doubt, samples[doubt.sample])
         write(json_line(finding) if as_json else finding_text(finding))

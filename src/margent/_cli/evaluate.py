@@ -17,6 +17,7 @@ _SCHEMES = ["bio", "iob2", "bioes", "iobes", "bilou", "bmes", "ioe2"]
 @flags.labels
 @flag(COLUMNS, "--scheme", type=click.Choice(_SCHEMES, case_sensitive=False),
       help="Count only the entities whose tags keep to this scheme.")  # fmt: skip
+@flags.encoder_folder
 @flags.threshold
 @flag(TEXTS, "--predicted", metavar="PATH", help="Score the spans in this file, and no MODEL.")
 @flag(TEXTS, "--errors", is_flag=True, help="List each error in its context.")
@@ -26,6 +27,7 @@ def evaluate(
     reading: ReadingOptions,
     scheme: str | None,
     threshold: float | None,
+    pretrained: str | None,
     predicted: str | None,
     errors: bool,
 ) -> None:
@@ -50,14 +52,14 @@ def evaluate(
     if predicted is not None:
         if len(paths) > 1:
             raise click.UsageError("--predicted takes the place of MODEL; give only the true FILE")
-        refuse(["threshold"], "--predicted")
+        refuse(["threshold", "pretrained"], "--predicted")
         task_for(true := open_texts((*paths, "-")[0], reading, labelled=True))
         data = texts.read(true, [], silently)
         found = texts.predictions_in(open_texts(predicted, reading, labelled=True), data)
         report = texts.compare(data, found, errors=errors)
     elif len(paths) == 2 or (paths and is_model(paths[0])):
         announce_compiling()
-        saved = SavedModel.open(paths[0]).with_threshold(threshold)
+        saved = SavedModel.open(paths[0]).with_encoder(pretrained).with_threshold(threshold)
         task = task_for(file := saved.open_file((*paths, "-")[1], reading, labelled=True))
         data = task.read(file, [], silently)
         if errors:
@@ -65,7 +67,7 @@ def evaluate(
         else:
             report = task.score(saved, data, scheme)
     else:
-        refuse(["partial"], "a tagged file, and needs a MODEL")
+        refuse(["partial", "pretrained"], "a tagged file, and needs a MODEL")
         kinds = [Kind.TOKENS, Kind.RECORDING]
         task_for(tagged := open_sequences((*paths, "-")[0], reading, kinds, labelled=True))
         report = score_tagged(tagged, scheme)

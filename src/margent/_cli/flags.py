@@ -97,6 +97,15 @@ constraints = flag(
     COLUMNS, "--constraints", type=click.Choice(["bio", "bioes"]),
     help="Rule out illegal tag sequences.",
 )  # fmt: skip
+encoder = together(
+    flag(WORDS, "--pretrained", metavar="NAME",
+         help="Add features from this Hugging Face encoder, or the one in this folder."),
+    flag(WORDS, "--layers", type=click.IntRange(0), metavar="N",
+         help="How many of its layers to run; 0 gives static vectors."),
+)  # fmt: skip
+encoder_folder = flag(
+    WORDS, "--pretrained", metavar="FOLDER", help="Where the model's encoder is, if it has moved."
+)  # fmt: skip
 threshold = flag(
     TEXTS, "--threshold", type=click.FloatRange(0, 1, min_open=True),
     help="Find the spans that have at least this confidence.",

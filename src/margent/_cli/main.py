@@ -12,7 +12,19 @@ from typing import NoReturn
 import click
 
 from margent import __version__
-from margent._cli import audit, convert, demo, evaluate, inspect, segment, suggest, tag, train, tune
+from margent._cli import (
+    audit,
+    convert,
+    demo,
+    distil,
+    evaluate,
+    inspect,
+    segment,
+    suggest,
+    tag,
+    train,
+    tune,
+)
 from margent._cli.shared import say
 
 
@@ -85,6 +97,7 @@ for _command in (
     evaluate.evaluate,
     suggest.suggest,
     audit.audit,
+    distil.distil,
     segment.segment,
     inspect.inspect,
     convert.convert,

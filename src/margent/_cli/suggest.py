@@ -13,7 +13,10 @@ from margent._formats.options import Kind, ReadingOptions
 @click.option("--budget", type=click.IntRange(1), default=2000, show_default=True,
               help="The most tokens to choose.")  # fmt: skip
 @flags.reading
-def suggest(model: str, file: str, budget: int, reading: ReadingOptions) -> None:
+@flags.encoder_folder
+def suggest(
+    model: str, file: str, budget: int, reading: ReadingOptions, pretrained: str | None
+) -> None:
     """Choose what to label next from FILE, or standard input.
 
     The sequences or texts that MODEL would learn most from are written as `margent tag` writes
@@ -26,7 +29,7 @@ def suggest(model: str, file: str, budget: int, reading: ReadingOptions) -> None
 
     check_paths([model, file])
     announce_compiling()
-    saved = SavedModel.open(model)
+    saved = SavedModel.open(model).with_encoder(pretrained)
     kinds = {saved.kind, Kind.TEXTS} if saved.kind is Kind.TOKENS else {saved.kind}
     task_for(data := open_data(file, reading, kinds, saved.layout, labelled=False))
     text, n_chosen, count = TASKS[saved.kind].suggest(saved, data, budget)

@@ -26,6 +26,7 @@ _COUNT = click.IntRange(1)
 @flag(COLUMNS, "--sample", type=_COUNT, metavar="N", help="Add N random labellings.")
 @flag(COLUMNS, "--explain", is_flag=True, help="Add each feature's share of the score.")
 @flag(COLUMNS, "--seed", type=click.IntRange(0), help="For --sample.")
+@flags.encoder_folder
 @flags.threshold
 @flag(TEXTS, "--html", is_flag=True, help="Write a page with the entities highlighted.")
 @flags.gathered("options", TagOptions)
@@ -36,6 +37,7 @@ def tag(
     options: TagOptions,
     constraints: Literal["bio", "bioes"] | None,
     threshold: float | None,
+    pretrained: str | None,
 ) -> None:
     """Label FILE, or standard input, with MODEL.
 
@@ -54,7 +56,7 @@ def tag(
         refuse(["as_json"], "--html")
     check_paths([model, file])
     announce_compiling()
-    saved = SavedModel.open(model, states=not options.explain)
+    saved = SavedModel.open(model, states=not options.explain).with_encoder(pretrained)
     task = task_for(data := saved.open_file(file, reading, labelled=False))
     for text in task.tag(saved.constrained(constraints).with_threshold(threshold), data, options):
         write(text)

@@ -38,6 +38,7 @@ training_flags = flags.together(
          help="Tokens or plain text, to learn word vectors from. It can be repeated."),
     flag(WORDS, "--unlabelled-format", type=flags.formats, default=AUTO,
          help="Its format, if it is not detected."),
+    flags.encoder,
     flag(WORDS, "--min-count", type=int,
          help="Drop rarer attributes.  [default: 2 for the built-in features]"),
     flags.gathered("features", FeatureOptions),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from margent._data.contents import interpreting
-from margent._data.types import KernelOption, ModelFile
+from margent._data.types import FilePath, KernelOption, ModelFile
 from margent._estimators.bag_classifier import BagClassifier
 from margent._estimators.chain_clustering import ChainClustering
 from margent._estimators.chain_tagger import ChainTagger
@@ -15,6 +15,7 @@ from margent._estimators.multiclass_classifier import MulticlassClassifier
 from margent._estimators.span_tagger import SpanTagger
 from margent._estimators.span_tagger_cv import SpanTaggerCV
 from margent._estimators.structured_predictor import StructuredPredictor
+from margent._features.kinds.pretrained import open_encoders
 from margent._features.kinds.registry import Features
 from margent._features.tokens.words import Tokenizer
 from margent._models import files
@@ -44,6 +45,7 @@ def load(
     kernel: KernelOption = None,
     structure: Structure | None = None,
     tokenizer: Tokenizer | None = None,
+    pretrained: FilePath | None = None,
 ) -> Any:
     """Open a model file that an estimator's ``save``, ``margent train`` or CRFsuite wrote.
 
@@ -62,6 +64,8 @@ def load(
         Needed for a `StructuredPredictor`.
     tokenizer : callable, optional
         Needed only if a `SpanTagger` was trained with one of your own.
+    pretrained : str or path-like, optional
+        A folder that has the model's `Pretrained` encoder, if that is no longer where it was.
 
     Returns
     -------
@@ -71,7 +75,8 @@ def load(
     Raises
     ------
     ValueError
-        If the file is not a model, is damaged, or comes from a newer margent.
+        If the file is not a model, is damaged, or comes from a newer margent; or if its pretrained
+        encoder has changed.
     """
     contents, origin = files.read(path), origin_of(path)
     with interpreting(origin):
@@ -81,6 +86,8 @@ def load(
         raise ValueError(
             f"{origin}: this margent does not know a {contents.header['estimator']!r}. Upgrade it."
         )
+    scorer = getattr(estimator._model, "scorer", None)
+    open_encoders(scorer.encoder.sources if scorer else [], pretrained, origin)
     code = {"features": features, "kernel": kernel, "structure": structure, "tokenizer": tokenizer}
     estimator._attach({name: own for name, own in code.items() if own is not None}, origin)
     return estimator

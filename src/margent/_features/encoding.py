@@ -18,8 +18,8 @@ from margent._features.chunks import Chunk, chunks_of, items_of
 from margent._features.columns import Columns, columns_of, is_matrix, n_rows, read_matrices
 from margent._features.items import read_items
 from margent._features.kinds.base import Named, Source
-from margent._features.kinds.embedded import Embedded
 from margent._features.kinds.given import Given
+from margent._features.kinds.pretrained import Contextual
 from margent._features.kinds.recorded import Recorded
 from margent._features.tokens.patterns import EDGE
 from margent._native.types import Bools, Floats, Ids, Ints
@@ -92,6 +92,11 @@ class Encoder:
         return any(source.has_bigrams for source in self.sources)
 
     @property
+    def has_encoder(self) -> bool:
+        """Whether some features come from running a pretrained encoder."""
+        return any(isinstance(source, Contextual) for source in self.sources)
+
+    @property
     def has_code(self) -> bool:
         return any(source.is_code for source in self.sources)
 
@@ -151,7 +156,8 @@ class Encoder:
         sparse = stack([batch.sparse for batch in batches])
         sparse = sparse._replace(indices=np.frombuffer(indices, np.int32))
         # A vector first seen in a later chunk is zero in the earlier ones.
-        dense, node = np.zeros((offsets[-1], self.n_dense)), 0
+        precision = np.result_type(*{batch.dense.dtype for batch in batches if len(batch.dense)})
+        dense, node = np.zeros((offsets[-1], self.n_dense), precision), 0
         while batches:
             block = batches.pop(0).dense
             dense[node : node + len(block), : block.shape[1]] = block
@@ -170,7 +176,7 @@ class Encoder:
         """
         if self.has_code:
             return self.batches(X)
-        if shares and self.reads_tokens and not self.has_bigrams:
+        if shares and self.reads_tokens and not (self.has_bigrams or self.has_encoder):
             return (chunk._replace(shares=True) for chunk in chunks_of(X, _CHUNK * _SHARED_CHUNKS))
         return self._chunks(X)
 
@@ -208,7 +214,7 @@ class Encoder:
         return batch._replace(sparse=batch.sparse.renumbered(numbers), n_sparse=self.n_sparse)
 
     def _built_in_attributes(self) -> Bools:
-        others = (x for x in self.sources if not (x.built_in or isinstance(x, Embedded)))
+        others = (x for x in self.sources if not (x.built_in or x.scales_itself))
         if next(others, None) is None:
             return np.ones(len(self.vocabulary), bool)
         prefixes = tuple(x.encode() for source in self.sources for x in source.prefixes)
@@ -217,7 +223,7 @@ class Encoder:
     def given_columns(self) -> Bools:
         """Which dense columns of matrices are the user's, and not scaled by margent already."""
         dense = {k: own.width for k, own in self.matrices.items() if not own.sparse}
-        given = [not isinstance(self.sources[k], Embedded | Recorded) for k in dense]
+        given = [not self.sources[k].scales_itself for k in dense]
         return np.repeat(np.array(given, bool), [*dense.values()])
 
     def absorb(self, other: "Encoder", name: str, *, first: bool) -> tuple[Ints, Ints]:
@@ -241,12 +247,14 @@ class Encoder:
         return dense, np.append(np.arange(self.first_named), named)
 
     def temper(self, batch: Batch, n_labelled: int) -> None:
-        """Scale the word vectors to suit the number of labels: in ``batch``, and from now on."""
+        """Let each source `Source.adapt` its dense columns of the training batch."""
         first = 0
         for number, columns in self.matrices.items():
-            if isinstance(source := self.sources[number], Embedded):
-                batch.dense[:, first : first + columns.width] *= source.temper(n_labelled)
-            first += 0 if columns.sparse else columns.width
+            if not columns.sparse:
+                self.sources[number].adapt(
+                    batch.dense[:, first : first + columns.width], n_labelled
+                )
+                first += columns.width
 
     def _chunks(self, X: Any) -> Iterator[Chunk]:
         return chunks_of(X, _CHUNK * (_TOKEN_CHUNKS if self.reads_tokens else 1))
@@ -258,7 +266,7 @@ class Encoder:
         if not n_nodes:
             return Batch(offsets, np.zeros((0, self.n_dense)), SparseRows.empty(0), self.n_sparse)
         where = functools.partial(locate, offsets, first_sample=first)
-        dense: list[Floats] = []
+        dense: list[Any] = []
         sparse: list[SparseRows] = []
         named: list[Named] = []
         vectors: dict[str, Floats] = {}
@@ -273,10 +281,12 @@ class Encoder:
             if isinstance(given, Named):
                 named.append(given)
                 continue
-            if isinstance(given, LookedUp):
+            if isinstance(given, LookedUp | np.ndarray):
                 if define:
                     self.matrices[number] = source.columns
-                if chunk.shares and self.matrices[number].width == self.n_dense:
+                if isinstance(given, np.ndarray):
+                    dense.append(given)
+                elif chunk.shares and self.matrices[number].width == self.n_dense:
                     looked_up = given
                 else:
                     dense.append(given.dense())

@@ -26,6 +26,7 @@ def of_samples(encoder: Encoder, batch: Batch) -> Ints:
     """A hash of each sample's features, so that it tells no more than the model's features do."""
     # The shape around a row depends in its last digits on what else is in the batch.
     dense = batch.dense[:, : encoder.recorded.inputs.width] if encoder.recorded else batch.dense
+    dense = dense[:, :0] if encoder.has_encoder else dense  # So does an encoder's vector.
     rows, lengths = batch.sparse, np.diff(batch.offsets)
     sums = rows.times(_scattered(np.arange(batch.n_sparse)))
     sums += np.einsum("ij,j->i", dense, _scattered(~np.arange(dense.shape[1])))

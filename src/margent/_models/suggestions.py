@@ -22,6 +22,7 @@ from margent._features.tokens.passages import Passage
 from margent._models.chain import ChainModel
 from margent._models.nodes import NodeModel
 from margent._models.spans import SpanModel
+from margent._native.threads import in_order
 from margent._native.types import Bools, Floats, Ints
 
 _FREQUENCY_POWER, _FADING, _OVERHEAD = 0.25, 0.5, 2
@@ -39,15 +40,15 @@ class Pool(NamedTuple):
     offsets: Ints
     keys: Ints  # Items that are alike, such as those of one word, have the same.
     doubts: Floats
+    hashes: Ints  # Of each sample's features.
 
 
 def suggest_sequences(model: ChainModel, X: Any, budget: int, n_threads: int = 1) -> list[int]:
     budget = check_integer("budget", budget)
     check_samples(X)
-    X, encoder = [*map(_kept, X)], model.scorer.encoder
+    X = [*map(_kept, X)]
     pool = _pool(model, X, n_threads)
-    hashes = np.concatenate([fingerprints.of_samples(encoder, x) for x in encoder.batches(X)])
-    return _choose(pool, budget, fingerprints.are_among(hashes, model.trained_on))
+    return _choose(pool, budget, fingerprints.are_among(pool.hashes, model.trained_on))
 
 
 def suggest_texts(model: SpanModel, texts: list[str], budget: int, n_threads: int = 1) -> list[int]:
@@ -72,21 +73,27 @@ def _pool(model: NodeModel, X: list[Any], n_threads: int) -> Pool:
     # A margin is on the scale of its costs, so at beta=inf a beta of 1 will do to rank by.
     beta = model.prediction_beta if model.prediction_beta < math.inf else 1.0
 
-    def doubts(lattice: Any) -> tuple[Ints, Floats]:
-        return np.diff(lattice.offsets), 1 - model.chances(lattice, beta).max(axis=1)
+    def judged(part: Any) -> tuple[Ints, Floats, Ints]:
+        batch = encoder.encode(part)
+        [chances] = model.each(lambda own: model.chances(own, beta), [batch], None)
+        return (
+            np.diff(batch.offsets),
+            1 - chances.max(axis=1),
+            fingerprints.of_samples(encoder, batch),
+        )
 
-    parts = list(model.each(doubts, model.parts(X), None, n_threads))
-    if not any(lengths.any() for lengths, _ in parts):
-        raise NoDataError("there is nothing to choose from: X has no samples, or only empty ones")
-    lengths, found = map(np.concatenate, zip(*parts, strict=True))
     encoder = model.scorer.encoder
+    parts = list(in_order(judged, encoder.parts(X), n_threads))
+    if not any(lengths.any() for lengths, *_ in parts):
+        raise NoDataError("there is nothing to choose from: X has no samples, or only empty ones")
+    lengths, found, hashes = map(np.concatenate, zip(*parts, strict=True))
     if encoder.reads_tokens:
         known: dict[str, int] = {}
         words = (x if isinstance(x, str) else x[0] for x in itertools.chain.from_iterable(X))
         keys = np.array([known.setdefault(word.lower(), len(known)) for word in words])
     else:
         keys = _feature_keys(list(encoder.batches(X)))
-    return Pool(offsets_of(lengths), keys, found)
+    return Pool(offsets_of(lengths), keys, found, hashes)
 
 
 def _feature_keys(batches: list[Batch]) -> Ints:
@@ -107,7 +114,7 @@ def _feature_keys(batches: list[Batch]) -> Ints:
 
 def _choose(pool: Pool, budget: int, labelled: Bools) -> list[int]:
     """The samples to label, of those that are not ``labelled`` already."""
-    offsets, keys, doubts = pool
+    offsets, keys, doubts, _ = pool
     weights, lengths = np.bincount(keys) ** _FREQUENCY_POWER, np.diff(offsets)
 
     def worth(n: int) -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from margent._data.streams import TextStream
+from margent._features.pretrained.option import Pretrained
 from margent._features.tokens.template import Template
 from margent._features.tokens.terms import Terms
 from margent._features.vectors.table import WordVectors, lines_of
@@ -16,6 +17,7 @@ from margent._formats.options import Kind, ReadingOptions
 from margent._formats.sequences import SequenceFile
 from margent._tasks.base import Dataset, Say
 from margent._tasks.options import FeatureOptions
+from margent._tasks.saved import SavedModel
 
 
 def word_features(
@@ -34,6 +36,10 @@ def word_features(
         lists.setdefault(Path(path).name.partition(".")[0], []).extend(lines)
     if lists:
         entries.append(Terms(lists))
+    if options.pretrained is not None:
+        entries.append(Pretrained(options.pretrained, options.layers))
+    elif options.layers is not None:
+        raise ValueError("--layers has no effect without --pretrained")
     reading, parts = ReadingOptions(encoding, options.unlabelled_format), []
     for path in options.unlabelled:
         file = open_data(path, reading, [Kind.TOKENS, Kind.TEXTS], labelled=False)
@@ -42,6 +48,20 @@ def word_features(
     if parts:
         entries.append(WordVectors(itertools.chain(*parts), verbose=verbose))
     return entries if entries[1:] else entries[0]
+
+
+def unlabelled_samples(saved: SavedModel, file: DataFile) -> list[Any]:
+    """All that a file has, as the model takes it. A model of words alone takes raw text too."""
+    if isinstance(file, SequenceFile):
+        return [x for block in file.blocks() if block.sequences for x in file.inputs(block)]
+    if saved.layout is None:
+        return list(file.texts())
+    if (count := len(saved.layout.columns)) > 1:
+        raise ValueError(
+            f"{saved.path}: the model reads {count} columns, which plain text lacks. Train it "
+            "on the words alone, with --columns 0."
+        )
+    return list(sentences_of(file, None))
 
 
 def sentences_of(file: DataFile, trained: Layout | None) -> Iterator[list[str]]:

@@ -12,6 +12,8 @@ class FeatureOptions:
     terms: tuple[str, ...] = ()
     unlabelled: tuple[str, ...] = ()
     unlabelled_format: str = AUTO
+    pretrained: str | None = None
+    layers: int | None = None
 
     def paths(self) -> list[str | None]:
         return [self.template, *self.terms, *self.unlabelled]

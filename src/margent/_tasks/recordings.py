@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 UNUSED: tuple[str, ...] = (
     *("template", "characters", "terms", "unlabelled", "min_count", "scheduler"),
-    *("offsets", "threshold", "html", "errors"),
+    *("offsets", "threshold", "html", "errors", "pretrained", "layers"),
 )
 
 
@@ -51,4 +51,4 @@ def suggest(saved: SavedModel, file: RecordingFile, budget: int) -> Suggested:
 
 
 def audit(data: Dataset, given: Arguments, cv: int) -> list[Doubt]:
-    return chains.audit(data, {"features": "recording", **given}, cv)
+    return chains.audit(data, given, cv)

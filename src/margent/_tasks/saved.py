@@ -8,6 +8,7 @@ from margent._data.constraints import forbidden_pairs
 from margent._data.contents import interpreting, require
 from margent._data.types import FilePath, Label
 from margent._features.kinds.given import Given
+from margent._features.kinds.pretrained import open_encoders
 from margent._formats.detect import DataFile, open_data
 from margent._formats.layout import Layout
 from margent._formats.options import AUTO, COLUMNS, CRFSUITE, CSV, Kind, ReadingOptions
@@ -87,6 +88,11 @@ class SavedModel:
         return dataclasses.replace(
             self, stored=dataclasses.replace(self.model, forbidden=forbidden, inferred=False)
         )
+
+    def with_encoder(self, folder: str | None) -> Self:
+        """Load its pretrained encoder if it has one, from that folder if it is given."""
+        open_encoders(self.stored.scorer.encoder.sources, folder, self.path)
+        return self
 
     def with_threshold(self, threshold: float | None) -> Self:
         """The same tagger, with this threshold if it is not None."""

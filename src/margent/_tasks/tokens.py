@@ -14,7 +14,7 @@ from margent._tasks.chains import fit as fit
 from margent._tasks.chains import score as score
 from margent._tasks.chains import tag as tag
 from margent._tasks.chains import tune as tune
-from margent._tasks.features import sentences_of, word_features
+from margent._tasks.features import unlabelled_samples, word_features
 from margent._tasks.options import FeatureOptions
 from margent._tasks.saved import SavedModel
 
@@ -71,12 +71,7 @@ def suggest(saved: SavedModel, file: DataFile, budget: int) -> Suggested:
         chosen = suggest_sequences(saved.model, X, budget)
         text = file.text([*head, *(line for n in chosen for line in excerpts[n])])
         return Suggested(text if chosen else "", len(chosen), len(X))
-    if (count := len(saved.layout.columns)) > 1:
-        raise ValueError(
-            f"{saved.path}: the model reads {count} columns, which plain text lacks. Train it "
-            "on the words alone, with --columns 0."
-        )
-    X = list(sentences_of(file, None))
+    X = unlabelled_samples(saved, file)
     chosen = suggest_sequences(saved.model, X, budget)
     pairs = zip(chosen, saved.model.predict([X[n] for n in chosen], None), strict=True)
     texts = ("".join(map("{}\t{}\n".format, X[n], labels)) + "\n" for n, labels in pairs)
@@ -84,8 +79,7 @@ def suggest(saved: SavedModel, file: DataFile, budget: int) -> Suggested:
 
 
 def audit(data: Dataset, given: Arguments, cv: int) -> list[Doubt]:
-    features = None if _has_attributes(data) else "text"
-    return chains.audit(data, {"features": features, **given}, cv)
+    return chains.audit(data, given, cv)
 
 
 def _has_attributes(data: Dataset) -> bool:

@@ -127,6 +127,8 @@ class ChainData:
             offsets_of(self._data.targets.ids >= len(self.classes))[self.batch.offsets]
         )
         hashes = fingerprints.of_samples(self.encoder, self.batch)
+        if self.encoder.has_encoder and not self.encoder.n_sparse:  # They would all be alike.
+            return hashes[:0]
         return fingerprints.shortened(hashes[unsure == 0])
 
     def _check_labels_are_legal(self) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from margent._data.checks import NoDataError, describe, warn
 from margent._data.labels import sort_labels
 from margent._data.schemes import Neighbours
+from margent._features.pretrained.option import Pretrained
 from margent._models.chain import ChainModel
 from margent._models.scorer import Scorer
 from margent._native.types import Floats, Ints
@@ -271,6 +272,10 @@ def _check(client: Any, chain: ChainOptions, options: Options) -> None:
     if chain.encoder().recorded:
         raise ValueError(
             "features='recording' must see all the data at once, so it takes no client"
+        )
+    if any(isinstance(source.option, Pretrained) for source in chain.encoder().sources):
+        raise ValueError(
+            "Pretrained features are fitted to all the data at once, so take no client"
         )
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise TypeError(f"client must be a blocking distributed.Client; got {describe(client)}")

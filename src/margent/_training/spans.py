@@ -166,7 +166,8 @@ class SpanData:
         weights = np.concatenate([[], *(weights[self.passages_of(x)] for x, _ in layers)])
         require_training_data(weights)
         offsets = offsets_of(np.concatenate([np.diff(layer.offsets) for layer, _ in layers]))
-        dense = self.batch.dense[np.concatenate([layer.tokens for layer, _ in layers])]
+        dense, tokens = self.batch.dense, np.concatenate([layer.tokens for layer, _ in layers])
+        dense = dense if np.array_equal(tokens, np.arange(len(dense))) else dense[tokens]
         n_sparse = self.batch.n_sparse
         if self._shape.holders.any():
             n_sparse = 2 * n_sparse + n_contexts(len(self.labels))

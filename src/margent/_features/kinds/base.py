@@ -13,6 +13,7 @@ from margent._data.sparse_rows import SparseRows
 from margent._data.vocabulary import Strings
 from margent._features.chunks import Chunk
 from margent._features.columns import Columns
+from margent._native.types import Singles
 
 
 class Named(NamedTuple):
@@ -48,6 +49,8 @@ class Source(ABC):
     learns: ClassVar[bool] = False
     # Its attributes spell the user's words, under names that start with one of `prefixes`.
     built_in: ClassVar[bool] = False
+    # Its dense columns have a scale that suits the penalty, so training must not centre them.
+    scales_itself: ClassVar[bool] = False
     # Without labels, its attributes are dropped by default if they occur fewer times than this.
     unlabelled_min_count: ClassVar[int] = 1
 
@@ -62,8 +65,10 @@ class Source(ABC):
         """What the user would write for this source."""
 
     @abstractmethod
-    def extract(self, chunk: Chunk, columns: list[Strings]) -> Named | LookedUp | list[Any]:
-        """The chunk's attributes; or for each sample a matrix, feature dicts or attribute lists.
+    def extract(
+        self, chunk: Chunk, columns: list[Strings]
+    ) -> Named | LookedUp | Singles | list[Any]:
+        """The chunk's attributes or dense rows; or each sample's matrix, dicts or lists.
 
         ``columns`` are those of the tokens, if the kind reads tokens.
         """
@@ -80,6 +85,10 @@ class Source(ABC):
     def learn(self, samples: list[Any]) -> None:
         """Some of the samples have items."""
         raise NotImplementedError
+
+    def adapt(self, rows: Any, n_labelled: int) -> None:
+        """Rescale its dense columns to suit these training rows: in place, and from now on."""
+        return
 
     def unlabelled(self) -> Self:
         """The source that the same option means when there are no labels."""

@@ -1,7 +1,7 @@
 """Features from `WordVectors`: a token's own vector, and those of its two neighbours."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from margent._features.chunks import Chunk
 from margent._features.columns import Columns
 from margent._features.kinds.base import Reach, Source
 from margent._features.vectors.table import WordVectors
+from margent._native.types import Floats
 
 # Each place in the window, and the factor for its vector. The larger that is, the less the penalty
 # restrains its weights. Stored models rely on these.
@@ -22,7 +23,7 @@ _FEW_LABELS = 15_000
 
 class Embedded(Source):
     kind, description = "vectors", "word vectors"
-    reads_tokens = holds_option = True
+    reads_tokens = holds_option = scales_itself = True
 
     def __init__(self, vectors: WordVectors) -> None:
         self._vectors, self._scale = vectors, 1.0
@@ -32,7 +33,7 @@ class Embedded(Source):
         return cls(option) if isinstance(option, WordVectors) else None
 
     @property
-    def option(self) -> WordVectors:
+    def option(self) -> object:
         return self._vectors
 
     @property
@@ -41,7 +42,7 @@ class Embedded(Source):
 
     @property
     def columns(self) -> Columns:
-        entries = range(self._vectors.dimensions)
+        entries = range(self._dimensions)
         names = tuple(f"vector[{place}][{j}]" for place in _WINDOW for j in entries)
         return Columns(len(names), False, names)
 
@@ -52,15 +53,21 @@ class Embedded(Source):
     def extract(self, chunk: Chunk, columns: list[Strings]) -> LookedUp:
         words, own = Vocabulary.distinct(columns[0])
         # The last row is the zero vector of a place outside the sequence.
-        rows = np.pad(self._vectors._look_up(words), [(0, 1), (0, 0)])
+        rows = np.pad(self._look_up(words), [(0, 1), (0, 0)])
         picks = np.stack([np.roll(own, -place) for place in _WINDOW])
         picks[1, chunk.offsets[:-1] % len(own)] = picks[2, chunk.offsets[1:] - 1] = len(rows) - 1
         return LookedUp(rows, picks, tuple(self._scale * x for x in _WINDOW.values()))
 
-    def temper(self, n_labelled: int) -> float:
-        """Choose the features' scale for so many labelled tokens, and return it."""
+    def adapt(self, rows: Any, n_labelled: int) -> None:
         self._scale = math.sqrt(_FEW_LABELS / max(n_labelled, _FEW_LABELS))
-        return self._scale
+        rows *= self._scale
+
+    @property
+    def _dimensions(self) -> int:
+        return self._vectors.dimensions
+
+    def _look_up(self, words: Strings) -> Floats:
+        return self._vectors._look_up(words)
 
     def store(self) -> Contents:
         return Contents({"scale": self._scale}, self._vectors._store().arrays)
@@ -69,6 +76,9 @@ class Embedded(Source):
     def restore(cls, contents: Contents, n_columns: int) -> Self:
         self = cls(object.__new__(WordVectors))
         self._vectors._restore(contents)
+        return self._restored(contents)
+
+    def _restored(self, contents: Contents) -> Self:
         self._scale = float(contents.header["scale"])
         require(0 < self._scale <= 1, "the word vectors' scale is out of range")
         width, sparse, _ = contents.header["matrix"]

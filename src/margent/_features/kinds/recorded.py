@@ -38,6 +38,7 @@ _SPREAD = 0.1
 class Recorded(Source):
     """It has no features until it has learnt from the training data, or is restored."""
 
+    scales_itself = True
     kind, description, learns = "recording", "levels and shapes of a recording", True
 
     inputs: Columns

@@ -11,16 +11,30 @@ from margent._features.kinds.function import Function
 from margent._features.kinds.given import Given
 from margent._features.kinds.listed import Listed
 from margent._features.kinds.places import Places
+from margent._features.kinds.pretrained import Contextual, Static
 from margent._features.kinds.recorded import Recorded
 from margent._features.kinds.templated import Templated
 from margent._features.kinds.text import Text
+from margent._features.pretrained.option import Pretrained
 from margent._features.tokens.template import Template
 from margent._features.tokens.terms import Terms
 from margent._features.vectors.table import WordVectors
 
 KINDS: dict[str, type[Source]] = {
     own.kind: own
-    for own in (Given, Templated, Text, Characters, Places, Listed, Embedded, Recorded, Function)
+    for own in (
+        Given,
+        Templated,
+        Text,
+        Characters,
+        Places,
+        Listed,
+        Embedded,
+        Contextual,
+        Static,
+        Recorded,
+        Function,
+    )
 }
 
 Entry: TypeAlias = (
@@ -28,6 +42,7 @@ Entry: TypeAlias = (
     | Template
     | Terms
     | WordVectors
+    | Pretrained
     | Callable[[Any], object]
 )
 Features: TypeAlias = Entry | Sequence[Entry] | None
@@ -54,5 +69,5 @@ def _source_of(entry: object) -> Source:
             return source
     raise ValueError(
         f"features must be None, 'text', 'characters', 'places', 'recording', a Template, "
-        f"Terms, WordVectors, a function or a list of these; got {describe(entry)}"
+        f"Terms, WordVectors, Pretrained, a function or a list of these; got {describe(entry)}"
     )

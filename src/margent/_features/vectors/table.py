@@ -11,10 +11,12 @@ from margent._data.checks import check_flag, check_integer, describe, is_sequenc
 from margent._data.contents import Contents, require
 from margent._data.limits import MAX_DIMENSIONS
 from margent._data.public import public
+from margent._data.streams import TextFile
 from margent._data.vocabulary import SLACK, Strings, Vocabulary
 from margent._features.tokens.passages import breaks
 from margent._features.tokens.words import Tokenizer, tokenise
 from margent._features.vectors.spelling import keys_of, of_unit_length, spellings
+from margent._features.vectors.text_file import read_vectors
 from margent._native.types import Floats
 
 # They are kept in half precision, which is all that they are worth.
@@ -86,6 +88,35 @@ class WordVectors:
         WordVectors
         """
         return cls(lines_of(texts, tokenizer), dimensions=dimensions, verbose=verbose)
+
+    @classmethod
+    def from_file(
+        cls, path: TextFile, *, max_words: int = 200_000, encoding: str | None = None
+    ) -> Self:
+        """Open vectors in the text form of word2vec, GloVe or fastText.
+
+        They are centred and scaled to unit length. Of words that differ only in letter case or in
+        their digits, the first is kept. A word that the file lacks has a vector of zeros.
+
+        Parameters
+        ----------
+        path : str, path-like or file
+            It may be gzipped.
+        max_words : int, default=200000
+            Only so many are read, from the top, where such files have the commonest.
+        encoding : str, optional
+            Needed only if the file is not UTF-8.
+
+        Returns
+        -------
+        WordVectors
+        """
+        words, rows = read_vectors(path, check_integer("max_words", max_words), encoding)
+        keys, ids = Vocabulary.distinct(keys_of(Strings.encode(words)))
+        rows = rows[np.unique(ids, return_index=True)[1]] / (abs(rows).max() or 1)
+        rows, self = of_unit_length(rows - rows.mean(axis=0)).astype(_HALF), object.__new__(cls)
+        self._keep(Vocabulary(keys), rows, Vocabulary(), np.zeros_like(rows[:1]))
+        return self
 
     @property
     def dimensions(self) -> int:
