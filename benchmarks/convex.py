@@ -1,4 +1,4 @@
-"""The convex method at scale. Name some of: small, rows, long, three, margins, digits.
+"""The convex method at scale. Name some of: small, bounds, rows, long, three, margins, digits.
 
 ``rows`` and ``long`` measure time. Its runs on proteins are in unsupervised.py.
 """
@@ -14,6 +14,7 @@ from hmmlearn.hmm import GaussianHMM
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.datasets import load_digits
 from unsupervised import FRESH, error, ours, show
+from workloads import table, timed
 
 from margent import ChainClustering, MaxMarginClustering
 from margent._training.progress import silent
@@ -39,6 +40,32 @@ def small():
         optimum = conic.solve_directly(problem, 1e-6, 50_000).value
         worst = max(worst, abs(found.value / optimum - 1), abs(found.lower_bound / optimum - 1))
     print(f"largest relative difference from the conic optimum: {worst:.1e}")
+
+
+def bounds():
+    """On the paper's chains: each solver's bound over the objective, and its seconds."""
+    row = table(
+        "sequences of 8", "solver", "bound, % of the objective", "of the conic bound", "seconds"
+    )
+    options = {"method": "sdp", "window": 3, "center": False, "l2": 100, "balance": 0.3}
+    for count, solvers in [(10, ["conic", "low-rank"]), (250, ["low-rank"])]:
+        exact = None
+        for solver in solvers:
+            runs = []
+            for k, stay in enumerate((0.95, 0.9, 0.8, 0.7)):
+                bits = np.vstack(
+                    [chains.noisy_bits(FRESH + k + 4 * n, stay)[0] for n in range(count // 10)]
+                )
+                model = ChainClustering(2, solver=solver, **options)
+                seconds = timed(model.fit, list(np.eye(2)[bits] - 0.5))[1]
+                runs.append((model.lower_bound_, model.objective_, seconds))
+            bound, objective, seconds = np.transpose(runs)
+            exact = bound if solver == "conic" else exact
+            shares = (
+                f"{100 * np.mean(bound / x):.1f}" if x is not None else ""
+                for x in (objective, exact)
+            )
+            row(count, solver, *shares, f"{np.median(seconds):.2f}")
 
 
 def rows():
@@ -102,7 +129,7 @@ def margins():
 
 
 def digits():
-    """All 45 pairs, and again with two thirds of the second digit left out."""
+    """All 45 pairs, and again with two thirds and eight ninths of the second digit left out."""
     X, y = load_digits(return_X_y=True)
     methods = {
         **{f"`{m}`": MaxMarginClustering(method=m) for m in ("sdp", "auto", "relabel")},
@@ -111,16 +138,16 @@ def digits():
             2, affinity="nearest_neighbors", random_state=0
         ),
     }
-    rows = {name: [[], []] for name in methods}
-    for (a, b), column in itertools.product(itertools.combinations(range(10), 2), (0, 1)):
-        chosen = (y == a) | ((y == b) & (np.arange(len(y)) < (600 if column else len(y))))
+    rows = {name: [[], [], []] for name in methods}
+    for (a, b), column in itertools.product(itertools.combinations(range(10), 2), range(3)):
+        chosen = (y == a) | ((y == b) & (np.arange(len(y)) < len(y) / 3**column))
         for name, model in methods.items():
             rows[name][column].append(one_to_one_error(y[chosen], model.fit_predict(X[chosen])))
-    show("% wrong", ["equal classes", "three to one"], rows)
+    show("% wrong", ["equal classes", "three to one", "nine to one"], rows)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (small, rows, long, three, margins, digits)}
+    parts = {part.__name__: part for part in (small, bounds, rows, long, three, margins, digits)}
     for name in sys.argv[1:] or parts:
         parts[name]()

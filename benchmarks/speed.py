@@ -82,18 +82,20 @@ def our_fits(job, target):
 
 
 def beside_the_fastest_trainer():
-    """CRFsuite's passive-aggressive trainer, which needs 15 epochs for our test F1."""
+    """CRFsuite's passive-aggressive trainer, beside our default and our loosest tolerance."""
     import sklearn_crfsuite
 
     from margent.metrics import entity_f1
 
     train, (X, y) = chunking(False), datasets.chunking_dicts("test")
-    sides = tagger("chunking"), sklearn_crfsuite.CRF(algorithm="pa", max_iterations=15)
+    sides = [tagger("chunking"), tagger("chunking", tol=0.1)]
+    sides.append(sklearn_crfsuite.CRF(algorithm="pa", max_iterations=15))
     sides[0].fit(*train)
     rounds = [[timed(side.fit, *train)[1] for side in sides] for _ in range(3)]
-    ours, theirs = np.median(rounds, axis=0)
-    scores = ", ".join(f"{100 * entity_f1(y, side.predict(X)):.2f}" for side in sides)
-    print(f"\nChunking: {ours:.2f} s, and {theirs:.1f} s for passive-aggressive; F1 {scores}.")
+    row = table("trainer", "seconds", "test F1")
+    for side, seconds in zip(sides, np.median(rounds, axis=0), strict=True):
+        title = f"margent, tol={side.tol}" if hasattr(side, "tol") else "passive-aggressive"
+        row(title, f"{seconds:.2f}", f"{100 * entity_f1(y, side.predict(X)):.2f}")
 
 
 def tagging(row, name, X, peer_call, model):

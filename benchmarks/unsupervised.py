@@ -90,6 +90,7 @@ def table():
             X = list(np.eye(2)[bits] - 0.5)
             found = {
                 "`sdp`": ours(X, 2, method="sdp", **margin),
+                "`sdp`, conic": ours(X, 2, solver="conic", **margin),
                 "`sdp`, indicator form": ours(X, 2, method="sdp", relaxation="indicator", **margin),
                 "`alternating`": ours(X, 2, method="alternating", **margin),
                 "`relabel`, best of ten": ours(X, 2, method="relabel", n_init=10, **margin),

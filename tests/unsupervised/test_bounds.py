@@ -7,9 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from margent import ChainClustering, MaxMarginClustering
-from margent._unsupervised.convex import bounds, conic, low_rank
+from margent._unsupervised.convex import bounds, conic
 from margent._unsupervised.convex.problem import Programme, Rival, root_of
-from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import followers
 
 OFFSETS, ROWS = np.array([0, 3, 4, 6]), np.arange(7)
@@ -38,6 +37,7 @@ def test_every_method_at_every_stopping_point(seed):
     options = {"l2": l2, "balance": slack, "center": center}
     options |= {"kernel": "rbf", "gamma": 0.3} if kernel else {}
     runs = [{"method": "sdp", "max_iter": n} for n in (None, 1, 7, 60)]
+    runs += [{"solver": "conic", "max_iter": n} for n in (None, 7)]
     runs += [{"method": "sdp", "tol": 0.3}, {"method": "alternating", "max_iter": 2}]
     if chains:
         runs += [{"relaxation": "indicator"}, {"update": "block", "max_iter": 2}]
@@ -47,10 +47,6 @@ def test_every_method_at_every_stopping_point(seed):
         else MaxMarginClustering(k, **options, **run).fit(X).lower_bound_
         for run in runs
     ]
-    if not chains:
-        problem = Programme(features, np.empty(0, int), k, l2, 0.0, slack)
-        plans = (Plan("sdp", k, l2, 1, n, 1e-3, rng) for n in (1, 20, 600))
-        found += [low_rank.solve(problem, plan).lower_bound for plan in plans]
     assert 0 <= min(found) <= max(found) <= best + SLACK
     assert found[0] > 0.05 * best
 
@@ -85,9 +81,8 @@ def test_spoilt_multipliers_still_give_a_bound(rng, k, edges):
 
         guess, own = Rival(*spoilt(rival)), bounds.Prices(*spoilt(prices))
         found.append(bounds.conic_bound(problem, [guess], np.ones(1), own))
-        if not edges:
-            rows, sizes = spoilt([optimum.rows, prices.sizes])
-            found.append(bounds.factor_bound(problem, guess.wrong, rows, sizes))
+        rows, sizes = spoilt([optimum.rows, prices.sizes])
+        found.append(bounds.factor_bound(problem, guess.wrong, rows, sizes))
     assert 0.99 * optimum.value < max(found) <= optimum.value * (1 + 1e-6)
     assert min(found) >= 0
 
@@ -95,6 +90,6 @@ def test_spoilt_multipliers_still_give_a_bound(rng, k, edges):
 def test_a_solver_that_stops_short_still_gives_a_bound(rng):
     X = rng.normal(size=(30, 2))
     with pytest.warns(ConvergenceWarning, match="lower bound loose"):
-        model = MaxMarginClustering(3, max_iter=50, tol=1e-9).fit(X)
+        model = MaxMarginClustering(3, solver="conic", max_iter=50, tol=1e-9).fit(X)
     assert not model.converged_
-    assert 0 < model.lower_bound_ < MaxMarginClustering(3).fit(X).lower_bound_
+    assert 0 < model.lower_bound_ < MaxMarginClustering(3, solver="conic").fit(X).lower_bound_

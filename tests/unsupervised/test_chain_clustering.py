@@ -286,7 +286,7 @@ ROWS = np.random.default_rng(0).normal(size=(9, 2))
         ({}, [], "no training data"),
         ({}, ROWS, r"pass \[X\]"),
         ({"balance": 0.0}, [ROWS], "impossible"),
-        ({"relaxation": "indicator"}, [ROWS] * 23, "at most 200 positions.*default relaxation"),
+        ({"relaxation": "indicator"}, [ROWS] * 23, "at most 200 positions.*any number"),
         ({"method": "alternating"}, [ROWS] * 14, "at most 120 positions"),
         ({"window": 2}, [ROWS], "odd"),
         ({"method": "ratio", "window": 3}, [ROWS], "window has no effect"),

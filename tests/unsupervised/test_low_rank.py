@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import brute
@@ -83,7 +85,12 @@ def test_two_classes_of_rows_reach_the_conic_optimum(l2, slack, width):
 
 @pytest.mark.parametrize(
     ("k", "count", "solver", "matrix"),
-    [(2, 30, "conic", True), (2, 600, "low-rank", True), (2, 601, "low-rank", False)]
+    [
+        (2, 30, "low-rank", True),
+        (3, 30, "low-rank", True),
+        (2, 600, "low-rank", True),
+        (2, 601, "low-rank", False),
+    ]
     + [(k, 700, "low-rank", False) for k in (3, 4)],
 )
 def test_rows_at_each_size(k, count, solver, matrix, tmp_path):
@@ -99,10 +106,30 @@ def test_rows_at_each_size(k, count, solver, matrix, tmp_path):
         assert np.abs(1.0 * picture - (y[:, None] == y)).mean() < 0.1
 
 
-def test_a_small_problem_that_the_factors_do_not_finish_goes_to_the_conic_solver(rng):
-    with pytest.warns(ConvergenceWarning):
-        model = MaxMarginClustering(max_iter=3).fit(rng.normal(size=(101, 2)))
-    assert model.solver_ == "conic"
+@pytest.mark.slow
+def test_only_the_conic_solver_needs_the_extra():
+    script = """
+import sys
+sys.modules["cvxpy"] = sys.modules["scs"] = None
+import numpy as np, pytest
+from margent import ChainClustering, MaxMarginClustering
+X = np.random.default_rng(0).normal(size=(40, 2)) + [[0], [9]] * 20
+assert MaxMarginClustering().fit(X).lower_bound_ > 0
+assert ChainClustering(2, balance=0.2).fit([X]).lower_bound_ > 0
+for option in {"solver": "conic"}, {"method": "alternating"}, {"relaxation": "indicator"}:
+    with pytest.raises(ImportError, match="extra 'sdp'"):
+        ChainClustering(2, **option).fit([X])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("count", [1, 25])
+def test_the_bound_on_the_papers_chains_reaches_the_even_rivals(count):
+    bits = np.vstack([chains.noisy_bits(seed, 0.9)[0] for seed in range(count)])
+    model = ChainClustering(2, method="sdp", center=False, l2=100, balance=0.3)
+    model.fit(list(np.eye(2)[bits] - 0.5))
+    # The features have one direction, so with s wrong in all that rival's bound is s - s^2 / l2.
+    assert 25 - 1e-6 <= model.lower_bound_ <= model.objective_
 
 
 @pytest.mark.slow
@@ -143,7 +170,8 @@ def test_chains_find_what_relabelling_does_not(family, k, most, tmp_path):
     X, y = chains.family(family, 3, count=20, k=k)
     model = ChainClustering(k, balance=0.15).fit([*X, X[0][:0]])
     assert (model.method_, model.solver_, model.converged_) == ("sdp", "low-rank", True)
-    assert (model.lower_bound_, model.equivalence_) == (None, None)
+    assert model.equivalence_ is None
+    assert 0 < model.lower_bound_ < model.objective_
     assert one_to_one_error(y, model.labels_[:-1]) < most
     assert plots.equivalence(model, ax=Figure().subplots()).images
     model.save(tmp_path / "m")

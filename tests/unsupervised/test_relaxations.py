@@ -83,7 +83,7 @@ def test_the_relaxed_optimum_is_below_every_balanced_labelling_but_not_far(rng, 
     assert (
         conic.solve_with_indicators(problem, 1e-6, 10**5).lower_bound <= direct.lower_bound + 1e-5
     )
-    options = {"l2": 4.0, "balance": slack, "center": False, "method": "sdp", "tol": 1e-6}
+    options = {"l2": 4.0, "balance": slack, "center": False, "solver": "conic", "tol": 1e-6}
     model = ChainClustering(k, transition_weight=eta, **options).fit(
         np.split(3 * features, OFFSETS[1:-1])
     )

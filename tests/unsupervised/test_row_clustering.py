@@ -130,3 +130,11 @@ def test_matched_errors():
     for bad in ([[0, 0], [1, 1, 1, 1]], [[0, 0, {0, 1}], [1, 1, 1]]):
         with pytest.raises(ValueError, match=r"sample 0|single labels"):
             one_to_one_error(true, bad)
+
+
+@pytest.mark.parametrize("sizes", [(70, 30), (90, 10), (360, 40), (80, 10, 10), (320, 40, 40)])
+def test_clear_clusters_may_have_any_sizes_unless_a_balance_is_given(sizes):
+    X, y = make_blobs(sizes, centers=np.multiply(CENTRES[: len(sizes)], 1.3), random_state=0)
+    assert one_to_one_error(y, MaxMarginClustering(len(sizes)).fit_predict(X)) == 0
+    shares = np.bincount(MaxMarginClustering(len(sizes), balance=0.1).fit_predict(X)) / len(X)
+    assert abs(shares - 1 / len(sizes)).max() <= 0.1 + 1e-9

@@ -71,6 +71,9 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
     relaxation : {"equivalence", "indicator"}, default="equivalence"
         The programme of "sdp". "indicator" ignores ``l2``, has a much weaker bound, and takes
         up to 200 positions.
+    solver : {"auto", "low-rank", "conic"}, default="auto"
+        That of "sdp". "conic" is exact, and takes up to 200 positions. Like "alternating" and
+        "indicator", it needs the extra ``sdp``.
     update : {"cut", "block"}, default="cut"
         The rule of "alternating". "block" may stall short of the optimum.
     n_init : int, optional
@@ -106,8 +109,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         and otherwise minus the gain per position, which for "ratio" is penalised.
     solver_, lower_bound_, equivalence_
         From "sdp" and "alternating", as in `MaxMarginClustering`, over all the positions. Past 200
-        positions the solver is "low-rank", which for chains proves nothing, and the other two are
-        None.
+        positions the last is None.
     n_iter_ : int
     converged_ : bool
 
@@ -147,6 +149,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         n_landmarks: int | None = None,
         relaxation: Literal["equivalence", "indicator"] = "equivalence",
         update: Literal["cut", "block"] = "cut",
+        solver: Literal["auto", "low-rank", "conic"] = "auto",
         n_init: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
@@ -171,6 +174,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         self.n_landmarks = n_landmarks
         self.relaxation = relaxation
         self.update = update
+        self.solver = solver
         self.n_init = n_init
         self.tol = tol
         self.max_iter = max_iter
@@ -210,6 +214,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
             transition_weight=self.transition_weight,
             relaxation=self.relaxation,
             update=self.update,
+            solver=self.solver,
             kind=self.kind,
             min_duration=self.min_duration,
         )

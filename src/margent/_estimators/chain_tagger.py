@@ -53,7 +53,8 @@ class ChainTagger(TrainedChains):
         The squared penalty. CRFsuite's ``c2`` is ``l2 / 2``.
     l1 : float, default=0.0
         The absolute penalty, which sets weights to zero.
-    features : "text", "characters", "recording", Template, Terms, WordVectors, callable or list
+    features : "text", "characters", "places", "recording", Template, Terms, WordVectors, \
+Pretrained, callable or list
         How to get features from tokens, each a string or a tuple of strings. A function takes one
         sequence and returns dicts, attribute lists or a matrix. The entries of a list are joined.
         "recording" takes matrices of measurements, in which NaN is a gap, and gives each column's

@@ -32,16 +32,17 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
     ----------
     n_clusters : int, default=2
     method : {"auto", "sdp", "alternating", "relabel"}, default="auto"
-        "sdp" solves a convex relaxation and rounds it, at any size; "alternating" solves the same
-        by cutting planes, for up to 300 rows. "relabel" trains and relabels in turn, at any size,
-        and its machine has an intercept. "auto" is "sdp" for up to 200 rows, and then "relabel",
-        which for two clusters of up to 5,000 rows also starts from the relaxation. ``n_init``,
+        "sdp" solves a convex relaxation and rounds it, at any size. "alternating" solves the same
+        by cutting planes, for up to 300 rows, and needs the extra ``sdp``. "relabel" trains and
+        relabels in turn, at any size, and its machine has an intercept. "auto" is "relabel", which
+        for two clusters of up to 5,000 rows also starts from the relaxation; for up to 200 rows it
+        is "sdp", unless no ``balance`` is given and "relabel" finds a wider margin. ``n_init``,
         ``tol`` and ``max_iter`` have no say in that choice, and tune the method if it has them.
     l2 : float, default=10.0
     balance : float, optional
-        How far each cluster's share may be from ``1 / n_clusters``. The default is
-        ``0.6 / n_clusters``. The convex methods need less than ``1 / (k (k - 1))`` for k clusters,
-        and their default is at most 0.9 of that.
+        How far each cluster's share may be from ``1 / n_clusters``. By default "relabel" asks only
+        for 6% of an even share. The convex methods need less than ``1 / (k (k - 1))`` for k
+        clusters, and their default is 0.9 of that or ``0.6 / k``, whichever is less.
     kernel : str or callable, optional
         A scikit-learn kernel's name, "precomputed", or a function of two matrices. None is linear.
     gamma, degree, coef0 : optional
@@ -53,6 +54,9 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         Centre the kernel. "relabel" leaves sparse rows as they are.
     n_init : int, optional
         The starts of "relabel", 2 by default: k-means, the top eigenvectors, then random labels.
+    solver : {"auto", "low-rank", "conic"}, default="auto"
+        That of "sdp", which by default descends on low-rank factors. "conic" solves the programme
+        exactly with SCS, for up to 600 rows, and needs the extra ``sdp``.
     tol : float, optional
         The relative accuracy of the relaxation: 1e-3 for "sdp", and 1e-2 for "alternating".
     max_iter : int, optional
@@ -106,6 +110,7 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         n_landmarks: int | None = None,
         center: bool = True,
         n_init: int | None = None,
+        solver: Literal["auto", "low-rank", "conic"] = "auto",
         tol: float | None = None,
         max_iter: int | None = None,
         random_state: Seed = 0,
@@ -122,6 +127,7 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         self.n_landmarks = n_landmarks
         self.center = center
         self.n_init = n_init
+        self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -150,6 +156,7 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
             n_init=self.n_init,
             tol=self.tol,
             max_iter=self.max_iter,
+            solver=self.solver,
         )
         kernel, rng = check_kernel(self, precomputed=True), check_generator(self.random_state)
         with status(verbose=check_flag("verbose", self.verbose)) as report:

@@ -37,7 +37,7 @@ class SpanTagger(TrainedSpans):
     tol : float, default=0.01
         Stop at this relative duality gap.
     features : "auto", "text", "characters", "places", Terms, Template, WordVectors, \
-callable or list
+Pretrained, callable or list
         As in `ChainTagger`. "auto" is "text", with "characters" for a script without spaces and
         "places" for long spans. A token is a pair: its text, and "line", "space" or "none" for what
         comes before it. A function gets a passage's tokens as a list that also has the whole

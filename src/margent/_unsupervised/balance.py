@@ -17,11 +17,13 @@ class Balance(NamedTuple):
     count: int  # type: ignore[assignment]
     n_states: int
     slack: float
+    least_share: float = 0.0  # A floor that holds whatever the slack.
 
     @property
     def sizes(self) -> tuple[int, int]:
         even, room = self.count / self.n_states, self.slack * self.count + 1e-9
-        return max(math.ceil(even - room), 0), math.floor(even + room)
+        least = math.ceil(max(even - room, self.least_share * self.count))
+        return least, math.floor(even + room)
 
     @property
     def least_slack(self) -> float:

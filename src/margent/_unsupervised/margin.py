@@ -31,6 +31,9 @@ _ROUGH_TOL, _FINAL_TOL, _MOST_PASSES = 1e-2, 1e-3, 500
 _SETTLED = 5e-4
 # The most rounds of relabelling after a low-rank relaxation is rounded.
 _POLISH = 20
+# Objectives are divided by this power of the smallest cluster's size. At 0 a few stray rows win,
+# and at 1 an even cut through the larger of two clusters does.
+_EVENNESS = 0.5
 # The convex methods fill a sparse matrix of up to this many cells, since a bound needs that.
 _FILLED = 1 << 24
 
@@ -47,10 +50,11 @@ class Separation(NamedTuple):
     n_iter: int = 0
     converged: bool = True
     equivalence: Floats | None = None
-    solver: str | None = None
+    solver: str | None = None  # None for labels that came from relabelling alone.
 
     def outcome(self, method: str) -> Outcome:
         figures = (self.objective, self.lower_bound, self.n_iter, self.converged)
+        method = "relabel" if self.solver is None and self.objective else method
         return Outcome(method, *figures, self.equivalence, self.solver)
 
 
@@ -60,7 +64,7 @@ class Machine:
     def __init__(self, features: Any, offsets: Ints | None, plan: Plan, *, intercept: bool) -> None:
         count, k = features.shape[0], plan.n_states
         self._plan, self._intercept = plan, intercept
-        self.balance = Balance(count, k, plan.balance)
+        self.balance = Balance(count, k, *plan.sizes)
         if intercept:
             stack = scipy.sparse.hstack if is_sparse(features) else np.hstack
             features = stack([features, np.ones((count, 1))])
@@ -131,14 +135,13 @@ def separate_widely(features: Any, offsets: Ints | None, plan: Plan) -> Separati
     squares = (features.power(2) if is_sparse(features) else features**2).sum()
     length = math.sqrt(squares / count) or 1.0
     features = features / length
-    # A bound is for the machine without an intercept, so that goes wherever there could be one.
-    unproved = is_sparse(features) or (not plan.small and offsets is not None and plan.linked)
-    intercept = relabelling or (plan.center and unproved)
-    machine = Machine(features, offsets, plan, intercept=intercept)
     if relabelling:
+        machine = Machine(features, offsets, plan, intercept=True)
         found = _best_run(machine, _starts(features, plan), plan)
     else:
-        found = _relax(machine, features, offsets, plan)
+        found = _relax(features, offsets, plan)
+    if plan.uneven and not relabelling:
+        found = _or_relabelled(found, features, plan.relabelling())
     coefficients = found.coefficients / length
     return found._replace(coefficients=coefficients / size, bias=found.bias - mean @ coefficients)
 
@@ -175,7 +178,7 @@ def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
         convex = plan._replace(
             balance=0.5, tol=_ROUGH_TOL, max_iter=500, solver="low-rank", small=False
         )
-        yield rounded(leading(relax(features, None, convex)[0], k - 1), k, rng)
+        yield rounded(leading(relax(features, None, convex), k - 1), k, rng)
     for _ in range(plan.n_init - 2):
         yield rng.permutation(features.shape[0]) % k
 
@@ -183,7 +186,13 @@ def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
 def _best_run(machine: Machine, starts: Iterable[Ints], plan: Plan) -> Separation:
     runs = (_relabel(machine, labels, plan) for labels in starts)
     # A run that lost its balance has a low objective for the wrong reason.
-    return min(runs, key=lambda run: (machine.balance.excess(run.labels).any(), run.objective))
+    return min(runs, key=lambda run: (machine.balance.excess(run.labels).any(), _rank(run, plan)))
+
+
+def _rank(run: Separation, plan: Plan) -> float:
+    """A small cluster has a low objective even with no margin, so loose sizes are allowed for."""
+    smallest = np.bincount(run.labels, minlength=plan.n_states).min()
+    return float(run.objective / max(smallest, 1) ** _EVENNESS) if plan.uneven else run.objective
 
 
 def _other_cuts(places: Floats) -> list[Ints]:
@@ -211,23 +220,50 @@ def _relabel(machine: Machine, labels: Ints, plan: Plan) -> Separation:
     return found._replace(objective=objective, n_iter=rounds, converged=bool(settled))
 
 
-def _relax(machine: Machine, features: Any, offsets: Ints | None, plan: Plan) -> Separation:
-    k, (relaxed, solver) = plan.n_states, relax(features, offsets, plan)
-    labels = rounded(leading(relaxed, k - 1), k, plan.rng)
-    if solver == "low-rank":
-        others = _other_cuts(leading(relaxed, 2)) if k == 2 and offsets is None else []
-        found = _best_run(machine, [labels, *others], plan._replace(max_iter=_POLISH))
-    else:
+def _or_relabelled(found: Separation, features: Any, plan: Plan) -> Separation:
+    """The relaxation has no intercept, which clusters of unequal size need."""
+    machine = Machine(features, None, plan, intercept=True)
+    other = _best_run(
+        machine, [found.labels, *_starts(features, plan._replace(convex_start=False))], plan
+    )
+    same = len({*zip(found.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states
+    ours = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
+    better = _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan)
+    return other if better and not same else found
+
+
+def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
+    k, relaxed = plan.n_states, relax(features, offsets, plan)
+    labels, chains = (
+        rounded(leading(relaxed, k - 1), k, plan.rng),
+        offsets is not None and plan.linked,
+    )
+    # A bound is for the machine without an intercept, so that one gives the objective.
+    machine = Machine(features, offsets, plan, intercept=plan.center and is_sparse(features))
+    if plan.solver == "conic" or (chains and plan.small):
         weights, objective = machine.train(labels, _FINAL_TOL)
         found = machine.label(weights)
         if (found.labels != labels).any():
             objective = machine.train(found.labels, _FINAL_TOL, weights)[1]
         found = found._replace(objective=objective)
+    elif chains and plan.center and not is_sparse(features):
+        freer = Machine(features, offsets, plan, intercept=True)
+        found = _relabel(freer, labels, plan._replace(max_iter=_POLISH))
+        found = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
+    else:
+        others = _other_cuts(leading(relaxed, 2)) if k == 2 and offsets is None else []
+        found = _best_run(machine, [labels, *others], plan._replace(max_iter=_POLISH))
     rows = relaxed.rows
     return found._replace(
         lower_bound=relaxed.lower_bound,
         n_iter=relaxed.n_iter,
         converged=relaxed.converged,
-        equivalence=np.clip(rows @ rows.T + 1 / k, 0.0, 1.0) if plan.small else None,
-        solver=solver,
+        equivalence=_equivalence(rows) if plan.small else None,
+        solver=plan.solver,
     )
+
+
+def _equivalence(rows: Floats) -> Floats:
+    """M, which is 1 less half the squared distance between two rows, wherever their centre is."""
+    lengths = (rows**2).sum(axis=1)
+    return np.asarray(np.clip(1 + rows @ rows.T - np.add.outer(lengths, lengths) / 2, 0.0, 1.0))

@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
         balance = Balance(len(labels), len(sizes), plan.balance)
         if not sizes.all():
             warn(f"only {np.count_nonzero(sizes)} of the {len(sizes)} states are used")
-        elif plan.method != "ratio" and balance.excess(labels).any():
+        elif plan.method != "ratio" and not plan.uneven and balance.excess(labels).any():
             warn(
                 f"no labels were found that meet balance={plan.balance:.3g}; the states' sizes are "
                 f"{sizes.tolist()}. Equal items and gaps can cause that."

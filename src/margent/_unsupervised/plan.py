@@ -15,19 +15,18 @@ MARGIN_METHODS = ("sdp", "alternating", "relabel")
 # The most states that are tried, where their number is to be chosen.
 MOST_STATES = 12
 _CONVEX = ("sdp", "alternating")
-# The most positions for a programme over whole matrices, with edges and without. Its time grows as
-# their cube. Past them "sdp" has low-rank factors.
+# The most positions for a matrix of all pairs, with edges and without. The conic solver's time
+# grows as their cube.
 _LIMITS = {"sdp": (200, 600), "alternating": (120, 300)}
-# "auto" takes the conic solver while that is a matter of seconds.
+# "auto" takes "sdp" for so few positions, with edges and without,
 _QUICK = (100, 200)
-# It takes the low-rank solver for chains of this many positions in all.
+# and for chains of this many in all.
 _FACTORED = (2_000, 50_000)
-# For two classes and no edges, low-rank factors give the same answer, and past this size sooner.
-_TWO_CLASSES = 100
+# With no balance given, a cluster of rows may be this small a part of an even share.
+_LEAST = 0.06
 _LANDMARKS = 500
 # Up to this many rows "auto" also starts from the relaxation. With more it says less.
 _CONVEX_START = 5_000
-_ANY_SIZE = "method='sdp' or 'relabel'"
 _VARIANTS = {"relaxation": ("equivalence", "indicator"), "update": ("cut", "block")}
 _TOLS = {"sdp": 1e-3, "alternating": 1e-2, "relabel": 0.0, "ratio": 1e-3}
 _ITERATIONS = {"sdp": 10_000, "alternating": 50, "relabel": 100, "ratio": 500}
@@ -40,6 +39,7 @@ _SCOPES: dict[str, tuple[tuple[str, ...], Any]] = {
     "transition_weight": (MARGIN_METHODS, 1.0),
     "relaxation": (("sdp",), "equivalence"),
     "update": (("alternating",), "cut"),
+    "solver": (_CONVEX, "auto"),
 }
 # The same for the options that only tune a method, and so have no say in the choice of one.
 _TUNING = {"n_init": ("relabel", "ratio"), "tol": ("sdp", "alternating", "ratio")}
@@ -58,6 +58,7 @@ class Wish(NamedTuple):
     n_init: int | None
     tol: float | None
     max_iter: int | None
+    solver: str = "auto"
     window: int = 1
     transition_weight: float = 1.0
     relaxation: str = "equivalence"
@@ -88,12 +89,26 @@ class Plan(NamedTuple):
     kind: str = "level"  # Or "shape"; or "auto", if the data is to decide.
     counting: bool = False  # Whether the data decides n_states, which is then the first to try.
     shortest: int = 1  # The least length of a run, but for a sequence's first and last.
+    uneven: bool = False  # Whether "relabel" may find clusters of any sizes, and is always tried.
 
     @property
     def penalty(self) -> float:
         """The l2 of a margin method, which always has one."""
         assert self.l2 is not None
         return self.l2
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """The slack and the least share of the `Balance` that a machine keeps to."""
+        if self.uneven and self.method == "relabel":
+            return 1.0, _LEAST / self.n_states
+        return self.balance, 0.0
+
+    def relabelling(self) -> "Plan":
+        """The untuned plan of "relabel" for the same rows."""
+        return self._replace(
+            method="relabel", n_init=2, max_iter=_ITERATIONS["relabel"], solver=None
+        )
 
     @property
     def linked(self) -> bool:
@@ -152,15 +167,18 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
     )
     if method in _CONVEX:
         small = count <= (limit := _LIMITS[method][weight == 0])
-        scales = (method, variant) == ("sdp", "equivalence")
-        if not small and not scales:
-            asked = "relaxation='indicator'" if method == "sdp" else "method='alternating'"
+        asked = check_choice("solver", wish.solver, ("auto", "low-rank", "conic"))
+        needs = "relaxation='indicator'" if variant == "indicator" else "method='alternating'"
+        if (method, variant) == ("sdp", "equivalence"):
+            needs = "solver='conic'" if asked == "conic" else ""
+        elif asked == "low-rank":
+            raise ValueError(f"{needs} needs the conic solver; leave out solver='low-rank'")
+        if needs and not small:
             raise ValueError(
-                f"{asked} takes at most {limit} {things}, and there are {count:,}: its time grows "
-                f"as their cube. Use {'the default relaxation' if method == 'sdp' else _ANY_SIZE}."
+                f"{needs} takes at most {limit} {things}, and there are {count:,}: its time grows "
+                "as their cube. Without it, method='sdp' takes any number."
             )
-        quicker = scales and k == 2 and weight == 0 and count > _TWO_CLASSES
-        solver = "low-rank" if quicker or not small else "conic"
+        solver = "conic" if needs else "low-rank"
 
     def option(key: str, check: Any, default: Any, **rules: bool) -> Any:
         value = getattr(wish, key)
@@ -188,6 +206,10 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
         _kind(wish, method),
         counting,
         shortest,
+        not chains
+        and wish.balance is None
+        and wish.solver == "auto"
+        and wish.method in ("auto", "relabel"),
     )
 
 

@@ -97,9 +97,10 @@ class Contextual(Source):
                 not same
                 or abs(encoder.probe() - self._probe).max() > _TOLERANCE * abs(self._probe).max()
             ):
+                part = "settings" if same else "weights or vocabulary"
                 raise ValueError(
                     f"the encoder {self._option.name_or_folder!r} is not the one that the model "
-                    f"was trained with: its {'settings' if same else 'weights or vocabulary'} differ"
+                    f"was trained with: its {part} differ"
                 )
             self._checked = True
         return encoder

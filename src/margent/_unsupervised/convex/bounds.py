@@ -65,10 +65,13 @@ def conic_bound(
 def factor_bound(
     programme: Programme, wrong: Floats, rows: Floats, sizes: Floats | None = None
 ) -> float:
-    """For dense features and no edges, in time linear in the rows. G is guessed as rows rows'.
+    """For dense features, in time linear in the positions. G is guessed as rows rows'.
 
     With S = B B' - (sizes 1' + 1 sizes') / 2n, any positive d has S <= top diag(d), where top is
     the largest eigenvalue of S scaled by d^(-1/2) on both sides. It is 1 at the optimum.
+
+    No entry of H is above 1 / c^2 in size, so g' H g is at most (sum(g) / c)^2. That is least for
+    the rival that is wrong at both ends of an edge as often as it can be.
     """
     n, c, wrong = programme.n_nodes, programme.stretch, wrong.clip(0, 1)
     columns = programme.features * (c * wrong / np.sqrt(2 * programme.l2))[:, None]
@@ -85,6 +88,10 @@ def factor_bound(
     triangle = np.asarray(np.linalg.qr(columns / np.sqrt(diagonal)[:, None], mode="r"))
     top = max(np.linalg.eigvalsh((triangle * signs) @ triangle.T)[-1], 0.0)
     top += _ROUNDING * np.square(triangle).sum()
+    if len(after := programme.after):
+        g = Rival(wrong, np.minimum(wrong[after - 1], wrong[after])).weights(programme)[1]
+        total = np.abs(g).sum() / c + _ROUNDING * wrong.sum()
+        constant += programme.transition_weight * total**2 / (2 * programme.l2)
     return _best_scale(float(wrong.sum()), constant + top * diagonal.sum() / c)
 
 

@@ -39,7 +39,7 @@ def solve_freely(
         flat = descent.run(objective, (weights / steps).ravel(), _STAGE)
         weights = flat.reshape(weights.shape) * steps
         scores = basis.scores(weights)
-        rows, shortfall = _directions(scores, rng) / root, 1 - root * _lengths(scores)
+        rows, shortfall = directions(scores, rng) / root, 1 - root * lengths_of(scores)
         wrong, loss = expit(beta * shortfall), shortfall.clip(0).sum()
         value = float(programme.l2 / 2 * (weights**2).sum() + loss)
         blur = loss - wrong @ shortfall  # The part of the gap that the smoothing causes.
@@ -55,7 +55,7 @@ def solve_freely(
         if blur > gap / 3:
             beta *= 3
         near = basis.take(np.flatnonzero(shortfall > -0.1 - _CLEAR / beta))
-        weights = _with_room(weights, rng)
+        weights = with_room(weights, rng)
 
 
 def _smoothed(
@@ -63,28 +63,28 @@ def _smoothed(
 ) -> tuple[float, Floats]:
     weights = flat.reshape(len(steps), -1) * steps
     scores = basis.scores(weights)
-    lengths = _lengths(scores)
+    lengths = lengths_of(scores)
     shortfall = beta * (1 - root * lengths)
     scores *= (root * expit(shortfall) / lengths)[:, None]
     value = l2 / 2 * (weights**2).sum() + np.logaddexp(0, shortfall).sum() / beta
     return value, ((l2 * weights - basis.pull(scores)) * steps).ravel()
 
 
-def _with_room(weights: Floats, rng: np.random.Generator) -> Floats:
+def with_room(weights: Floats, rng: np.random.Generator) -> Floats:
     """The columns in use, and some small new ones. One that has shrunk to zero cannot grow."""
-    directions, sizes, _ = np.linalg.svd(weights, full_matrices=False)
-    used = (directions * sizes)[:, sizes > 1e-3 * sizes[0]]
+    axes, sizes, _ = np.linalg.svd(weights, full_matrices=False)
+    used = (axes * sizes)[:, sizes > 1e-3 * sizes[0]]
     count = min(used.shape[1] + 2 if used.shape[1] < len(sizes) else 2 * len(sizes), _MOST_RANK)
     fresh = rng.normal(size=(len(weights), max(min(count, len(weights)) - used.shape[1], 0)))
     return np.hstack([used, 0.01 * (sizes[0] or 1.0) * fresh / math.sqrt(len(weights))])
 
 
-def _lengths(scores: Floats) -> Floats:
+def lengths_of(scores: Floats) -> Floats:
     return np.asarray(np.maximum(np.sqrt(np.einsum("ij,ij->i", scores, scores)), 1e-150))
 
 
-def _directions(scores: Floats, rng: np.random.Generator) -> Floats:
+def directions(scores: Floats, rng: np.random.Generator) -> Floats:
     """Unit rows. One with no score may point anywhere."""
-    scores, blank = scores.copy(), _lengths(scores) <= 1e-150
+    scores, blank = scores.copy(), lengths_of(scores) <= 1e-150
     scores[blank] = rng.normal(size=(blank.sum(), scores.shape[1]))
-    return np.asarray(scores / _lengths(scores)[:, None])
+    return np.asarray(scores / lengths_of(scores)[:, None])

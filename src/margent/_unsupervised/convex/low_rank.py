@@ -10,6 +10,7 @@ from margent._native.types import Floats
 from margent._unsupervised.convex.bounds import factor_bound
 from margent._unsupervised.convex.descent import Basis, Descent
 from margent._unsupervised.convex.factor import Factored, Point, Reading
+from margent._unsupervised.convex.free_chains import chain_bound
 from margent._unsupervised.convex.free_rows import solve_freely
 from margent._unsupervised.convex.problem import Programme, Relaxed
 from margent._unsupervised.plan import Plan
@@ -22,8 +23,8 @@ _CHAIN_BETA, _ROW_BETA = 1.0, 4.0
 # more, none are told apart.
 _TRIAL_L2 = 0.01
 _STIFFNESS = 10.0
-# With more than two states the bound is loose, so it need not be the best of its kind.
-_LOOSE = 1e-2
+# With edges or more than two states the bound is loose, so it need not be the best of its kind.
+_LOOSE = 5e-3
 
 
 def solve(programme: Programme, plan: Plan) -> Relaxed:
@@ -36,15 +37,16 @@ def solve(programme: Programme, plan: Plan) -> Relaxed:
     )
     basis = Basis.of(programme.features, center=plan.center)
     descent = Descent(plan.max_iter, plan.report)
-    if len(programme.after):
-        return _local_optimum(programme, basis, descent, plan)
-    if k > 2:
+    if len(programme.after) or k > 2:
         found = _local_optimum(programme, basis, descent, plan)
         if is_sparse(basis.matrix):
             return found
         proof = Descent(min(plan.max_iter, 1000), plan.report)
-        free = solve_freely(programme, basis, proof, max(plan.tol, _LOOSE), plan.rng)[0]
-        return found._replace(lower_bound=free.lower_bound)
+        inputs = (programme, basis, proof, max(plan.tol, _LOOSE), plan.rng)
+        bound = (
+            chain_bound(*inputs) if len(programme.after) else solve_freely(*inputs)[0].lower_bound
+        )
+        return found._replace(lower_bound=bound)
     free, weights = solve_freely(programme, basis, descent, plan.tol, plan.rng)
     if np.abs(free.rows @ free.rows.mean(axis=0)).max() <= programme.balance + plan.tol:
         return free

@@ -11,24 +11,23 @@ from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import followers
 
 
-def relax(features: Any, offsets: Ints | None, plan: Plan) -> tuple[Relaxed, str]:
-    """The result, and the solver that gave it."""
+def relax(features: Any, offsets: Ints | None, plan: Plan) -> Relaxed:
     after = followers(offsets) if offsets is not None and plan.linked else np.empty(0, np.int64)
     problem = Programme(
         features, after, plan.n_states, plan.penalty, plan.transition_weight, plan.balance
     )
-    if plan.solver == "low-rank":
-        relaxed = low_rank.solve(problem, plan)
-        # A balance that binds can hold the factors up, and a small problem has another way.
-        if relaxed.converged or not plan.small:
-            return relaxed, "low-rank"
-    return _whole(problem, plan), "conic"
+    return low_rank.solve(problem, plan) if plan.solver == "low-rank" else _whole(problem, plan)
 
 
 def _whole(problem: Programme, plan: Plan) -> Relaxed:
     plan.report("solving the semidefinite programme")
-    # CVXPY takes seconds to import.
-    from margent._unsupervised.convex import alternating, conic
+    try:
+        from margent._unsupervised.convex import alternating, conic
+    except ImportError as error:
+        raise ImportError(
+            "solver='conic', method='alternating' and relaxation='indicator' need CVXPY and SCS, "
+            "from margent's extra 'sdp'. In a checkout, install it with: pip install '.[sdp]'"
+        ) from error
 
     if plan.method == "alternating":
         return alternating.alternate(problem, plan.variant, plan.tol, plan.max_iter, plan.report)
