@@ -89,10 +89,22 @@ def few():
         row(name, features, *means[:2], tuning, f"{seconds[0]:.1f}")
 
 
+def in_parts(data):
+    """The example takes no more than the encoder's window, so long samples are cut at an O."""
+    X, y = [], []
+    for words, tags in zip(*data, strict=True):
+        while len(words) > 150:
+            cut = tags.index("O", 120) if "O" in tags[120:] else 120
+            X, y, words, tags = [*X, words[:cut]], [*y, tags[:cut]], words[cut:], tags[cut:]
+        X, y = [*X, words], [*y, tags]
+    return X, y
+
+
 def fine_tuned():
     example, row = torch_encoder.example, table("data", "epochs", "F1", "seconds")
     for name in ("fashion", "wlp"):
-        trains, (X, y) = draws(name)
+        trains, scored = draws(name)
+        *trains, (X, y) = map(in_parts, [*trains, scored])
         for epochs in (3, 10):
             results = []
             for train in trains:

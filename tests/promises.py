@@ -84,6 +84,7 @@ MODELS = {f"{name}.margent": (c.make(), *c.data(), c.code) for name, c in CASES.
         ("word_vectors.margent", margent.ChainTagger(features=["text", LEARNT]), WORDS, TAGS),
         ("SpanTagger.margent", margent.SpanTagger(features=["auto", TERMS]), TEXTS, SPANS),
         ("nested.margent", margent.SpanTaggerCV(betas=[3], l2s=[1], cv=2), TEXTS * 2, NESTED * 2),
+        ("places.margent", margent.ChainTagger(features=["text", "places"]), WORDS, TAGS),
         ("filters.margent", margent.ChainClustering(kind="shape"), [WAVES], None),
         ("autoregression.margent", margent.ChainClustering(kind="shape"), [TONES], None),
         (

@@ -37,7 +37,7 @@ class LookedUp(NamedTuple):
 
     def dense(self) -> Floats:
         out = self.rows[self.picks.T]
-        out *= np.array(self.factors)[:, None]
+        out *= np.array(self.factors, out.dtype)[:, None]
         return out.reshape(len(out), -1)
 
 

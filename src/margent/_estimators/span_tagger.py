@@ -31,7 +31,8 @@ class SpanTagger(TrainedSpans):
         third of that. None gives a CRF, and "hamming" is 1. A dict changes that for pairs of BIOES
         tags, such as ``("B-PER", "O")``.
     l2 : float, optional
-        As in `ChainTagger`. The default is twice the square root of a span's mean length in tokens.
+        As in `ChainTagger`. The default is twice the square root of a span's mean length in tokens,
+        and three times that with a `Pretrained` encoder.
     support : {"auto", "observed", "all"}, default="auto"
         As in `ChainTagger`, but "auto" is "all" while that makes at most two million weights.
     tol : float, default=0.01

@@ -12,7 +12,6 @@ from margent._features.chunks import Chunk
 from margent._features.columns import Columns
 from margent._features.kinds.base import Reach, Source
 from margent._features.vectors.table import WordVectors
-from margent._native.types import Floats
 
 # Each place in the window, and the factor for its vector. The larger that is, the less the penalty
 # restrains its weights. Stored models rely on these.
@@ -66,7 +65,7 @@ class Embedded(Source):
     def _dimensions(self) -> int:
         return self._vectors.dimensions
 
-    def _look_up(self, words: Strings) -> Floats:
+    def _look_up(self, words: Strings) -> Any:
         return self._vectors._look_up(words)
 
     def store(self) -> Contents:

@@ -157,7 +157,7 @@ class Static(Embedded):
     def _dimensions(self) -> int:
         return self._option._vectors.dimensions
 
-    def _look_up(self, words: Strings) -> Floats:
+    def _look_up(self, words: Strings) -> Singles:
         return self._option._vectors.look_up(words)
 
     def store(self) -> Contents:

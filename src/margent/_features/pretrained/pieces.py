@@ -8,16 +8,14 @@ import unicodedata
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from margent._data.contents import Contents, require
 from margent._data.limits import MAX_DIMENSIONS
 from margent._data.sparse_rows import offsets_of
 from margent._data.vocabulary import SLACK, Strings, Vocabulary
-from margent._features.vectors.spelling import of_unit_length
-from margent._native.types import Floats, Ints, Singles
+from margent._native.types import Ints, Singles
 
-_DIMENSIONS = 128
+_DIMENSIONS = 256
 _LENGTH = 5 / 3  # That of a vector, beside the unit length of `WordVectors`.
 _MOST_PIECES, _LONGEST_PIECE = 12, 24  # The second is in bytes.
 _HALF = np.dtype("<f2")
@@ -25,7 +23,7 @@ _HALF = np.dtype("<f2")
 
 class PieceVectors(NamedTuple):
     pieces: Vocabulary  # One that starts a word has a space before it.
-    rows: NDArray[Any]
+    rows: Singles  # They are stored in half precision.
     uncased: bool
     unaccented: bool
 
@@ -40,22 +38,25 @@ class PieceVectors(NamedTuple):
             axes * np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
         )
         rows /= np.sqrt((rows**2).sum(axis=1).mean())
-        return cls(Vocabulary(Strings.encode([*usable])), rows.astype(_HALF), uncased, unaccented)
+        return cls(
+            Vocabulary(Strings.encode([*usable])),
+            rows.astype(_HALF).astype(np.float32),
+            uncased,
+            unaccented,
+        )
 
     @property
     def dimensions(self) -> int:
         return int(self.rows.shape[1])
 
-    def look_up(self, words: Strings) -> Floats:
+    def look_up(self, words: Strings) -> Singles:
         texts = [f" {word.lower()}" if self.uncased else f" {word}" for word in words.decode()]
         if self.unaccented:
             texts = [text if text.isascii() else _unaccented(text) for text in texts]
         offsets, data = Strings.encode(texts)
-        sums = np.zeros((len(texts), self.dimensions), np.float32)
-        active, places = np.arange(len(texts)), offsets[:-1]
         whole = self.pieces.find(Strings(offsets, data))  # Most words are one piece.
-        sums[whole >= 0] = self.rows[whole[whole >= 0]]
-        active, places = active[whole < 0], places[whole < 0]
+        sums, active = self.rows[whole], np.flatnonzero(whole < 0)
+        sums[active], places = 0.0, offsets[active]
         for _ in range(_MOST_PIECES):
             if not len(active):
                 break
@@ -63,7 +64,8 @@ class PieceVectors(NamedTuple):
             sums[active[ids >= 0]] += self.rows[ids[ids >= 0]]
             going = (places := places + lengths) < offsets[active + 1]
             active, places = active[going], places[going]
-        return np.asarray(_LENGTH * of_unit_length(sums), np.float64)
+        sums *= (_LENGTH / np.sqrt(np.einsum("ij,ij->i", sums, sums)).clip(1e-3))[:, None]
+        return sums
 
     def _longest(self, data: Any, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
         """The longest piece at each start, and its length; or -1, and one byte to skip."""
@@ -79,7 +81,7 @@ class PieceVectors(NamedTuple):
     def store(self) -> Contents:
         offsets, data = self.pieces.packed()
         arrays: dict[str, Any] = {"pieces": data[:-SLACK], "offsets": offsets}
-        arrays["vectors"] = self.rows.view(np.uint8)
+        arrays["vectors"] = self.rows.astype(_HALF).view(np.uint8)
         return Contents({"uncased": self.uncased, "unaccented": self.unaccented}, arrays)
 
     @classmethod
@@ -90,7 +92,11 @@ class PieceVectors(NamedTuple):
         rows = contents.array("vectors", np.uint8, len(offsets) - 1, None).view(_HALF)
         sized = len(pieces) == len(rows) and 0 < rows.shape[1] <= MAX_DIMENSIONS
         require(sized and np.isfinite(rows).all(), "a piece's vector is missing or infinite")
-        return cls(pieces, rows, *(contents.header[x] is True for x in ("uncased", "unaccented")))
+        return cls(
+            pieces,
+            rows.astype(np.float32),
+            *(contents.header[x] is True for x in ("uncased", "unaccented")),
+        )
 
 
 def _unaccented(text: str) -> str:
