@@ -204,8 +204,8 @@ def train_chain(
     extend: Extend | None = None,
 ) -> tuple[ChainModel, Report]:
     data = ChainData.read(chain, inputs)
-    data.fingerprints  # noqa: B018  Now, while there is memory to spare.
     training = data.training_set()
+    data.fingerprints  # noqa: B018  Now, before the solver has taken its memory.
     if extend is not None:
         training = extend(data).training_set()
 
