@@ -32,7 +32,7 @@ class SpanTagger(TrainedSpans):
         tags, such as ``("B-PER", "O")``.
     l2 : float, optional
         As in `ChainTagger`. The default is twice the square root of a span's mean length in tokens,
-        and three times that with a `Pretrained` encoder.
+        and three times that for short spans with a `Pretrained` encoder.
     support : {"auto", "observed", "all"}, default="auto"
         As in `ChainTagger`, but "auto" is "all" while that makes at most two million weights.
     tol : float, default=0.01

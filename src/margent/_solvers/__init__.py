@@ -1,1 +1,1 @@
-"""Minimisers of the objective. None of them knows which structure it has."""
+"""The solvers. The general ones work on any structure, and the rest are fast paths for chains."""

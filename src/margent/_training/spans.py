@@ -62,6 +62,7 @@ _SPURIOUS = 1 / 3
 # The temperature that the cost of a span adds, for each unit.
 _PER_COST = 1 / 8
 # An encoder's row triples a token's squared length, so the default l2 and that temperature rise.
+# The inner tokens of long spans are scaled down already, and those keep the usual ones.
 _ENCODER_L2, _ENCODER_PER_COST = 3.0, 1 / 5
 _CHECKED = 20_000  # The most training tokens that a model's confidence is checked on.
 
@@ -104,7 +105,9 @@ class SpanData:
         self.batch = batch = encoder.fit(corpus.passages)
         self.batch = batch = encoder.without_rare(batch, min_count)
         encoder.temper(batch, len(self._layers[0].states))
-        self.default_l2 *= _ENCODER_L2 if encoder.has_encoder else 1.0
+        self._per_cost = _PER_COST
+        if encoder.has_encoder and self._length < _LONG_SPANS:
+            self.default_l2, self._per_cost = _ENCODER_L2 * self.default_l2, _ENCODER_PER_COST
         few = encoder.n_sparse * len(self.classes) * len(self._layers) <= _MOST_DENSE
         self._support = "all" if support == "auto" and few else support
         self._centring = Centring()
@@ -217,8 +220,7 @@ class SpanData:
             return model
         k, used = len(self.labels), np.flatnonzero(self.corpus.weights)
         missing = _span_costs(options, self.classes)[3 * k + 1 :, 3 * k].mean()
-        per_cost = _ENCODER_PER_COST if self.encoder.has_encoder else _PER_COST
-        highest = 1 / (1 / model.beta + per_cost * missing)
+        highest = 1 / (1 / model.beta + self._per_cost * missing)
         stride = math.ceil(np.diff(self.batch.offsets)[used].sum() / _CHECKED)
         layer, gold = (self.layers_of(used[::stride]) or self._layers)[0]
         lattice = model.lattice(self.batch, layer)

@@ -15,7 +15,7 @@ from margent._data.sparse_rows import offsets_of
 from margent._data.vocabulary import SLACK, Strings, Vocabulary
 from margent._native.types import Ints, Singles
 
-_DIMENSIONS = 256
+_DIMENSIONS = 192
 _LENGTH = 5 / 3  # That of a vector, beside the unit length of `WordVectors`.
 _MOST_PIECES, _LONGEST_PIECE = 12, 24  # The second is in bytes.
 _HALF = np.dtype("<f2")
