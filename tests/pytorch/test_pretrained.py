@@ -248,3 +248,12 @@ def test_the_real_minilm_knows_cities_that_training_lacks():
     tagger = SpanTagger(features=["auto", option]).fit(texts, spans + [[]] * 5)
     found = tagger.predict([f"i like {x}" for x in ("berlin", "vienna", "cheese", "football")])
     assert [*map(len, found)] == [1, 1, 0, 0]
+
+
+@pytest.mark.slow
+def test_rows_in_single_precision_give_a_true_gap_on_the_fast_path(bert, monkeypatch):
+    tagger = ChainTagger(features=["text", Pretrained(bert)], tol=1e-4)
+    best = clone(tagger).set_params(solver="lbfgs", tol=1e-9).fit(*TRAIN).objective_
+    monkeypatch.setattr("margent._solvers.dual_single.FEWEST_NODES", 0)
+    tagger.set_params(solver="dual").fit(*TRAIN)
+    assert tagger.lower_bound_ <= best <= tagger.objective_ <= 1.0002 * best
