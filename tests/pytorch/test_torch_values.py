@@ -217,6 +217,7 @@ def test_reductions():
 @pytest.mark.parametrize(("beta", "cost"), [(1, None), (2, {("O", "B-X"): 0.5}), (math.inf, 2)])
 def test_a_layer_with_a_tagger_s_weights_is_that_tagger(rng, beta, cost):
     X = brute.random_chains(rng, count=12, longest=6)[0]
+    X = [x - np.vstack(X).mean(axis=0) for x in X]  # The penalty is that of centred columns.
     y = [[TAGS[k] for k in rng.integers(2, size=len(x))] for x in X]
     y[5][:2] = ["B-X", "I-X"]
     options = {"beta": beta, "cost": cost, "constraints": "bio"}
