@@ -242,11 +242,12 @@ def test_a_layer_with_a_tagger_s_weights_is_that_tagger(rng, beta, cost):
     assert layer(emissions, labels).item() + penalty == pytest.approx(tagger.objective_)
     if beta < math.inf:  # The SVM's optimum has exact ties.
         assert torch.equal(layer.decode(emissions, mask), numbered(tagger.predict(X)))
-        assert_close(layer.marginals(emissions, mask), padded(tagger.predict_proba(X), 0))
-        found = layer.log_probability(emissions, labels).detach().numpy()
+        soft = {"beta": tagger.prediction_beta_}  # A tagger's probabilities allow for its cost.
+        assert_close(layer.marginals(emissions, mask, **soft), padded(tagger.predict_proba(X), 0))
+        found = layer.log_probability(emissions, labels, **soft).detach().numpy()
         np.testing.assert_allclose(found, tagger.log_probability(X, y))
         spans = [[(*s[:3], pytest.approx(s[3])) for s in own] for own in tagger.predict_spans(X)]
-        assert layer.spans(emissions, mask) == spans
+        assert layer.spans(emissions, mask, **soft) == spans
 
 
 @pytest.mark.parametrize("scale", [1, 30, 1e3])
