@@ -123,12 +123,12 @@ class ChainData:
     @functools.cached_property
     def fingerprints(self) -> Ints:
         """Those of the samples that are labelled in full."""
+        if self.encoder.has_encoder and not self.encoder.n_sparse:  # They would all be alike.
+            return np.empty(0, np.int64)
         unsure = np.diff(
             offsets_of(self._data.targets.ids >= len(self.classes))[self.batch.offsets]
         )
         hashes = fingerprints.of_samples(self.encoder, self.batch)
-        if self.encoder.has_encoder and not self.encoder.n_sparse:  # They would all be alike.
-            return hashes[:0]
         return fingerprints.shortened(hashes[unsure == 0])
 
     def _check_labels_are_legal(self) -> None:

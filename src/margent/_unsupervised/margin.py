@@ -226,10 +226,10 @@ def _or_relabelled(found: Separation, features: Any, plan: Plan) -> Separation:
     other = _best_run(
         machine, [found.labels, *_starts(features, plan._replace(convex_start=False))], plan
     )
-    same = len({*zip(found.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states
+    if len({*zip(found.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states:
+        return found  # They are the same clusters.
     ours = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
-    better = _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan)
-    return other if better and not same else found
+    return other if _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan) else found
 
 
 def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
