@@ -18,8 +18,8 @@ from workloads import table, timed
 
 from margent import ChainClustering, MaxMarginClustering
 from margent._training.progress import silent
-from margent._unsupervised.convex import conic, low_rank
-from margent._unsupervised.convex.problem import Programme
+from margent._unsupervised.margins.convex import conic, low_rank
+from margent._unsupervised.margins.convex.problem import Programme
 from margent._unsupervised.plan import Plan, Wish, make_plan
 from margent.metrics import one_to_one_error
 

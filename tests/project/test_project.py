@@ -30,6 +30,7 @@ LAYERS = [
     "metrics",
     "_training",
     "_unsupervised",
+    "_semisupervised",
     "plots",
     "_formats",
     "_estimators",
@@ -63,7 +64,13 @@ def test_imports_point_one_way():
             if "torch" in module.split(".")[:2]:
                 assert layer == "torch" or path.name in ("torchcrf.py", "encoder.py"), path
             if module.startswith("sklearn"):
-                late = layer in ("_training", "_unsupervised", "_estimators", "compat")
+                late = layer in (
+                    "_training",
+                    "_unsupervised",
+                    "_semisupervised",
+                    "_estimators",
+                    "compat",
+                )
                 assert late or (layer, path.stem) in [("_models", "kernel"), ("_models", "rows")]
             assert module != "click" or layer == "_cli", path
 

@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from margent import ChainClustering, MaxMarginClustering
-from margent._unsupervised.convex import bounds, conic
-from margent._unsupervised.convex.problem import Programme, Rival, root_of
+from margent._unsupervised.margins.convex import bounds, conic
+from margent._unsupervised.margins.convex.problem import Programme, Rival, root_of
 from margent._unsupervised.positions import followers
 
 OFFSETS, ROWS = np.array([0, 3, 4, 6]), np.arange(7)

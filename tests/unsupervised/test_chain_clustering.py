@@ -18,7 +18,7 @@ import margent
 from margent import ChainClustering, Template
 from margent._models.expansion import normal_scores
 from margent._models.states import Dynamics
-from margent._unsupervised import ratio
+from margent._unsupervised.levels import ratio
 from margent.metrics import one_to_one_error
 
 MARGIN = [
@@ -180,8 +180,8 @@ def test_windows_are_right_across_chunks(rng, monkeypatch):
 
 
 def test_large_data_is_searched_in_part(monkeypatch):
-    monkeypatch.setattr("margent._unsupervised.search._SEARCH_POSITIONS", 3000)
-    monkeypatch.setattr("margent._unsupervised.search._FIT_VALUES", 200_000)
+    monkeypatch.setattr("margent._unsupervised.levels.search._SEARCH_POSITIONS", 3000)
+    monkeypatch.setattr("margent._unsupervised.levels.search._FIT_VALUES", 200_000)
     X, y = chains.family("gaussian", 2, count=1, length=20_000)
     assert error(y, ChainClustering(3).fit_predict(X)) < 7
 

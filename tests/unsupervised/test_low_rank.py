@@ -21,10 +21,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import margent
 from margent import ChainClustering, MaxMarginClustering, plots
-from margent._unsupervised.convex import conic, low_rank
-from margent._unsupervised.convex.descent import Basis
-from margent._unsupervised.convex.factor import Factored, Point, Rivals
-from margent._unsupervised.convex.problem import Programme
+from margent._unsupervised.margins.convex import conic, low_rank
+from margent._unsupervised.margins.convex.descent import Basis
+from margent._unsupervised.margins.convex.factor import Factored, Point, Rivals
+from margent._unsupervised.margins.convex.problem import Programme
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import followers
 from margent.metrics import one_to_one_error
@@ -155,7 +155,7 @@ def test_a_kernel_goes_through_landmarks_and_no_matrix_of_pairs_is_built():
 
 
 def test_large_sparse_rows_stay_sparse_and_prove_nothing(monkeypatch):
-    monkeypatch.setattr("margent._unsupervised.margin._FILLED", 100)
+    monkeypatch.setattr("margent._unsupervised.margins.separation._FILLED", 100)
     X, y = make_blobs(700, centers=CENTRES[:2], random_state=0)
     model = MaxMarginClustering(method="sdp").fit(scipy.sparse.csr_array(X + 5))
     assert one_to_one_error(y, model.labels_) < 0.01

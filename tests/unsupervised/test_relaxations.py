@@ -9,10 +9,10 @@ from margins import balanced, by_enumeration, unit_features
 from numpy.testing import assert_allclose
 
 from margent import ChainClustering, MaxMarginClustering
-from margent._unsupervised.convex import alternating, conic
-from margent._unsupervised.convex.conic import Relations
-from margent._unsupervised.convex.problem import Programme
-from margent._unsupervised.margin import Machine
+from margent._unsupervised.margins.convex import alternating, conic
+from margent._unsupervised.margins.convex.conic import Relations
+from margent._unsupervised.margins.convex.problem import Programme
+from margent._unsupervised.margins.separation import Machine
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import followers
 

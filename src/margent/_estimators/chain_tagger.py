@@ -19,11 +19,11 @@ from margent._data.types import (
 from margent._estimators.trained_chains import TrainedChains
 from margent._features.kinds.registry import Features
 from margent._features.vectors.table import WordVectors
+from margent._semisupervised.unlabelled import use_unlabelled
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import train_chain
 from margent._training.options import options_of
 from margent._training.sequences import Inputs
-from margent._unsupervised.unlabelled import use_unlabelled
 
 
 @public

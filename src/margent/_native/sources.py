@@ -15,6 +15,7 @@ _ABOVE_KERNELS = {
     "_tasks",
     "_training",
     "_unsupervised",
+    "_semisupervised",
     "compat",
     "plots",
     "torch",

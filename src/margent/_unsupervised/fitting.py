@@ -22,11 +22,11 @@ from margent._objective.layout import check_weight_count
 from margent._training.kernels import KernelOptions, factorise
 from margent._training.matrix import first_rows
 from margent._training.progress import Report
-from margent._unsupervised.known import Known, allowed_by
-from margent._unsupervised.margin import confidence, separate_widely
+from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import Plan, Wish, make_plan
-from margent._unsupervised.segmentation import Segmenter
+from margent._unsupervised.states.known import Known, allowed_by
+from margent._unsupervised.states.segmentation import Segmenter
 
 # Without a number of states, more names than this are taken for measurements given by mistake.
 _MOST_KNOWN = 64

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from margent._data.checks import warn
 from margent._data.contents import Contents
 from margent._native.types import Floats, Ints
-from margent._unsupervised.balance import Balance
+from margent._unsupervised.margins.balance import Balance
 from margent._unsupervised.plan import Plan
 
 _SHORTFALLS = {

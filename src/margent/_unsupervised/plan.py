@@ -9,7 +9,7 @@ from margent._data.limits import check_label_count
 from margent._models.expansion import MAX_WINDOW
 from margent._training.kernels import KernelOptions
 from margent._training.progress import Report, silent
-from margent._unsupervised.balance import Balance
+from margent._unsupervised.margins.balance import Balance
 
 MARGIN_METHODS = ("sdp", "alternating", "relabel")
 # The most states that are tried, where their number is to be chosen.

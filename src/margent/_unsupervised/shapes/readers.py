@@ -10,7 +10,7 @@ import scipy.linalg
 from margent._models.shapes import Autoregression, FilterScores
 from margent._models.states import Dynamics
 from margent._native.types import Ints
-from margent._unsupervised.ratio import estimate_dynamics
+from margent._unsupervised.levels.ratio import estimate_dynamics
 from margent._unsupervised.shapes.long_runs import RIDGE, sticky_path
 from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, stretches
 

@@ -13,12 +13,12 @@ from margent._models.shapes import FREEDOM, Autoregression, history
 from margent._models.states import Dynamics
 from margent._native.types import Bools, Floats, Ints
 from margent._unsupervised.k_means import k_means
+from margent._unsupervised.levels.views import whitening
 from margent._unsupervised.plan import MOST_STATES
 from margent._unsupervised.shapes.long_runs import sticky_path
 from margent._unsupervised.shapes.readers import Reading, dynamics_of
 from margent._unsupervised.shapes.recording import count_runs, stretches
 from margent._unsupervised.shapes.short_runs import lasting_directions
-from margent._unsupervised.views import whitening
 
 _LAGS, _ROUNDS, _FREE_ROUNDS = (2, 4, 8, 16), 4, 8
 # They are fitted to this many values.

@@ -9,11 +9,11 @@ import numpy as np
 
 from margent._models.expansion import Numbers
 from margent._native.types import Floats
-from margent._unsupervised import drift, starts
+from margent._unsupervised.levels import drift, starts
+from margent._unsupervised.levels.ratio import Fit, Series, evaluate, from_labels, improve
+from margent._unsupervised.levels.views import View, persistent, standardising, with_basis
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
-from margent._unsupervised.ratio import Fit, Series, evaluate, from_labels, improve
-from margent._unsupervised.views import View, persistent, standardising, with_basis
 
 L2 = 3.0
 _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3

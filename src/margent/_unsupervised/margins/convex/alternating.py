@@ -9,8 +9,8 @@ import numpy as np
 
 from margent._native.types import Floats
 from margent._training.progress import Report, silent
-from margent._unsupervised.convex.bounds import conic_bound
-from margent._unsupervised.convex.conic import (
+from margent._unsupervised.margins.convex.bounds import conic_bound
+from margent._unsupervised.margins.convex.conic import (
     Labellings,
     Loss,
     Relations,
@@ -18,7 +18,7 @@ from margent._unsupervised.convex.conic import (
     price,
     rival_value,
 )
-from margent._unsupervised.convex.problem import Programme, Relaxed, Rival, root_of
+from margent._unsupervised.margins.convex.problem import Programme, Relaxed, Rival, root_of
 
 _INNER_ITERATIONS = 2500
 _STALL = 1e-3

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from margent._unsupervised.levels.search import Candidate, Search
 from margent._unsupervised.plan import MOST_STATES, Plan
 from margent._unsupervised.positions import Positions
-from margent._unsupervised.search import Candidate, Search
 
 # One more state must raise the gain by this share; and by more if the data drifts, since then every
 # further band gains something.

@@ -10,8 +10,8 @@ import scipy.sparse
 from margent._models.expansion import NO_ROWS, Numbers, joined, normal_scores
 from margent._native.types import Floats, Ints
 from margent._unsupervised.k_means import k_means
+from margent._unsupervised.levels.ratio import Series
 from margent._unsupervised.positions import Positions
-from margent._unsupervised.ratio import Series
 
 _KNOTS = 256
 # Attributes are rarely active, so their weights need less restraint than whitened columns'.

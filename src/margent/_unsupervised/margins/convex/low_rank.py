@@ -7,14 +7,14 @@ import numpy as np
 from margent._features.columns import is_sparse
 from margent._native.memory import require_memory
 from margent._native.types import Floats
-from margent._unsupervised.convex.bounds import factor_bound
-from margent._unsupervised.convex.descent import Basis, Descent
-from margent._unsupervised.convex.factor import Factored, Point, Reading
-from margent._unsupervised.convex.free_chains import chain_bound
-from margent._unsupervised.convex.free_rows import solve_freely
-from margent._unsupervised.convex.problem import Programme, Relaxed
+from margent._unsupervised.levels.starts import local_means
+from margent._unsupervised.margins.convex.bounds import factor_bound
+from margent._unsupervised.margins.convex.descent import Basis, Descent
+from margent._unsupervised.margins.convex.factor import Factored, Point, Reading
+from margent._unsupervised.margins.convex.free_chains import chain_bound
+from margent._unsupervised.margins.convex.free_rows import solve_freely
+from margent._unsupervised.margins.convex.problem import Programme, Relaxed
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.starts import local_means
 
 _STAGE, _CONVEX_STAGE = 40, 150
 # The inverse temperatures of the forms that are not convex. Sharper ones round to worse labels.

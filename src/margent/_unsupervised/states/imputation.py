@@ -6,8 +6,8 @@ from scipy.special import ndtr
 from margent._models.expansion import normal_scores
 from margent._models.gaps import GapModel
 from margent._native.types import Bools, Floats, Ints
+from margent._unsupervised.levels.views import knots_of
 from margent._unsupervised.positions import Positions
-from margent._unsupervised.views import knots_of
 
 _SWEEPS, _MOST_ROWS, _MOST_RANK = 15, 20_000, 16
 _LEAST_NOISE = 1e-3

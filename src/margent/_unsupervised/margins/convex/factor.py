@@ -18,8 +18,8 @@ from margent._native.memory import aligned_zeros
 from margent._native.simd import padded
 from margent._native.types import Floats
 from margent._structures.chain import Chain, node_marginals
-from margent._unsupervised.convex.descent import Basis, Descent
-from margent._unsupervised.convex.problem import Programme, Rival
+from margent._unsupervised.margins.convex.descent import Basis, Descent
+from margent._unsupervised.margins.convex.problem import Programme, Rival
 
 
 class Point(NamedTuple):

@@ -15,11 +15,11 @@ import math
 import numpy as np
 
 from margent._native.types import Floats
-from margent._unsupervised.convex.bounds import factor_bound
-from margent._unsupervised.convex.descent import Basis, Descent
-from margent._unsupervised.convex.factor import Rivals
-from margent._unsupervised.convex.free_rows import directions, lengths_of, with_room
-from margent._unsupervised.convex.problem import Programme
+from margent._unsupervised.margins.convex.bounds import factor_bound
+from margent._unsupervised.margins.convex.descent import Basis, Descent
+from margent._unsupervised.margins.convex.factor import Rivals
+from margent._unsupervised.margins.convex.free_rows import directions, lengths_of, with_room
+from margent._unsupervised.margins.convex.problem import Programme
 
 _FIRST_RANK, _STAGE = 8, 40
 # The smoothing falls by a factor of 3 in each stage.

@@ -12,16 +12,16 @@ import numpy as np
 
 from margent._data.sparse_rows import gather_ranges
 from margent._native.types import Floats, Ints
-from margent._unsupervised.known import Known, allowed_by
+from margent._unsupervised.levels.ratio import Fit, estimate_dynamics, evaluate, improve
+from margent._unsupervised.levels.search import L2, Candidate
+from margent._unsupervised.levels.views import View, standardising, with_basis
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
-from margent._unsupervised.ratio import Fit, estimate_dynamics, evaluate, improve
-from margent._unsupervised.search import L2, Candidate
 from margent._unsupervised.shapes import long_runs
 from margent._unsupervised.shapes.readers import Reading, by_filters
 from margent._unsupervised.shapes.recording import Cells, Recording
 from margent._unsupervised.shapes.switching import Switching
-from margent._unsupervised.views import View, standardising, with_basis
+from margent._unsupervised.states.known import Known, allowed_by
 
 # Measurements are fitted on about this many positions, in stretches that have the known ones.
 _POSITIONS, _STRETCH = 30_000, 1_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from margent._models.expansion import Numbers
 from margent._native.types import Floats, Ints
-from margent._unsupervised.views import whitening
+from margent._unsupervised.levels.views import whitening
 
 # A correlation between neighbours below this fools no one.
 _SLOW = 0.3

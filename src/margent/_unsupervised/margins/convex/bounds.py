@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._native.types import Floats
-from margent._unsupervised.convex.problem import Programme, Rival, root_of
+from margent._unsupervised.margins.convex.problem import Programme, Rival, root_of
 
 # A share of each sum's size that is given away, far more than rounding can take from it.
 _ROUNDING = 1e-10

@@ -18,20 +18,20 @@ from margent._models.states import Dynamics, StateModel, StateScorer, chain_weig
 from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats, Ints
 from margent._training.kernels import KernelOptions, factorise
-from margent._unsupervised.choice import Choice
-from margent._unsupervised.guided import Guide
-from margent._unsupervised.imputation import filled, gap_model
-from margent._unsupervised.known import Known
-from margent._unsupervised.levels import Levels
-from margent._unsupervised.margin import confidence, separate_widely
+from margent._unsupervised.levels.counting import Levels
+from margent._unsupervised.levels.ratio import estimate_dynamics
+from margent._unsupervised.levels.search import Candidate
+from margent._unsupervised.levels.views import standardising
+from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, numeric_attributes
-from margent._unsupervised.ratio import estimate_dynamics
-from margent._unsupervised.search import Candidate
 from margent._unsupervised.shapes.readers import Reading
 from margent._unsupervised.shapes.recording import Recording
-from margent._unsupervised.views import standardising
+from margent._unsupervised.states.choice import Choice
+from margent._unsupervised.states.guided import Guide
+from margent._unsupervised.states.imputation import filled, gap_model
+from margent._unsupervised.states.known import Known
 
 # What states of shape need of the data.
 _LEAST_POSITIONS, _LEAST_LENGTH, _MOST_COLUMNS, _MOST_SHAPES = 128, 24, 64, 64

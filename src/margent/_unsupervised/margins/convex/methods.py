@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from margent._native.types import Floats, Ints
-from margent._unsupervised.convex import low_rank
-from margent._unsupervised.convex.problem import Programme, Relaxed
+from margent._unsupervised.margins.convex import low_rank
+from margent._unsupervised.margins.convex.problem import Programme, Relaxed
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import followers
 
@@ -22,7 +22,7 @@ def relax(features: Any, offsets: Ints | None, plan: Plan) -> Relaxed:
 def _whole(problem: Programme, plan: Plan) -> Relaxed:
     plan.report("solving the semidefinite programme")
     try:
-        from margent._unsupervised.convex import alternating, conic
+        from margent._unsupervised.margins.convex import alternating, conic
     except ImportError as error:
         raise ImportError(
             "solver='conic', method='alternating' and relaxation='indicator' need CVXPY and SCS, "

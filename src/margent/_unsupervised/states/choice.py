@@ -10,7 +10,7 @@ import numpy as np
 
 from margent._features.filters import Signal
 from margent._models.shapes import Autoregression
-from margent._unsupervised.levels import Levels, find_levels, more_levels
+from margent._unsupervised.levels.counting import Levels, find_levels, more_levels
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions
 from margent._unsupervised.shapes.readers import Reading

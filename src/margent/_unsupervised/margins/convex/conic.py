@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from margent._native.types import Floats
-from margent._unsupervised.convex.bounds import Prices, conic_bound
-from margent._unsupervised.convex.problem import Programme, Relaxed, Rival, root_of
+from margent._unsupervised.margins.convex.bounds import Prices, conic_bound
+from margent._unsupervised.margins.convex.problem import Programme, Relaxed, Rival, root_of
 
 
 class Relations(NamedTuple):

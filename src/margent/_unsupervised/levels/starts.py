@@ -7,8 +7,8 @@ import scipy.stats
 from margent._models.expansion import dense
 from margent._native.types import Floats, Ints
 from margent._unsupervised.k_means import k_means, unit_rows
+from margent._unsupervised.levels.ratio import Series
 from margent._unsupervised.positions import followers
-from margent._unsupervised.ratio import Series
 
 _POWER_STEPS, _SPARE_DIRECTIONS, _EXACT_WIDTH = 6, 10, 500
 _SIZE_LAGS = range(1, 6)

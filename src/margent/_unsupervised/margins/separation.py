@@ -20,9 +20,9 @@ from margent._structures.chain import Chain
 from margent._structures.independent import Independent
 from margent._training.options import Options
 from margent._training.training_set import TrainingSet
-from margent._unsupervised.balance import Balance, balanced_viterbi
-from margent._unsupervised.convex.methods import leading, relax
 from margent._unsupervised.k_means import k_means, unit_rows
+from margent._unsupervised.margins.balance import Balance, balanced_viterbi
+from margent._unsupervised.margins.convex.methods import leading, relax
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import Plan
 

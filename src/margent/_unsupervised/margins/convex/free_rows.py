@@ -17,9 +17,9 @@ from scipy.special import expit
 
 from margent._features.columns import is_sparse
 from margent._native.types import Floats
-from margent._unsupervised.convex.bounds import factor_bound
-from margent._unsupervised.convex.descent import Basis, Descent
-from margent._unsupervised.convex.problem import Programme, Relaxed
+from margent._unsupervised.margins.convex.bounds import factor_bound
+from margent._unsupervised.margins.convex.descent import Basis, Descent
+from margent._unsupervised.margins.convex.problem import Programme, Relaxed
 
 _FIRST_RANK, _MOST_RANK, _STAGE = 8, 128, 150
 # A row whose margin is this many widths of the smoothing clear of the hinge has no say.

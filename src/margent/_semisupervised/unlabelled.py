@@ -10,9 +10,9 @@ from margent._features.columns import is_matrix, is_sparse, n_rows
 from margent._features.kinds.recorded import Recorded
 from margent._features.kinds.registry import sources_of
 from margent._features.vectors.table import WordVectors
+from margent._semisupervised.clamped import with_inferred_labels
 from margent._training.chain_options import ChainOptions
 from margent._training.chains import Extend
-from margent._unsupervised.clamped import with_inferred_labels
 
 
 def use_unlabelled(

@@ -21,10 +21,10 @@ from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
 from margent._training.chains import ChainData
-from margent._unsupervised.drift import residuals
+from margent._unsupervised.levels.drift import residuals
+from margent._unsupervised.levels.ratio import Series, _regress, estimate_dynamics
+from margent._unsupervised.levels.views import whitening
 from margent._unsupervised.positions import followers
-from margent._unsupervised.ratio import Series, _regress, estimate_dynamics
-from margent._unsupervised.views import whitening
 
 _ROUNDS, _START_ROUNDS, _L2, _RIDGE = 15, 6, 1.0, 1.0
 # In EM, the known labels together weigh at least this share of the others.

@@ -1,0 +1,1 @@
+"""The unlabelled data of a supervised tagger."""

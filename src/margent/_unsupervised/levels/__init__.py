@@ -1,0 +1,1 @@
+"""States that single positions show, by their level, spread or attributes."""

@@ -1,0 +1,1 @@
+"""Balanced labels with a large margin: by a convex relaxation, or by relabelling."""
