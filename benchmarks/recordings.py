@@ -1,9 +1,10 @@
-"""Recordings with known states, for the benchmarks and tests: made-up ones, and those of TSSB."""
+"""Recordings with known states, for the benchmarks and tests: made-up ones and real ones."""
 
 import functools
 
 import datasets
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 KINDS = ("tones", "resonances", "spreads", "waveforms")
@@ -48,13 +49,40 @@ def tssb():
     return {name: (r[:, 1:2].astype(float), r[:, 2].astype(int)) for name, r in own.items()}
 
 
-def held_back(name):
-    """Every third series was left unseen until the method was fixed."""
-    return list(tssb()).index(name) % 3 == 2
-
-
 def dealt(x, y):
     """Each run cut in three, and the pieces dealt out in turn, so that the states come back."""
     runs = np.split(np.arange(len(y)), np.flatnonzero(np.diff(y)) + 1)
     order = np.concatenate([np.array_split(run, 3)[turn] for turn in range(3) for run in runs])
     return x[order], y[order]
+
+
+FAMILIES = ("tssb", "utsa", "hapt", "mocap86", "ion", "dealt")
+
+
+@functools.cache
+def family(name):
+    """Each recording of a family, and its states, which are -1 where none is scored."""
+    if name == "dealt":
+        return [dealt(x, y) for x, y in family("tssb") if y.any()]
+    table = pd.read_csv(datasets.DATA / name / "series.csv.gz")
+    return [
+        (rows.iloc[:, 1:-1].to_numpy(float), rows["state"].fillna(-1).to_numpy(int))
+        for _, rows in table.groupby("series")
+    ]
+
+
+def stateless(seed, length):
+    """Recordings with one state: noise, drift, drift under noise, and cycles."""
+    rng, t = np.random.default_rng(seed), np.arange(length)[:, None]
+    noise, steps = rng.normal(size=(2, length, 1))
+    cycles = [np.sin(t / 5.3) + 0.1 * noise, t / 47.3 % 1 + 0.03 * noise]
+    slow = [steps.cumsum(axis=0), 0.1 * steps.cumsum(axis=0) + noise]
+    slow += [lfilter([1], [1, -0.9], steps, axis=0), rng.normal(size=(length, 3)).cumsum(axis=0)]
+    return [(x, np.zeros(length, int)) for x in (noise, *slow, *cycles)]
+
+
+def quick_levels(seed, length=6000):
+    """Four levels that switch every few rows, under noise that a low-pass filter has smoothed."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random((length, 3)) < 0.1).cumsum(axis=0) % 2 @ np.ones(3, int)
+    return (y + lfilter([1], [1, -0.4], rng.normal(0, 0.15, length)))[:, None], y

@@ -1,7 +1,7 @@
 """The states of recordings, without labels and with them.
 
-Name some of: tssb, made_up, volatility, motion, labelled, speed. Only ``speed`` measures time. It
-needs claspy, here or in the Python that CLASPY_PYTHON names.
+Name some of: real, made_up, volatility, motion, labelled, speed, clap. Only the last two measure
+time. ``clap`` needs claspy, here or in the Python that CLASPY_PYTHON names.
 """
 
 import csv
@@ -44,28 +44,20 @@ def show(*cells, digits=3):
 
 def scores(pairs, k, **options):
     """Each recording's AMI and Covering. A k of None is its true number of states."""
-    found = [(y, ours([x], k or len(set(y)), **options)) for x, y in pairs]
+    found = [(y, ours([x], k or len(set(y) - {-1}), **options)) for x, y in pairs]
+    found = [(y[y >= 0], labels[y >= 0]) for y, labels in found]
     return np.array([(ami(*pair), covering(*pair)) for pair in found])
 
 
-def tssb():
-    series = recordings.tssb()
-    held = np.array([recordings.held_back(name) for name in series])
+def real():
+    show("", "AMI", "Covering", "AMI, mean of three seeds", "AMI, given the number")
+    for name in recordings.FAMILIES:
+        pairs = recordings.family(name)
+        seeds = np.array([scores(pairs, "auto", random_state=s).mean(axis=0) for s in range(3)])
+        show(name, *seeds[0], seeds[:, 0].mean(), scores(pairs, None)[:, 0].mean())
     with open(datasets.DATA / "tssb/clap.csv") as file:
-        clap = {row["series"]: (row["ami"], row["covering"]) for row in csv.DictReader(file)}
-    seeds = [scores(series.values(), "auto", random_state=seed) for seed in range(5)]
-    rows = {
-        "auto": seeds[0],
-        "auto, mean of five seeds": np.mean(seeds, axis=0),
-        "given the number of states": scores(series.values(), None),
-        "CLaP, as published": np.array([clap[name] for name in series], float),
-    }
-    show("", "AMI", "Covering", "AMI, held back", "Covering, held back")
-    for title, own in rows.items():
-        show(title, *own.mean(axis=0), *own[held].mean(axis=0))
-    print("each seed:", np.mean(seeds, axis=1).round(3).tolist())
-    pairs = [recordings.dealt(x, y) for x, y in series.values() if y.any()]
-    show("dealt out in turn, auto", *scores(pairs, "auto").mean(axis=0))
+        published = [(row["ami"], row["covering"]) for row in csv.DictReader(file)]
+    show("tssb: CLaP, as published", *np.array(published, float).mean(axis=0))
 
 
 def made_up():
@@ -121,7 +113,27 @@ def labelled():
 
 
 def speed():
-    """All the series; and claspy, which takes long, on every fifth in order of length."""
+    """Seconds for "auto", for a fit with the number given, and for hmmlearn's three starts."""
+    ours([recordings.quick_levels(0)[0]], "auto")
+    show("", "auto", "given", "the largest ratio", "hmmlearn")
+    for name in ("tssb", "utsa", "hapt", "mocap86", "ion"):
+        rows = []
+        for x, y in recordings.family(name):
+            k = max(len(set(y) - {-1}), 2)
+            jobs = [(ours, [x], "auto"), (ours, [x], k), (gaussian, [x], k, 0)]
+            rows.append([seconds(*job) for job in jobs[: 3 if name == "hapt" else 2]])
+        means, ratios = np.mean(rows, axis=0), np.divide(*np.transpose(rows)[:2])
+        show(name, *means[:2], ratios.max(), *means[2:], digits=2)
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def clap():
+    """All the series of TSSB; and claspy, which takes long, on every fifth in order of length."""
     series = sorted((x for x, _ in recordings.tssb().values()), key=len)
     ours([series[0]], "auto", kind="level")
     own = []
@@ -137,8 +149,8 @@ def speed():
     output = subprocess.run(command, input=file.getvalue(), stdout=subprocess.PIPE, check=True)
     theirs = np.array(output.stdout.split()[1:], float)
     show("positions", "seconds", "claspy's", "ratio")
-    for n, seconds in zip(chosen, theirs, strict=True):
-        show(str(len(series[n])), own[n], seconds, seconds / own[n], digits=2)
+    for n, taken in zip(chosen, theirs, strict=True):
+        show(str(len(series[n])), own[n], taken, taken / own[n], digits=2)
     chosen, theirs = chosen[~np.isnan(theirs)], theirs[~np.isnan(theirs)]
     show("all", own[chosen].sum(), theirs.sum(), theirs.sum() / own[chosen].sum(), digits=2)
 
@@ -146,7 +158,7 @@ def speed():
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    own = (tssb, made_up, volatility, motion, labelled, speed)
+    own = (real, made_up, volatility, motion, labelled, speed, clap)
     parts = {part.__name__: part for part in own}
     for name in sys.argv[1:] or parts:
         parts[name]()

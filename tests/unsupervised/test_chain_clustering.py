@@ -266,9 +266,10 @@ def test_the_smallest_problems(rng, method, k, length):
     assert np.isfinite([model.objective_, *model.means_.flat]).all()
 
 
-def test_the_iteration_limit_is_reported(gaussian):
+def test_the_iteration_limit_is_reported():
+    X, _ = chains.family("heavy", 0, count=40)
     with pytest.warns(ConvergenceWarning, match="after 2 iterations"):
-        assert not ChainClustering(3, max_iter=2).fit(gaussian[0]).converged_
+        assert not ChainClustering(3, max_iter=2).fit(X).converged_
 
 
 ROWS = np.random.default_rng(0).normal(size=(9, 2))

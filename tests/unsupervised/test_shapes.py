@@ -16,6 +16,7 @@ import margent
 from margent import ChainClustering
 from margent._features.filters import Filters, Signal, Units
 from margent._models.shapes import FREEDOM, Autoregression
+from margent._unsupervised.shapes import affinity, starts
 from margent.metrics import covering, one_to_one_error
 
 READERS = {"waveforms": "filters", "resonances": "autoregression"}
@@ -124,8 +125,56 @@ def test_a_tone_in_step_with_the_sampling_is_one_state_in_every_run(rng):
 
 
 @pytest.mark.slow
-def test_exercises_keep_their_states_of_level_though_some_have_a_cycle(data):
-    assert ChainClustering(12, random_state=1003).fit(datasets.mocap()[0]).kind_ == "level"
+def test_exercises_are_found_across_sequences(data):
+    X, y = datasets.mocap()
+    assert one_to_one_error(y, ChainClustering(12).fit_predict(X)) < 0.38
+
+
+@pytest.mark.parametrize("noise", [0, 0.001, 0.05])
+def test_clean_tones_are_a_state_each(rng, noise):
+    y = np.repeat([0, 1, 0, 1], [700, 450, 600, 520])
+    x = np.sin(np.cumsum(2 * np.pi / np.array([37, 15])[y])) + noise * rng.normal(size=len(y))
+    model = ChainClustering("auto").fit([x[:, None]])
+    assert (model.n_states_, one_to_one_error(y, model.labels_[0]) < 0.01) == (2, True)
+
+
+def test_the_gain_is_that_of_ridge_regression_on_the_other_cells(rng):
+    for rows in rng.normal(size=(12, 30)), rng.normal(size=(12, 5)):
+        hat = rows @ np.linalg.solve(rows.T @ rows + 0.3 * np.eye(rows.shape[1]), rows.T)
+        far = np.abs(np.subtract.outer(np.arange(12), np.arange(12))) > 1
+        matrix = affinity.affinity(rows.astype(np.float32), 0.3, 1)
+        # It differs from the hat matrix by a scale, and a constant for each row and column.
+        i, j = np.nonzero(far)
+        inputs = np.column_stack([hat[far], np.eye(12)[i] + np.eye(12)[j]])
+        weights = np.linalg.lstsq(inputs, matrix[far])[0]
+        assert_allclose(inputs @ weights, matrix[far], atol=1e-3)
+        assert weights[0] > 0
+        assert not matrix[~far].any()
+
+
+def test_the_cuts_are_the_best_of_all(rng):
+    matrix = affinity.affinity(rng.normal(size=(15, 6)).astype(np.float32), 0.3, 0)
+    cuts = [(a, b) for a in range(3, 10) for b in range(a + 3, 13)]
+    labellings = [np.searchsorted(pair, np.arange(15), side="right") for pair in cuts]
+    best = max(labellings, key=lambda labels: affinity.gain(matrix, np.eye(3)[labels], 0))
+    assert_array_equal(starts.cuts(matrix, {3}, 1), [best])
+
+
+def test_a_time_scale_chooses_between_quick_states_and_slow_ones(rng):
+    slow = np.repeat([0, 1, 0, 1], 1500)
+    quick = (rng.random(6000) < np.where(slow, 0.25, 0.04)).cumsum() % 2
+    x = [(quick + 0.1 * rng.normal(size=6000))[:, None]]
+    assert ami(quick, ChainClustering("auto").fit_predict(x)[0]) > 0.95
+    assert ChainClustering(2, time_scale=1).fit(x).kind_ == "level"
+    assert ami(slow, ChainClustering("auto", time_scale=100).fit_predict(x)[0]) > 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "floor"), [("hapt", 0.8), ("mocap86", 0.75), ("ion", 0.9)])
+def test_a_recording_of_each_real_family(data, name, floor):
+    x, y = recordings.family(name)[2]
+    found = np.array(ChainClustering("auto").fit_predict([x])[0])
+    assert ami(y[y >= 0], found[y >= 0]) > floor
 
 
 @pytest.mark.parametrize(
@@ -208,6 +257,8 @@ ROWS = np.random.default_rng(0).normal(size=(200, 1))
     [
         ({"n_states": "two"}, [ROWS], "whole number or 'auto'"),
         ({"n_states": "auto", "window": 3}, [ROWS], "cannot choose the number"),
+        ({"time_scale": 0}, [ROWS], "time_scale must be at least 1"),
+        ({"time_scale": 50, "kind": "level"}, [ROWS], "means kind='shape'"),
         ({"kind": "pitch"}, [ROWS], "kind must be one of"),
         ({"kind": "shape", "l2": 1}, [ROWS], "l2 has no effect with kind='shape'"),
         ({"kind": "shape", "method": "sdp"}, [ROWS], "method has no effect"),

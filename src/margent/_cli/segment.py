@@ -55,6 +55,13 @@ def _count(text: str) -> int | str:
     metavar="N",
     help="The fewest rows in a run.",
 )
+@flag(
+    MODEL,
+    "--time-scale",
+    type=click.IntRange(1),
+    metavar="N",
+    help="About how many rows it takes to show a state.",
+)
 @flag(MODEL, "--method", type=click.Choice(_METHODS), default="auto", show_default=True)
 @flag(MODEL, "--window", default=1, help="For the margin methods, the positions that each sees.")
 @flag(MODEL, "--l2", type=float, help="The squared penalty.")

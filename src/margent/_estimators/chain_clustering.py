@@ -1,5 +1,6 @@
 """Segmenting sequences without labels."""
 
+import math
 from collections.abc import Collection
 from typing import Any, Literal, Self
 
@@ -43,6 +44,10 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
     min_duration : int, default=1
         The fewest positions in a run of one state, but for the first and last runs of a sequence.
         It holds in fitting and in all predictions, and is not for the margin methods.
+    time_scale : int, optional
+        About how many positions it takes to show a state, such as two or three of its cycles. Runs
+        should be longer than that. 1 means ``kind="level"``, and more means ``kind="shape"``. By
+        default the longest time scale at which there are states is taken.
     method : {"auto", "ratio", "sdp", "alternating", "relabel"}, default="auto"
         How states of level are found. "ratio" is EM for states that can be read off one position
         and that neighbours predict. It assumes no distribution, takes data of any size, and guards
@@ -103,7 +108,12 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         Each state's mean of each feature, in the units of ``X``.
     feature_names_ : ndarray of shape (n_features,)
     method_ : str
-        The method that ran. For states of shape it is "filters" or "autoregression".
+        The method that ran. For states of shape it is "filters" or "autoregression". It is "steps"
+        for levels that an autoregression with switching constants found.
+    candidates_ : list of dict
+        What the searches tried, each with its ``search``, ``time_scale``, ``n_states`` and
+        ``score``. Scores compare only within one search, and one state scores 0.
+        `margent.plots.candidates` draws them.
     objective_ : float
         Lower is better. For the margin methods the objective of the structured SVM on ``labels_``,
         and otherwise minus the gain per position, which for "ratio" is penalised.
@@ -134,6 +144,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         *,
         kind: Literal["auto", "level", "shape"] = "auto",
         min_duration: int = 1,
+        time_scale: int | None = None,
         method: MarginMethod | Literal["ratio"] = "auto",
         l2: float | None = None,
         features: Features = None,
@@ -159,6 +170,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         self.n_states = n_states
         self.kind = kind
         self.min_duration = min_duration
+        self.time_scale = time_scale
         self.method = method
         self.l2 = l2
         self.features = features
@@ -217,6 +229,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
             solver=self.solver,
             kind=self.kind,
             min_duration=self.min_duration,
+            time_scale=self.time_scale,
         )
         kernel, rng = check_kernel(self, precomputed=False), check_generator(self.random_state)
         with status(verbose=check_flag("verbose", self.verbose)) as report:
@@ -260,6 +273,35 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
             Higher is better, and 0 or less means that the states explain nothing.
         """
         return self._fitted().score(X)
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Describe each state in the training data. ``pandas.DataFrame`` takes the result.
+
+        Returns
+        -------
+        list of n_states dicts
+            Each has the ``state``; its ``share`` of the positions; its ``duration``, the median
+            length of its runs; and for each numeric column, such as "x0", its "x0 mean" and its
+            standard deviation, "x0 spread". What an older release did not store is NaN.
+        """
+        model, rows = self._fitted(), []
+        encoder, report = model.scorer.encoder, model.report
+        for k, state in enumerate(model.scorer.classes):
+            row = {
+                "state": state,
+                "share": float((report or model.scorer.dynamics).shares[k]),
+                "duration": float(report.durations[k]) if report else math.nan,
+            }
+            for j, name in enumerate(encoder.column_names()[: encoder.n_dense]):
+                row[f"{name} mean"] = float(self.means_[k, j])
+                row[f"{name} spread"] = float(report.spreads[k, j]) if report else math.nan
+            rows.append(row)
+        return rows
+
+    @property
+    def candidates_(self) -> list[dict[str, Any]]:
+        report = self._fitted().report
+        return [candidate._asdict() for candidate in report.candidates] if report else []
 
     @property
     def n_states_(self) -> int:

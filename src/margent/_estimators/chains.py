@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from margent._data.ragged import Ragged
 from margent._data.spans import Span
+from margent._data.time_index import noting_times, with_times
 from margent._data.types import EntryLists, Label, Seed, Sequences
 from margent._estimators.base import Estimator, read_only
+from margent._features.chunks import check_samples
 from margent._features.columns import Columns
 from margent._features.kinds.registry import Features, restored_features
 from margent._models import chain_details
@@ -115,9 +117,13 @@ class Chains(Estimator[C]):
         -------
         list of n_samples lists of Span
             The span is ``x[start:stop]``. Its confidence is the probability that a labelling has
-            exactly this span, or None if the model has no probabilities.
+            exactly this span, or None if the model has no probabilities. For a data frame with an
+            index of times, it also has ``first_time`` and ``last_time``.
         """
-        return chain_details.spans(self._fitted(), X, allowed)
+        model, indexes = self._fitted(), list[Any]()
+        check_samples(X)
+        found = chain_details.spans(model, noting_times(X, indexes), allowed)
+        return list(map(with_times, found, indexes))
 
     def sample(
         self,

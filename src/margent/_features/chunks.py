@@ -100,6 +100,11 @@ def _is_row(token: Any) -> bool:
 def _as_sample(sample: Any, number: int, what: str) -> Any:
     if type(sample) is list or is_sparse(sample):
         return sample
+    if isinstance(sample, tuple) and len(sample) == 2 and hasattr(sample[1], "iloc"):
+        raise TypeError(
+            f"sample {number} is a key and a data frame, as a groupby gives them. Pass the frames "
+            "alone: [frame for _, frame in groups]."
+        )
     if not is_sequence(sample):
         raise TypeError(
             f"sample {number}: expected {what} a whole sequence, such as a list of tokens, a list "

@@ -125,6 +125,12 @@ def _checked(sample: Any, number: int, columns: Columns) -> Any:
         )
     matrix = sample if is_sparse(sample) else _as_numbers(sample)
     if matrix is None or matrix.dtype.kind not in "biuf":
+        for name in getattr(sample, "columns", ()):
+            if (cells := _as_numbers(sample[name])) is None or cells.dtype.kind not in "biuf":
+                raise TypeError(
+                    f"sample {number}: column {name!r} holds {sample[name].dtype} values, and not "
+                    "numbers. Drop it, or if it is the time, make it the index."
+                )
         raise TypeError(
             f"sample {number}: expected a (length, {columns.width}) matrix of real numbers; "
             f"got {describe(sample)}"

@@ -19,9 +19,7 @@ Singles = NDArray[np.float32]
 TAPS = 9
 # A gap of up to this many positions is bridged by a line.
 BRIDGE = 3
-_STEPS, _MOST_STEP = (1, 2, 4, 8), 64
-# One filter in this many reads the level. The others' taps sum to zero.
-_LEVEL = 64
+_SPAN, _MOST_STEP = 64, 64
 # Responses are made this many at a time, so that they stay in the processor's cache.
 _CHUNK = 1 << 20
 # In standard deviations. A wild value is cut off here, so that single precision holds it.
@@ -72,14 +70,22 @@ class Filters(NamedTuple):
 
     @classmethod
     def drawn(
-        cls, signal: "Signal", steps: Sequence[int], count: int, rng: np.random.Generator
+        cls,
+        signal: "Signal",
+        steps: Sequence[int],
+        count: int,
+        rng: np.random.Generator,
+        level_share: float = 1 / 64,
     ) -> "Filters":
-        """About ``count`` for each step. A threshold is the filter's response at a random place."""
+        """Draw about ``count`` filters for each step, with their responses at random as thresholds.
+
+        The ``level_share`` of them read the level. The others' taps sum to zero.
+        """
         width, length = signal.columns.shape
         each = max(count // width, 4)
         taps = rng.normal(size=(len(steps), width, each, TAPS))
         taps -= taps.mean(axis=3, keepdims=True)
-        taps[:, :, : max(each // _LEVEL, 1)] = 1 / TAPS
+        taps[:, :, : max(int(each * level_share), level_share > 0)] = 1 / TAPS
         # The nudge keeps rounding from deciding, where the recording repeats a window or is flat.
         thresholds = rng.choice([-1e-3, 1e-3], taps.shape[:3])
         for bank, step in enumerate(steps):
@@ -102,9 +108,6 @@ class Filters(NamedTuple):
     def reach(self) -> int:
         """How far from a position its features may read, across a bridged gap too."""
         return self.span // 2 + int(self.steps.max()) // 4 + BRIDGE
-
-    def finest(self, count: int) -> "Filters":
-        return Filters(self.steps[:count], self.taps[:count], self.thresholds[:count])
 
     def features(
         self, signal: "Signal", places: Ints, unit: int = 1
@@ -175,11 +178,12 @@ class Signal:
         return windows
 
 
-def steps_for(offsets: Ints) -> list[int]:
-    """The steps whose filters are short beside the whole data, and beside its sequences."""
-    lengths = np.diff(offsets)
+def steps_for(offsets: Ints, span: int | None = None) -> list[int]:
+    """Choose steps whose filters reach about this span, and are short beside the sequences."""
+    lengths, most = np.diff(offsets), min((span or _SPAN) // (TAPS - 1), _MOST_STEP)
     widest = min(offsets[-1] / 16, lengths @ lengths / offsets[-1] / 3)
-    return [step for step in _STEPS if step == 1 or (TAPS - 1) * step <= widest]
+    steps = sorted({max(most >> halvings, 1) for halvings in range(4)})
+    return [step for step in steps if (TAPS - 1) * step <= widest] or [1]
 
 
 def _bridge(column: Singles, offsets: Ints) -> None:

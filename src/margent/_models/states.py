@@ -25,6 +25,7 @@ from margent._models.kernel import attached_kernel, kernel_code
 from margent._models.nodes import Request
 from margent._models.scorer import Scorer
 from margent._models.shapes import Shapes
+from margent._models.state_report import StateReport
 from margent._native.types import Bools, Floats, Ints
 from margent._storage.stored_encoder import restore_encoder
 
@@ -142,6 +143,7 @@ class StateModel(ChainModel):
     """Its scorer is a `StateScorer`."""
 
     scorer: StateScorer
+    report: StateReport | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def min_duration(self) -> int:
@@ -180,6 +182,15 @@ class StateModel(ChainModel):
         return scorer.dynamics.gain(
             joined_offsets(batches), np.concatenate(scores), seen, self.min_duration
         )
+
+    def store(self) -> Contents:
+        return merged(super().store(), *([self.report.store()] if self.report else []))
+
+    @classmethod
+    def restore(cls, contents: Contents) -> Self:
+        self = super().restore(contents)
+        report = StateReport.restore(contents, self.scorer.n_states, self.scorer.encoder.n_dense)
+        return dataclasses.replace(self, report=report)
 
     @classmethod
     def _restore_scorer(cls, contents: Contents) -> Scorer:

@@ -22,7 +22,7 @@ from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
 from margent._training.chains import ChainData
 from margent._unsupervised.levels.drift import residuals
-from margent._unsupervised.levels.ratio import Series, _regress, estimate_dynamics
+from margent._unsupervised.levels.ratio import Series, estimate_dynamics, regress
 from margent._unsupervised.levels.views import whitening
 from margent._unsupervised.positions import followers
 
@@ -79,7 +79,7 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
     series = Series(rows, np.arange(len(rows)), offsets, np.ones(rows.shape[1]))
     weights = np.zeros((rows.shape[1] + 1, allowed.shape[1]))
     for _ in range(_START_ROUNDS):
-        weights = _regress(series._replace(rows=rows[known]), sure[known].T.copy(), weights, _L2)
+        weights = regress(series._replace(rows=rows[known]), sure[known].T.copy(), weights, _L2)
     after = followers(offsets)
     dynamics = estimate_dynamics(offsets, sure, sure[after - 1].T @ sure[after])
 
@@ -92,7 +92,7 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
         if not np.isfinite(values).all():
             raise ValueError("the constraints allow no labelling of an unlabelled sample")
         dynamics = estimate_dynamics(offsets, posterior, pairs)
-        weights = _regress(series, (posterior * trust[:, None]).T.copy(), weights, _L2)
+        weights = regress(series, (posterior * trust[:, None]).T.copy(), weights, _L2)
     states = legal_paths(offsets, posterior, forbidden).states()
     return None if _correlated_within_states(rows @ weights[:-1], states, after) else states
 

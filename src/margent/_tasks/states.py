@@ -120,9 +120,12 @@ def states_summary(states: States, model: margent.ChainClustering) -> str:
     n_states = model.n_states_
     what = "the shape of a stretch" if model.kind_ == "shape" else "single positions"
     told = f"s, told apart by {what} (kind {model.kind_}, method {model.method_})"
-    sizes = collections.Counter(itertools.chain.from_iterable(states))
-    runs = collections.Counter(state for own in states for state, _ in itertools.groupby(own))
-    return f"{n_states} state{told if n_states > 1 else ''}:\n" + "\n".join(
-        f"  state {k}: {sizes[k] / sizes.total():6.1%} of positions, in {runs[k]:,} run(s)"
-        for k in model.classes_.tolist()
-    )
+    lengths = collections.defaultdict(list)
+    for state, run in itertools.chain.from_iterable(map(itertools.groupby, states)):
+        lengths[state].append(sum(1 for _ in run))
+    lines, total = [], sum(map(len, states))
+    for state in model.classes_.tolist():
+        runs = lengths[state]
+        share, usual = sum(runs) / total, f" of about {np.median(runs):,.0f}" if runs else ""
+        lines.append(f"  state {state}: {share:6.1%} of positions, in {len(runs):,} run(s){usual}")
+    return f"{n_states} state{told if n_states > 1 else ''}:\n" + "\n".join(lines)

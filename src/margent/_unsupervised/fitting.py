@@ -16,6 +16,7 @@ from margent._features.encoding import Encoder
 from margent._features.kinds.registry import Features, sources_of
 from margent._models.rows import RowModel
 from margent._models.scorer import Scorer
+from margent._models.state_report import StateReport
 from margent._models.states import StateModel, is_observed
 from margent._native.types import Floats, Ints
 from margent._objective.layout import check_weight_count
@@ -32,6 +33,8 @@ from margent._unsupervised.states.segmentation import Segmenter
 _MOST_KNOWN = 64
 # A model that finds less than this share of a known state draws a warning.
 _LEARNT = 0.6
+# Loggers write these for a missing value, with either sign.
+_GAP_CODES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 32767, 32768, 65535)
 
 
 class States(NamedTuple):
@@ -62,6 +65,7 @@ def find_states(
         min_count = max(source.unlabelled_min_count for source in sources)
     encoder = Encoder(sources, gaps=True)
     batch = encoder.fit(X, check_integer("min_count", min_count))
+    _refuse_gap_codes(batch.dense, encoder)
     plan = make_plan(wish, int(is_observed(batch).sum()), rng, report)
     check_weight_count((encoder.n_dense + encoder.n_sparse) * plan.n_states)
     if encoder.has_bigrams:
@@ -86,10 +90,25 @@ def find_states(
         else:
             found, model = segmenter.named(found, given, plan)
             labels, means = _kept_to(given, segmenter, model)
+    figures = StateReport.of(segmenter.candidates, labels, batch.offsets, batch.dense, len(means))
+    model = dataclasses.replace(model, report=figures)
     for notice in segmenter.notices:
         warn(notice)
     found.outcome.warn_of_faults(segmenter.plan, labels)
     return States(model, found.outcome, model.arrange_labels([(batch.offsets, labels)]), means)
+
+
+def _refuse_gap_codes(values: Floats, encoder: Encoder) -> None:
+    """Raise if a column has such a code far outside its other values: it would become a state."""
+    for j, column in enumerate(values.T):
+        for code in (np.fmin.reduce(column), np.fmax.reduce(column)):
+            rest = column[(column != code) & ~np.isnan(column)] if abs(code) in _GAP_CODES else []
+            if len(rest) and np.abs(rest - code).min() > np.ptp(rest) > 0:
+                raise ValueError(
+                    f"column {encoder.column_names()[j]!r} has {code:g} in "
+                    f"{np.count_nonzero(column == code):,} row(s), far from its other values. If "
+                    "that means missing, replace it by NaN; if it is a measurement, rescale it."
+                )
 
 
 def _check_known(known: Known, plan: Plan) -> None:

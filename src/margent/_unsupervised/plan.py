@@ -12,8 +12,6 @@ from margent._training.progress import Report, silent
 from margent._unsupervised.margins.balance import Balance
 
 MARGIN_METHODS = ("sdp", "alternating", "relabel")
-# The most states that are tried, where their number is to be chosen.
-MOST_STATES = 12
 _CONVEX = ("sdp", "alternating")
 # The most positions for a matrix of all pairs, with edges and without. The conic solver's time
 # grows as their cube.
@@ -46,7 +44,7 @@ _TUNING = {"n_init": ("relabel", "ratio"), "tol": ("sdp", "alternating", "ratio"
 
 
 class Wish(NamedTuple):
-    """The options as the user set them. The last six are for chains alone."""
+    """The options as the user set them. The last seven are for chains alone."""
 
     chains: bool
     n_states: int | str
@@ -65,6 +63,7 @@ class Wish(NamedTuple):
     update: str = "cut"
     kind: str = "auto"
     min_duration: int = 1
+    time_scale: int | None = None
 
 
 class Plan(NamedTuple):
@@ -90,6 +89,7 @@ class Plan(NamedTuple):
     counting: bool = False  # Whether the data decides n_states, which is then the first to try.
     shortest: int = 1  # The least length of a run, but for a sequence's first and last.
     uneven: bool = False  # Whether "relabel" may find clusters of any sizes, and is always tried.
+    time_scale: int | None = None  # The length of a stretch that shows a state of shape.
 
     @property
     def penalty(self) -> float:
@@ -210,6 +210,7 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
         and wish.balance is None
         and wish.solver == "auto"
         and wish.method in ("auto", "relabel"),
+        option("time_scale", check_integer, None),
     )
 
 
@@ -234,6 +235,11 @@ def _method(wish: Wish, count: int, *, edges: bool) -> str:
 def _kind(wish: Wish, method: str) -> str:
     """Choose states of level if one of their methods is asked for, and else the given kind."""
     kind = check_choice("kind", wish.kind, ("auto", "level", "shape"))
+    if wish.time_scale is not None:
+        implied = "level" if check_integer("time_scale", wish.time_scale) == 1 else "shape"
+        if kind not in ("auto", implied):
+            raise ValueError(f"time_scale={wish.time_scale} means kind={implied!r}; got {kind!r}")
+        kind = implied
     unset = {"method": "auto"} | {key: value for key, (_, value) in _SCOPES.items()}
     unset |= dict.fromkeys(["l2", "max_iter", *_TUNING])
     given = [key for key, value in unset.items() if getattr(wish, key) != value]

@@ -8,11 +8,13 @@ try:
 except ImportError:
     raise ImportError("plots need Matplotlib; install it with: pip install matplotlib") from None
 
+from margent.plots._choice import candidates
 from margent.plots._labels import confidence, segmentation
 from margent.plots._tables import equivalence, transitions
 from margent.plots._training import convergence, error_by_beta
 
 __all__ = [
+    "candidates",
     "confidence",
     "convergence",
     "equivalence",

@@ -40,6 +40,18 @@ class HasTransitionMatrix(Protocol):
     def transition_matrix_(self) -> ArrayLike: ...
 
 
+class HasCandidates(Protocol):
+    """A `ChainClustering`."""
+
+    method_: str
+
+    @property
+    def n_states_(self) -> int: ...
+
+    @property
+    def candidates_(self) -> Sequence[Mapping[str, object]]: ...
+
+
 class Clusterer(Protocol):
     """An estimator that was fitted without labels."""
 

@@ -1,85 +1,57 @@
-"""Telling states from slow drift.
+"""What states leave unexplained.
 
-Cutting a slowly wandering signal into bands gives long runs, which any HMM rewards. But an
-autoregression predicts such a signal better than its bands do, and nothing happens in the data when
-a band's edge is crossed. Real states still tell something once the last position is known.
+Cutting a slowly wandering signal into bands gives long runs, which any HMM rewards. But then
+neighbours still agree once each state's mean is taken away.
 """
 
 import numpy as np
 
-from margent._models.expansion import Numbers
 from margent._native.types import Floats, Ints
 from margent._unsupervised.levels.views import whitening
 
-# A correlation between neighbours below this fools no one.
-_SLOW = 0.3
-# Each state's covariance of steps is taken to be at least this share of the common one, or a
-# sensor that sticks at one value would outweigh all else.
-_FLOOR = 0.1
-# Steps of less variance than this, such as a clock's, count for little.
-_RESOLUTION = 1e-3
-_MOST_CUTS = 3
+# Noise of less variance than this, such as a clock's, counts for little.
+RESOLUTION = 1e-3
+# An autoregression reads the means of this many last values, or states would serve as its memory.
+_MEANS = (1, 2, 3, 8, 32)
 
 
-def slow_directions(z: Floats, after: Ints) -> tuple[Floats, Floats]:
-    """Correlations between neighbours, the largest first, and a row of weights that gives each."""
-    centred = z - z.mean(axis=0)
-    unit = whitening(centred)
-    white = centred @ unit
+def correlation_left(z: Floats, labels: Ints, after: Ints) -> float:
+    """Find the largest correlation of neighbours within states, or 0 if chance could give it."""
+    rest = residuals(np.eye(labels.max() + 1)[labels], z)
+    white = rest @ whitening(rest)
     lagged = white[after - 1].T @ white[after] / max(len(after), 1)
-    correlations, vectors = np.linalg.eigh((lagged + lagged.T) / 2)
-    return correlations[::-1], (unit @ vectors).T[::-1]
+    largest = float(np.linalg.eigvalsh((lagged + lagged.T) / 2).max(initial=0.0))
+    return largest if largest > 2 * np.sqrt(z.shape[1] / max(len(after), 1)) else 0.0
 
 
-def leaves_drift(z: Floats, posterior: Floats, after: Ints) -> bool:
-    """Whether neighbours still agree, beyond chance, once each state's mean is taken away."""
-    members = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
-    correlations = slow_directions(residuals(members, z), after)[0]
-    chance = 2 * np.sqrt(z.shape[1] / max(len(after), 1))
-    return bool(correlations.max(initial=0.0) > max(_SLOW, chance))
+def history(z: Floats, offsets: Ints, after: Ints) -> Floats:
+    """Give the inputs of a plain autoregression for the positions that come ``after`` another."""
+    starts = offsets[np.searchsorted(offsets, after, side="right") - 1]
+    sums = np.pad(z.cumsum(axis=0), [(1, 0), (0, 0)])
+    firsts = (np.maximum(after - length, starts) for length in _MEANS)
+    means = [(sums[after] - sums[first]) / (after - first)[:, None] for first in firsts]
+    return np.column_stack([*means, np.ones(len(after))])
 
 
-def without_drift(numbers: Numbers, z: Floats, after: Ints) -> list[Numbers]:
-    """Versions that lack the slowest directions, cut off where the time scale drops most."""
-    correlations, directions = slow_directions(z, after)
-    scales = np.log(1 - correlations.clip(0, 1 - 1e-9))
-    drops = np.diff(scales)[correlations[:-1] > _SLOW]
-    versions = []
-    for cut in np.argsort(-drops)[:_MOST_CUTS]:
-        slow = directions[: cut + 1]
-        loadings = np.linalg.lstsq(z @ slow.T, z)[0].astype(np.float64)
-        versions.append(numbers._replace(directions=np.ascontiguousarray(slow), loadings=loadings))
-    return versions
+def gain_over_autoregression(z: Floats, labels: Ints, offsets: Ints, after: Ints) -> float:
+    """Measure the log-likelihood per position that labels add to the `history`, less theirs.
 
-
-def switching_gain(z: Floats, labels: Ints, n_states: int, after: Ints) -> float:
-    """The log-likelihood per step that the labels add to a Gaussian autoregression of order 2.
-
-    It has three parts: a step's mean may depend on the states, so may its covariance, and the
-    labels must be paid for as a Markov chain. The second counts half, because the size of a
-    drifting signal's steps often follows its level too.
+    Nothing happens in the data when the edge of a band is crossed, so bands gain less than nothing.
     """
-    deep = after[np.isin(after - 1, after)]
-    after, lags = (deep, (1, 2)) if 2 * len(deep) > len(after) else (after, (1,))
-    members = np.eye(n_states)[labels]
-    past = np.column_stack([*(z[after - lag] for lag in lags), np.ones(len(after))])
-    plain = residuals(past, z[after])
-    plain = plain @ whitening(plain, _RESOLUTION)
-    rest = residuals(np.hstack([past, *(members[after - lag] for lag in (0, *lags))]), plain)
-    jumps = _log_volume(plain, _RESOLUTION) - _log_volume(rest, _RESOLUTION)
-    spreads = _log_volume(rest, _FLOOR)
-    for state in np.unique(labels[after]):
-        own = rest[labels[after] == state]
-        spreads -= len(own) / len(after) * _log_volume(own, _FLOOR)
+    members = np.eye(labels.max() + 1)[labels]
+    past = history(z, offsets, after)
+    plain, informed = (
+        residuals(inputs, z[after])
+        for inputs in (past, np.hstack([past, members[after], members[after - 1]]))
+    )
+    floor = RESOLUTION * len(after) * np.eye(z.shape[1])
+    volumes = [np.linalg.slogdet(errors.T @ errors + floor)[1] for errors in (plain, informed)]
     pairs = members[after - 1].T @ members[after]
     price = -(pairs * np.log((pairs + 0.5) / (pairs + 0.5).sum(axis=1, keepdims=True))).sum()
-    return float(jumps + spreads / 2 - price / len(after))
+    price += (len(pairs) - 1) * z.shape[1] * np.log(len(after))  # Schwarz's, for the weights.
+    return float((volumes[0] - volumes[1]) / 2 - price / len(after))
 
 
 def residuals(inputs: Floats, outputs: Floats) -> Floats:
+    """Give what least squares on the inputs leaves of the outputs."""
     return np.asarray(outputs - inputs @ np.linalg.lstsq(inputs.T @ inputs, inputs.T @ outputs)[0])
-
-
-def _log_volume(rows: Floats, floor: float) -> float:
-    covariance = rows.T @ rows / len(rows) + floor * np.eye(rows.shape[1])
-    return float(np.linalg.slogdet(covariance)[1] / 2)

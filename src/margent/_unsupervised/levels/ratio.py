@@ -110,7 +110,7 @@ def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit
     shape = (series.rows.shape[0], len(series.ids))
     members = scipy.sparse.csr_matrix((np.ones(len(seen)), (series.ids[seen], seen)), shape=shape)
     for _ in range(rounds):
-        weights = _regress(series, (members @ fit.posterior).T.copy(), fit.weights, l2)
+        weights = regress(series, (members @ fit.posterior).T.copy(), fit.weights, l2)
         dynamics = estimate_dynamics(series.offsets, fit.posterior, fit.pairs)
         new = evaluate(series, weights, dynamics, l2)
         done = new.gain - fit.gain < tol * max(new.gain, _NEGLIGIBLE)
@@ -121,7 +121,9 @@ def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit
     return fit._replace(converged=False)
 
 
-def _regress(series: Series, targets: Floats, weights: Floats, l2: float) -> Floats:
+def regress(
+    series: Series, targets: Floats, weights: Floats, l2: float, steps: int = _STEPS
+) -> Floats:
     """Some steps of logistic regression on ``(n_states, n_rows)`` expected counts."""
     rows, counts = series.rows, targets.sum(axis=0)
     total, penalty = counts.sum(), l2 * np.append(series.penalty, 0.0)
@@ -139,7 +141,7 @@ def _regress(series: Series, targets: Floats, weights: Floats, l2: float) -> Flo
         value = counts @ (tops + np.log(sums)) + (w * (penalty / 2 * w - wanted)).sum()
         return value / total, gradient.ravel() / total
 
-    options = {"maxiter": _STEPS, "gtol": 1e-10, "ftol": 1e-14}
+    options = {"maxiter": steps, "gtol": 1e-10, "ftol": 1e-14}
     result = scipy.optimize.minimize(
         objective, weights.T.ravel(), jac=True, method="L-BFGS-B", options=options
     )

@@ -8,10 +8,28 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._models.expansion import Numbers
-from margent._native.types import Floats
-from margent._unsupervised.levels import drift, starts
-from margent._unsupervised.levels.ratio import Fit, Series, evaluate, from_labels, improve
-from margent._unsupervised.levels.views import View, persistent, standardising, with_basis
+from margent._models.state_report import Candidate
+from margent._native.types import Floats, Ints
+from margent._unsupervised import thresholds
+from margent._unsupervised.levels import starts
+from margent._unsupervised.levels.drift import correlation_left, gain_over_autoregression, residuals
+from margent._unsupervised.levels.ratio import (
+    Fit,
+    Series,
+    estimate_dynamics,
+    evaluate,
+    from_labels,
+    improve,
+    regress,
+)
+from margent._unsupervised.levels.steps import Steps
+from margent._unsupervised.levels.views import (
+    View,
+    persistent,
+    standardising,
+    whitening,
+    with_basis,
+)
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
 
@@ -19,23 +37,51 @@ L2 = 3.0
 _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
 # Starts are compared on this many positions, and the weights fitted to this many feature values.
 _SEARCH_POSITIONS, _FIT_VALUES = 30_000, 12_000_000
+# States are counted on this many.
+_COUNT_POSITIONS = 10_000
 # With fewer positions than this for each weight, held-out data chooses the features and l2.
 _AMPLE, _FOLDS = 120, 3
 # If this share of positions gets its state without its neighbours, weights grow and l2 shrinks.
 _DISTINCT, _SHARPENING, _RELEASE = 0.95, 5.0, 1e-3
 
 
-class Candidate(NamedTuple):
-    """A fit, with its features."""
+class LevelFit(NamedTuple):
+    """A fit of states of level, with its features."""
 
+    positions: Positions
     view: View
     series: Series
     l2: float
     fit: Fit
+    method: str = "ratio"
+
+    @property
+    def n_states(self) -> int:
+        return len(self.fit.dynamics.shares)
+
+    @property
+    def labels(self) -> Ints:
+        return self.fit.labels
 
 
-class Search:
-    """The candidates for one data set."""
+def count_levels(positions: Positions, plan: Plan, most: int) -> tuple[int, list[Candidate]]:
+    """Add states to two, by quick fits, for as long as each is worth its weights."""
+    if positions.values.shape[1]:
+        positions = positions.spread(_COUNT_POSITIONS, plan.shortest)
+    best, tried = 2, [Candidate("ratio", 1, 1, 0.0)]
+    for k in range(2, min(most, int(positions.seen.sum())) + 1):
+        search = LevelSearch(positions, plan._replace(n_states=k))
+        tried.append(search.candidate(search.quick()))
+        before, after = tried[best - 1].score, tried[-1].score
+        if after - before > thresholds.LEVEL_SHARE * abs(before):
+            best = k
+        elif k > best:
+            break
+    return best, tried
+
+
+class LevelSearch:
+    """A search on some of the positions, whose standardised columns are ``z``."""
 
     def __init__(self, positions: Positions, plan: Plan) -> None:
         self._all, self._plan = positions, plan
@@ -43,77 +89,79 @@ class Search:
         some = positions.spread(_SEARCH_POSITIONS, plan.shortest) if measured else positions
         self.positions = some
         self._numbers = standardising(some.values[some.seen], clip=True)
-        self._z = self._numbers.linear(some.values)
+        self.z = self._numbers.linear(some.values)
         self._after = followers(some.offsets, some.seen)
 
-    def by_likelihood(self) -> list[Candidate]:
-        """The candidates of the usual starts, the best first."""
+    def best(self) -> LevelFit:
+        """Run a few rounds from each kind of start, and keep the best fit."""
         base = self._settings()
-        found = sorted(self._candidates(base), key=lambda c: -c.fit.gain)
-        for other in self._by_spread(base):
-            better = self.net_gain(other) > self.net_gain(found[0])
-            found.insert(0 if better else len(found), other)
-        return found
+        fits = sorted(self._from_usual_starts(base), key=lambda one: -one.fit.gain)
+        usual = next((one for one in fits if not self.are_bands(one.labels)), fits[0])
+        return max([usual, *self._by_spread(base)], key=self._net_gain)
 
-    def leaves_drift(self, candidate: Candidate) -> bool:
-        return drift.leaves_drift(self._z, candidate.fit.posterior, self._after)
+    def quick(self) -> LevelFit:
+        """Do as `best` does, with the richest features and fewer starts."""
+        base, plan = self._rich(self._numbers), self._plan
+        spaces = starts.spectral_spaces(base.series, plan.n_states, plan.rng)
+        fits = [self._from_clusters(base, rows) for rows in spaces]
+        return max([*fits, *self._by_spread(base)], key=self._net_gain)
 
-    def is_slow(self) -> bool:
-        """Whether neighbours agree enough for bands to pass for states."""
-        return drift.leaves_drift(self._z, np.ones((len(self._z), 1)), self._after)
+    def from_steps(self, steps: Steps) -> LevelFit:
+        """Learn these states from single positions. EM would trade them for slower ones."""
+        _, view, series, l2, fit, _ = self._blank(self._numbers, self._plan.l2 or L2 * _RELEASE)
+        targets = steps.posterior[series.seen].T.copy()
+        weights = regress(series, targets, np.zeros((len(fit.weights), len(targets))), l2, 100)
+        dynamics = estimate_dynamics(series.offsets, steps.posterior, steps.pairs)
+        fit = evaluate(series, weights, dynamics, l2)
+        fit = fit._replace(history=(fit.gain,), converged=True)
+        return LevelFit(self.positions, view, series, l2, fit, "steps")
 
-    def is_chance(self, candidate: Candidate) -> bool:
-        """Whether the candidate's gain is no more than fitting independent positions gives."""
-        count, k = int(candidate.series.seen.sum()), self._plan.n_states
+    def candidate(self, level_fit: LevelFit) -> Candidate:
+        """Score a fit. In slow data every band gains something, so an autoregression judges."""
+        slow = self._is_slow(self.z)
+        score = self._beyond_drift(self.z, level_fit.labels) if slow else self._net_gain(level_fit)
+        return Candidate("ratio", 1, level_fit.n_states, score)
+
+    def leaves_drift(self, labels: Ints) -> bool:
+        return correlation_left(self.z, labels, self._after) > thresholds.DRIFT_CORRELATION
+
+    def are_bands(self, labels: Ints) -> bool:
+        """Tell whether what the states read is slow, and they add nothing to an autoregression."""
+        members = np.eye(labels.max() + 1)[labels]
+        read = members - residuals(self.z, members)
+        read = read @ whitening(read - read.mean(axis=0))
+        return self._is_slow(read) and self._beyond_drift(read, labels) < 0
+
+    def _is_slow(self, z: Floats) -> bool:
+        left = correlation_left(z, np.zeros(len(z), np.int64), self._after)
+        return len(self._after) >= _AMPLE and left > thresholds.PLAIN_CORRELATION
+
+    def _beyond_drift(self, z: Floats, labels: Ints) -> float:
+        return gain_over_autoregression(z, labels, self.positions.offsets, self._after)
+
+    def is_chance(self, level_fit: LevelFit) -> bool:
+        """Tell whether the gain is no more than fitting independent positions gives."""
+        count, k = int(level_fit.series.seen.sum()), self._plan.n_states
         if not len(self._after):
             return True
         # Chance gives about a half for each weight; but most attributes are too rare for that.
-        width = candidate.series.rows.shape[1]
-        if candidate.fit.gain * count > k * (min(2 * width, 1000 + width / 4) + 2 * k):
+        width = level_fit.series.rows.shape[1]
+        if level_fit.fit.gain * count > k * (min(2 * width, 1000 + width / 4) + 2 * k):
             return False
         # Held-out fits start from the levels, so they miss states that differ only in spread.
-        if len(candidate.view.numbers.knots) and starts.lasting_sizes(self._z, 100).shape[1]:
+        if len(level_fit.view.numbers.knots) and starts.lasting_sizes(self.z, 100).shape[1]:
             return False
-        return self._cross_validate(candidate) * count < 1
+        return self._cross_validate(level_fit) * count < 1
 
-    def despite_drift(self, candidates: list[Candidate]) -> Candidate:
-        """Add candidates that drift is less likely to attract, and judge all by what they add."""
-        offsets, found = self.positions.offsets, list(candidates)
-        base, ample = self._rich(self._numbers), len(candidates[0].view.numbers.centres) > 0
-        spaces = [starts.by_step_size(self._z, offsets)]
-        spaces += [starts.activity(self._z, offsets, reach) for reach in (3, 5, 8, 12, 20)]
-        found += [self._from_clusters(base, rows) for rows in spaces * self._plan.n_init]
-        for numbers in drift.without_drift(self._numbers, self._z, self._after):
-            base = self._rich(numbers) if ample else self._blank(numbers, candidates[0].l2)
-            found.append(max(self._candidates(base), key=lambda c: c.fit.gain))
-        return max(found, key=self.switching_gain)
-
-    def is_only_drift(self, candidate: Candidate) -> bool:
-        """Whether its own columns drift, and its states add no more to them than chance would."""
-        z = candidate.view.numbers.linear(self.positions.values)
-        drifts = drift.leaves_drift(z, candidate.fit.posterior, self._after)
-        return drifts and self.switching_gain(candidate) < self.chance_switching
-
-    @property
-    def chance_switching(self) -> float:
-        return 3 * self._plan.n_states * (int(self._z.shape[1]) + 2) / len(self._after)
-
-    def residuals(self, candidate: Candidate) -> Floats:
-        """The standardised columns, less each state's mean."""
-        return drift.residuals(np.eye(self._plan.n_states)[candidate.fit.labels], self._z)
-
-    def net_gain(self, candidate: Candidate) -> float:
+    def _net_gain(self, level_fit: LevelFit) -> float:
         """The gain, less Schwarz's price for the transitions and about chance's for the weights."""
-        count, k = int(candidate.series.seen.sum()), self._plan.n_states
-        width = min(candidate.series.rows.shape[1], 1000 + candidate.series.rows.shape[1] / 8)
-        return float(candidate.fit.gain - (k - 1) * (width + k * math.log(count) / 2) / count)
+        count, k = int(level_fit.series.seen.sum()), self._plan.n_states
+        width = min(level_fit.series.rows.shape[1], 1000 + level_fit.series.rows.shape[1] / 8)
+        return float(level_fit.fit.gain - (k - 1) * (width + k * math.log(count) / 2) / count)
 
-    def switching_gain(self, candidate: Candidate) -> float:
-        return drift.switching_gain(self._z, candidate.fit.labels, self._plan.n_states, self._after)
-
-    def finish(self, candidate: Candidate) -> tuple[Positions, Candidate]:
+    def finish(self, level_fit: LevelFit) -> LevelFit:
         """Run EM to the end, on as much of the data as is of any use."""
-        view, series, l2, fit = candidate
+        _, view, series, l2, fit, _ = level_fit
         positions = self._all
         if self.positions is not positions:
             most = max(_FIT_VALUES // len(view.mean), _SEARCH_POSITIONS)
@@ -126,15 +174,15 @@ class Search:
             l2 *= _RELEASE
             fit = evaluate(series, _SHARPENING * fit.weights, fit.dynamics, l2)
         self._plan.report(f"fitting the best start to {len(series.ids):,} positions")
-        history = candidate.fit.history
+        history = level_fit.fit.history
         rounds = self._plan.max_iter - len(history)
         fit = improve(series, fit._replace(history=history), l2, rounds, self._plan.tol)
-        return positions, Candidate(view, series, l2, fit)
+        return LevelFit(positions, view, series, l2, fit)
 
-    def _candidates(self, base: Candidate) -> Iterator[Candidate]:
+    def _from_usual_starts(self, base: LevelFit) -> Iterator[LevelFit]:
         offsets = self.positions.offsets
         spaces = starts.spectral_spaces(base.series, self._plan.n_states, self._plan.rng)
-        if self._z.shape[1]:
+        if self.z.shape[1]:
             z = base.view.numbers.linear(self.positions.values)
             spaces += [
                 z,
@@ -142,14 +190,16 @@ class Search:
                 starts.local_means(z, offsets, 3),
             ]
             if self._plan.shortest > 7:
-                spaces += [starts.local_means(z, offsets, self._plan.shortest // 2)]
+                # A quick column with wide swings would hide a slow one, so some start alone.
+                means = starts.local_means(z, offsets, self._plan.shortest // 2)
+                spaces += [means, *means.T[: 4 * (z.shape[1] > 1), :, None]]
         for rows in spaces * self._plan.n_init:
             yield self._from_clusters(base, rows)
 
-    def _by_spread(self, base: Candidate) -> Iterator[Candidate]:
+    def _by_spread(self, base: LevelFit) -> Iterator[LevelFit]:
         """Starts from the local spread of the columns, if spreads last."""
         offsets, seen = self.positions.offsets, self.positions.seen
-        sizes = starts.lasting_sizes(self._z, 5)
+        sizes = starts.lasting_sizes(self.z, 5)
         if not sizes.shape[1] or self._plan.n_states == 1:
             return
         # A generator of its own, so that this start leaves the later ones as they are.
@@ -160,8 +210,8 @@ class Search:
         yield self._from_clusters(base, starts.local_means(sizes, offsets, 4), rng)
 
     def _from_clusters(
-        self, base: Candidate, rows: Floats, rng: np.random.Generator | None = None
-    ) -> Candidate:
+        self, base: LevelFit, rows: Floats, rng: np.random.Generator | None = None
+    ) -> LevelFit:
         """A short run of EM from k-means on these rows."""
         plan, series = self._plan, base.series
         plan.report("trying starts of likelihood-ratio EM")
@@ -172,7 +222,7 @@ class Search:
         )
         return base._replace(fit=improve(series, start, base.l2, rounds, _TRIAL_TOL))
 
-    def _settings(self) -> Candidate:
+    def _settings(self) -> LevelFit:
         """The features and l2 to use, with an empty fit."""
         plan, numbers, values = (
             self._plan,
@@ -196,24 +246,23 @@ class Search:
             rich._replace(l2=l2),
         ]
         if len(values) < _AMPLE * values.shape[1] and (
-            few := persistent(numbers, self._z, self._after)
+            few := persistent(numbers, self.z, self._after)
         ):
             choices.append(self._blank(few, rich.l2))
         return choices[int(np.argmax([gains[l2], *map(self._cross_validate, choices[1:])]))]
 
-    def _rich(self, numbers: Numbers) -> Candidate:
+    def _rich(self, numbers: Numbers) -> LevelFit:
         plan, values = self._plan, self.positions.values[self.positions.seen]
         basis = with_basis(numbers, values, max(30, 5 * plan.n_states), plan.rng)
         return self._blank(basis, L2 if plan.l2 is None else plan.l2)
 
-    def _blank(self, numbers: Numbers, l2: float) -> Candidate:
+    def _blank(self, numbers: Numbers, l2: float) -> LevelFit:
         view = View.of(self.positions, numbers)
         series = view.series(self.positions)._replace(shortest=self._plan.shortest)
-        return Candidate(
-            view, series, l2, from_labels(series, np.zeros_like(series.ids), self._plan.n_states)
-        )
+        empty = from_labels(series, np.zeros_like(series.ids), self._plan.n_states)
+        return LevelFit(self.positions, view, series, l2, empty)
 
-    def _cross_validate(self, choice: Candidate) -> float:
+    def _cross_validate(self, choice: LevelFit) -> float:
         plan, series = self._plan, choice.series
         bounds = stretches(series.offsets, int(np.clip(len(series.ids) // 30, 5, 100)))
         folds, total = np.arange(len(bounds) - 1) % _FOLDS, 0.0

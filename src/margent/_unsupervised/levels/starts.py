@@ -82,21 +82,3 @@ def lasting_sizes(z: Floats, odds: float) -> Floats:
     sums = sum((sizes[lag:] * sizes[:-lag]).sum(axis=0) for lag in _SIZE_LAGS)
     chance = np.sqrt(2 * np.log(odds * max(z.shape[1], 1)) * len(_SIZE_LAGS) * len(z))
     return np.asarray(sizes[:, sums > chance])
-
-
-def steps_of(z: Floats, offsets: Ints) -> Floats:
-    """Each position's change from the one before, and none at the start of a sequence."""
-    steps = z - np.roll(z, 1, axis=0)
-    steps[offsets[:-1]] = 0.0
-    return steps
-
-
-def by_step_size(z: Floats, offsets: Ints) -> Floats:
-    """The columns, weighed by how far they move in one step. One that only creeps counts little."""
-    return np.asarray(z * steps_of(z, offsets).std(axis=0))
-
-
-def activity(z: Floats, offsets: Ints, reach: int) -> Floats:
-    """The local level of each column, and how much it moves there."""
-    sizes = np.abs(steps_of(z, offsets))
-    return local_means(np.hstack([z, sizes / np.maximum(sizes.std(axis=0), 1e-12)]), offsets, reach)

@@ -7,53 +7,59 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from margent._features.filters import Filters
 from margent._models.shapes import Autoregression, FilterScores
 from margent._models.states import Dynamics
 from margent._native.types import Ints
+from margent._unsupervised import thresholds
 from margent._unsupervised.levels.ratio import estimate_dynamics
-from margent._unsupervised.shapes.long_runs import RIDGE, sticky_path
+from margent._unsupervised.shapes.affinity import sticky_path
 from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, stretches
 
-# A reader is tried on this many places.
+# A model is tried on this many places.
 _PLACES = 100_000
+_FILTERS_PER_STEP, _LEVEL_FILTERS = 128, 1 / 8
 
 
-class Reading(NamedTuple):
-    """A model, and the labels that it gives to some places."""
+class ShapeFit(NamedTuple):
+    """A model of states of shape, and the labels that it gives to some places."""
 
     reader: FilterScores | Autoregression
     dynamics: Dynamics
     places: Ints
     labels: Ints
-    clear: bool = True  # Whether the states are beyond chance.
 
 
-def by_filters(recording: Recording, cells: Cells, labels: Ints) -> Reading:
-    """Linear discriminants, scaled down until they give no more runs than the cells have.
+def by_filters(recording: Recording, cells: Cells, labels: Ints) -> ShapeFit:
+    """Fit linear discriminants, and scale them down until they give no more runs than the cells.
 
     Neighbouring positions repeat each other's evidence, by a factor that only the data can tell.
     """
-    k, filters = labels.max() + 1, cells.filters
+    k, signal, rng = labels.max() + 1, recording.signal, recording.rng
+    filters = Filters.drawn(signal, cells.steps, _FILTERS_PER_STEP, rng, _LEVEL_FILTERS)
+    drawn = cells.sample(rng)
+    mean, rows = filters.means(signal, drawn.ravel(), drawn.shape[1])
+    spread = rows.std(axis=0) + 1e-4
     # Cells at a boundary would teach the model to keep it where it is.
     pure = np.ones(len(labels), bool)
     for change in np.flatnonzero(np.diff(labels)):
         pure[change : change + 2] = False
     pure |= (np.bincount(labels[pure], minlength=k) < 3)[labels]
-    rows, members = cells.rows[pure], np.eye(k)[labels[pure]]
+    rows, members = rows[pure] / spread, np.eye(k)[labels[pure]]
     means = members.T @ rows / members.sum(axis=0)[:, None]
     away = rows - means[labels[pure]].astype(np.float32)
-    scatter = (away.T @ away).astype(np.float64) + RIDGE * filters.width * np.eye(filters.width)
+    scatter = away.T @ away + thresholds.RIDGE * filters.width * np.eye(filters.width)
     weights = scipy.linalg.solve(scatter, means.T, assume_a="pos") * len(rows) / cells.size
-    bias, weights = -(means.T * weights).sum(axis=0) / 2, weights / cells.spread[:, None]
-    groups = (cells.mean[:, None] * weights).reshape(-1, filters.taps.shape[2], k).sum(axis=1)
+    bias, weights = -(means.T * weights).sum(axis=0) / 2, weights / spread[:, None]
+    groups = (mean.reshape(-1, 1) * weights).reshape(*mean.shape, k).sum(axis=1)
     reader = FilterScores(filters, weights, bias / len(groups) - groups)
 
     some = stretches(len(labels) * cells.size, _PLACES)
     places, wanted = cells.places[some], labels.repeat(cells.size)[some]
-    scores = reader.scores(recording.signal, places)
+    scores = reader.scores(signal, places)
     dynamics = dynamics_of(labels.repeat(cells.size), k)
     switch = math.log(len(labels) * cells.size * max(k - 1, 1) / count_runs(labels))
-    path = functools.partial(sticky_path, switch=switch, shortest=recording.shortest)
+    path = functools.partial(sticky_path, switch=switch, shortest=recording.min_duration)
     factor, found = 1.0, path(scores)
     for _ in range(24):
         if count_runs(found) <= count_runs(wanted):
@@ -66,11 +72,11 @@ def by_filters(recording: Recording, cells: Cells, labels: Ints) -> Reading:
     if np.mean(path(scores * factor / 2) == found) > 0.995:
         factor /= 2
     softened = FilterScores(filters, factor * reader.weights, factor * reader.biases)
-    return Reading(softened, dynamics, places, found)
+    return ShapeFit(softened, dynamics, places, found)
 
 
 def dynamics_of(labels: Ints, k: int) -> Dynamics:
-    """A recording may start in any state, as often as that state occurs."""
+    """Count the transitions. A recording may start in any state, as often as that state occurs."""
     steps = np.bincount(k * labels[:-1] + labels[1:], minlength=k * k).reshape(k, k)
     # Any switch may come in a new recording, so each state has one more that goes anywhere.
     pairs = steps + (1 - np.eye(k)) / max(k - 1, 1)

@@ -1,193 +1,175 @@
-"""The choice among the states that differ in shape: few long runs, many short ones, or none."""
+"""States that only a stretch shows: labellings of two grids of cells, and one judge of them.
 
-import functools
+The judge is the `gain` of a labelling under a description that is drawn afresh, so that no
+labelling was fitted to it; less a cost for each switch and for each state. But where
+autoregressions describe the states, their likelihood is the sharper judge, and has the last word.
+"""
+
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from margent._features.filters import Singles
+from margent._models.state_report import Candidate
 from margent._native.types import Floats, Ints
-from margent._unsupervised.plan import MOST_STATES
-from margent._unsupervised.shapes import long_runs
-from margent._unsupervised.shapes.readers import Reading, by_filters
-from margent._unsupervised.shapes.recording import Cells, Recording, count_runs
-from margent._unsupervised.shapes.short_runs import Lasting
-from margent._unsupervised.shapes.switching import Switching
+from margent._unsupervised import thresholds
+from margent._unsupervised.shapes import affinity, starts
+from margent._unsupervised.shapes.autoregression import Switching
+from margent._unsupervised.shapes.readers import ShapeFit, by_filters
+from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, stretches
 
-_LONG_CELLS, _SHORT_CELLS, _FEWEST_CELLS = 256, 4_000, 48
-# Each state must add this much to J, and this share of what the best ones add.
-_STATE_COST, _STATE_SHARE = 3.0, 0.2
-# Short runs are preferred to long ones only if there are more than this, and twice as many.
-_MANY = 8
-# One more state of short runs must raise the evidence by this factor.
-_DISCOUNT = 1.07
-# The search by spectra ends after this many starts in a row that find nothing better.
-_TRIES = 3
-# In several columns its result also replaces long runs if it has this many times their evidence.
-_CLEARLY = 1.5
+# If nothing is found, this much less of the recording is searched with cells that much smaller.
+_ZOOM = 4
+# Autoregressions are fitted to this many values, until this many more states gain nothing.
+_VALUES, _PATIENCE = 30_000, 2
 
 
-class _Short(NamedTuple):
-    evidence: float
+class Labelling(NamedTuple):
+    """The labels of some cells, and their gain less the cost of their switches."""
+
     cells: Cells
-    labels: Ints  # Of the cells.
-    refined: Reading | None
+    labels: Ints
+    net_gain: float
 
     @property
-    def merit(self) -> float:
-        return float(self.evidence / _DISCOUNT ** (self.labels.max() * np.sign(self.evidence)))
+    def n_states(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def mean_run(self) -> float:
+        return len(self.labels) * self.cells.size / count_runs(self.labels)
 
 
-class ShapeSearch:
-    """``n_states`` is None if it is to be chosen."""
+class Shapes(NamedTuple):
+    """The best labelling, whether any is beyond chance, and all those that were judged."""
 
-    def __init__(self, recording: Recording, n_states: int | None) -> None:
-        self._recording, self._wanted = recording, n_states
-        size = max(math.ceil(recording.length / max(_LONG_CELLS, 8 * (n_states or 0))), 4)
-        self._cells = recording.cells(recording.filters, size, recording.length)
-        self._band, most = recording.band(self._cells), max(MOST_STATES, n_states or 0)
-        matrix = long_runs.affinity(self._cells.rows, self._band)
-        # However long runs must be, there is room for as many as the states that are wanted.
-        shortest = min(recording.shortest // size, len(matrix) // (n_states or 1))
-        self._long = long_runs.best_labels(matrix, most, shortest)
+    best: Labelling
+    clear: bool
+    candidates: list[Candidate]
+    refined: ShapeFit | None = None
+    evidence: float = 0.0  # What autoregressions gain from the labels, per position.
 
-    def clear(self) -> Reading | None:
-        """The states that are beyond chance. Long runs win, unless short ones explain them."""
-        chosen = self._count(self._long)
-        long = self._long[self._wanted or chosen][1] if chosen > 1 else None
-        if long is not None and not self._wanted:
-            long = self._without_twins(long)
-        found = self._short(long) + self._by_spectra(long)
-        if short := max(found, key=lambda own: own.merit, default=None):
-            return short.refined or by_filters(self._recording, short.cells, short.labels)
-        return None if long is None else by_filters(self._recording, self._cells, long)
+    def fit(self, recording: Recording) -> ShapeFit:
+        """Give the autoregressions if they describe the states, and else weights for filters."""
+        return self.refined or by_filters(recording, self.best.cells, self.best.labels)
 
-    def best(self) -> Reading:
-        """The best long runs, however little they gain."""
-        labels = self._long[self._wanted or 1][1]
-        return by_filters(self._recording, self._cells, labels)._replace(clear=not labels.any())
 
-    def _count(self, found: dict[int, tuple[float, Ints]]) -> int:
-        holds, size = self._recording.holds_cycles, self._cells.size
-        gains = {k: gain for k, (gain, labels) in found.items() if k == 1 or holds(labels, size)}
-        best = max(gain / max(k - 1, 1) for k, gain in gains.items())
-        cost = max(_STATE_COST, _STATE_SHARE * best)
-        return max(gains, key=lambda k: gains[k] - cost * k)
+def find_shapes(recording: Recording, n_states: int | None) -> Shapes:
+    """Search from the longest time scale down, until states appear. None chooses their number."""
+    covered = min(recording.length, thresholds.CELLS * (recording.time_scale or recording.length))
+    first = found = _judged(recording, covered, n_states)
+    while not (found.clear or recording.time_scale) and covered > 8 * thresholds.FINE_CELLS:
+        covered //= _ZOOM
+        found = _judged(recording, covered, n_states)
+    return found if found.clear else first
 
-    @functools.cached_property
-    def _switching(self) -> Switching:
-        recording = self._recording
-        return Switching(recording.signal, np.arange(recording.length), recording.shortest)
 
-    def _without_twins(self, long: Ints) -> Ints | None:
-        """A tone that keeps step with the sampling has other values in each run, but one state."""
-        edges = (np.diff(long, prepend=long[0]) != 0) | (np.diff(long, append=long[-1]) != 0)
-        inner = np.where(
-            edges & (np.bincount(long[~edges], minlength=len(long)) > 0)[long], -1, long
-        )
-        places = np.arange(self._recording.length)
-        numbers = self._switching.twins(inner[self._homes(places)], long.max() + 1)
-        return numbers[long] if numbers.any() else None
-
-    def _short(self, long: Ints | None) -> list[_Short]:
-        """Those from the directions that last, which may replace the long runs."""
-        recording = self._recording
-        found: list[_Short] = []
-        for lasting in self._lastings:
-            cells, most, switching = lasting.cells, lasting.n_states, None
-            rough: list[_Short] = []
-            if most == 1:
-                continue
-            few = long is not None and count_runs(long) <= _MANY
-            if (
-                long is not None
-                and few
-                and not lasting.lasts_within(long[self._homes(cells.starts)])
-            ):
-                continue
-            for k in [self._wanted] if self._wanted else range(2, min(most + 1, MOST_STATES) + 1):
-                labels = lasting.labels(k, recording.rng, recording.shortest // cells.size)
-                if labels.max() + 1 < k or not recording.holds_cycles(labels, cells.size):
-                    continue
-                switching = switching or Switching(
-                    recording.signal, cells.places, recording.shortest
-                )
-                own = self._judged(switching, lasting, labels)
-                # A faint direction may have been missed, but only a model that fits can show that.
-                allowed = self._wanted or k <= most
-                if own.refined and not self._wanted:
-                    allowed = not switching.has_twins(own.refined)
-                if allowed and self._replaces(own, cells.starts, long):
-                    (found if own.refined else rough).append(own)
-            # An autoregression that does not describe the states cannot count them either.
-            found += rough[-1:]
-        return found
-
-    def _by_spectra(self, long: Ints | None) -> list[_Short]:
-        """Autoregressions from a start of their own, which sees runs too short for the filters."""
-        found: list[_Short] = []
-        recording, misses = self._recording, 0
-        switching, rival = self._switching, math.inf
-        # The filters are shared out among the columns, so they can miss what one column shows.
-        if long is not None and len(recording.signal.columns) > 1:
-            rival = _CLEARLY * max(
-                switching.evidence(long[self._homes(np.arange(recording.length))]), 0
+def _judged(recording: Recording, covered: int, n_states: int | None) -> Shapes:
+    coarse, fine = recording.grids(covered, n_states or 1)
+    judge, places = coarse_affinity(recording, coarse), coarse.sample(recording.rng)
+    found = []
+    for cells, matrix, labellings in _searched(recording, coarse, fine, n_states or 1):
+        homes = cells.containing(places)
+        for labels in labellings:
+            gain = affinity.gain(
+                judge, _shares(labels[homes], labels.max() + 1), thresholds.PRIOR_CELLS
             )
-        for k in [self._wanted] * _TRIES if self._wanted else range(2, MOST_STATES + 1):
-            own, misses = switching.found(k, recording.rng), misses + 1
-            if own is not None and recording.holds_cycles(own.labels):
-                short = _Short(switching.own_evidence(own), self._cells, own.labels, own)
-                gains = short.merit > max([0.0, *(other.merit for other in found)])
-                gains = gains and bool(self._wanted or not switching.has_twins(own))
-                if gains and (short.merit > rival or self._replaces(short, own.places, long)):
-                    found, misses = [short], 0
-            if misses == _TRIES or (found and self._wanted):
-                break
-        return found
+            cost = thresholds.JUDGED_SWITCH_COST * affinity.unexplained(matrix, labels)
+            found.append(Labelling(cells, labels, gain - cost * (count_runs(labels) - 1)))
 
-    def _replaces(self, short: _Short, places: Ints, long: Ints | None) -> bool:
-        if long is None:
-            return True
-        runs, theirs = count_runs(short.labels), count_runs(long)
-        # Their boundaries are coarse, so where long runs are many a rival need not have more.
-        if theirs > _MANY and short.refined:
-            return True
-        enough = runs > _MANY and (theirs > _MANY or runs > 2 * theirs)
-        return enough and short.evidence > 0 and self._explains(places, short.labels, long)
+    # Shorter runs are the phases of the cycle.
+    least = recording.time_scale or thresholds.CYCLES_PER_RUN * recording.period
+    sound = [one for one in found if one.mean_run >= least]
+    best_gain = max((one.net_gain / (one.n_states - 1) for one in sound), default=0.0)
+    cost = max(thresholds.STATE_COST, thresholds.STATE_SHARE * best_gain)
 
-    @functools.cached_property
-    def _lastings(self) -> list[Lasting]:
-        """Cells of 4 and 8 positions with the finer filters; and if it is long, larger ones."""
-        recording, filters = self._recording, self._recording.filters
-        scales = [(filters.finest(1), 4), (filters.finest(3), 8)]
-        size = 64
-        while 3 * size < self._cells.size:
-            scales, size = [*scales, (filters, size)], 8 * size
-        cells = (
-            recording.cells(own, size, _SHORT_CELLS if size < 64 else _SHORT_CELLS // 4)
-            for own, size in scales
-            if recording.length >= _FEWEST_CELLS * size
-        )
-        return [Lasting(own, recording.period) for own in cells]
+    def score(one: Labelling) -> float:
+        return one.net_gain - cost * (one.n_states - 1)
 
-    def _judged(self, switching: Switching, lasting: Lasting, labels: Ints) -> _Short:
-        spread = labels.repeat(lasting.cells.size)
-        refined = switching.refined(spread)
-        if refined is not None and (evidence := switching.own_evidence(refined)) > 0:
-            return _Short(evidence, lasting.cells, labels, refined)
-        return _Short(switching.evidence(spread), lasting.cells, labels, None)
+    sound.insert(0, Labelling(coarse, np.zeros(len(coarse.starts), np.int64), 0.0))
+    best = max(sound, key=score)
+    clear = best.n_states > 1
+    if n_states:
+        wanted = [[one for one in some if one.n_states == n_states] for some in (sound, found)]
+        best = max(wanted[0] or wanted[1] or [best], key=score)
+    rows = [Candidate("filters", one.cells.span, one.n_states, score(one)) for one in sound]
+    rivals = [one for one in sound[1:] if n_states in (None, one.n_states)]
+    return _by_likelihood(recording, fine, Shapes(best, clear, rows), rivals)
 
-    def _homes(self, places: Ints) -> Ints:
-        """The long cell that each place is in."""
-        return np.minimum(places // self._cells.size, len(self._cells.starts) - 1)
 
-    def _explains(self, places: Ints, labels: Ints, long: Ints) -> bool:
-        """Whether the long runs are only mixtures of these labels' states."""
-        cells, homes = self._cells, self._homes(places)
-        shares = np.zeros((len(long), labels.max() + 1))
-        np.add.at(shares, (homes, labels), 1.0)
-        covered = shares.sum(axis=1) > 0
-        shares, rows = shares[covered] / shares[covered].sum(axis=1)[:, None], cells.rows[covered]
-        rest: Floats = rows - shares @ np.linalg.lstsq(shares, rows)[0]
-        matrix = long_runs.affinity(rest / (rest.std(axis=0) + 1e-6), self._band)
-        return self._count(long_runs.best_labels(matrix, MOST_STATES)) == 1
+def _by_likelihood(
+    recording: Recording, fine: Cells, judged: Shapes, rivals: list[Labelling]
+) -> Shapes:
+    """Prefer a labelling that autoregressions describe, if they gain more from it."""
+    places = fine.places
+    places = places[stretches(len(places), max(_VALUES // len(recording.signal.columns), 4_000))]
+
+    def start(one: Labelling) -> Ints:
+        return np.unique(one.labels[one.cells.containing(places)], return_inverse=True)[1]
+
+    switching, rows = Switching(recording, places, start(judged.best)), list(judged.candidates)
+
+    def score(labels: Ints) -> float:
+        further = max(int(labels.max()) + 1 - judged.best.n_states, 0)
+        return switching.evidence(labels) - thresholds.EVIDENCE_COST * further
+
+    best = judged._replace(refined=switching.refined(start(judged.best)))
+    if best.refined and len(best.refined.dynamics.shares) < best.best.n_states:
+        best = judged
+    top = score(best.refined.labels if best.refined else start(best.best))
+    best, top = best._replace(evidence=top), max(top, thresholds.LEAST_EVIDENCE)
+    reached = min((one.n_states for one in rivals), default=2)
+    for one in sorted(rivals, key=lambda one: one.n_states):
+        if one.n_states > reached + _PATIENCE:
+            break
+        fit = switching.refined(start(one))
+        if fit and len(fit.dynamics.shares) == one.n_states:
+            rows.append(Candidate("autoregression", fine.span, one.n_states, score(fit.labels)))
+            if rows[-1].score > top:
+                top, reached = rows[-1].score, one.n_states
+                best = Shapes(one, True, rows, fit, top)
+    return best._replace(candidates=rows)
+
+
+def coarse_affinity(recording: Recording, cells: Cells) -> Singles:
+    rows = recording.describe(cells, thresholds.ENERGY_WEIGHT)
+    return affinity.affinity(rows, thresholds.RIDGE, cells.band)
+
+
+def fine_affinity(recording: Recording, cells: Cells) -> tuple[Singles, Singles]:
+    """Give the cells' descriptions too."""
+    rows = recording.describe(cells, thresholds.FINE_ENERGY_WEIGHT)
+    return affinity.affinity(rows, thresholds.FINE_RIDGE, cells.band), rows
+
+
+def _searched(
+    recording: Recording, coarse: Cells, fine: Cells, n_states: int
+) -> list[tuple[Cells, Singles, list[Ints]]]:
+    """Find a few long runs in the coarse cells, and states that recur in the fine ones."""
+    most = max(thresholds.MOST_STATES, n_states)
+    # However long runs must be, there is room for as many as the states that are wanted.
+    long, short = (
+        min(recording.min_duration // cells.size, len(cells.starts) // n_states)
+        for cells in (coarse, fine)
+    )
+    wide, (narrow, rows) = coarse_affinity(recording, coarse), fine_affinity(recording, fine)
+    cuts = starts.cuts(wide, {2, 4, 8, 16, 32, n_states}, long)
+    clusters = starts.clusters(
+        rows, [2, 3, 4, 6, 9, most + 1], math.ceil(fine.span / fine.size) + 1
+    )
+    return [
+        (coarse, wide, affinity.best_labels(wide, cuts, thresholds.SWITCH_COST, most, long)),
+        (
+            fine,
+            narrow,
+            affinity.best_labels(narrow, clusters, thresholds.FINE_SWITCH_COST, most, short),
+        ),
+    ]
+
+
+def _shares(labels: Ints, k: int) -> Floats:
+    """Count the share of each of k labels in each row."""
+    pairs = labels + k * np.arange(len(labels))[:, None]
+    counts = np.bincount(pairs.ravel(), minlength=k * len(labels))
+    return np.asarray(counts.reshape(-1, k) / labels.shape[1])

@@ -1,145 +1,170 @@
-"""The default's choice, without labels, between states of level and states of shape.
+"""The choice, without labels, of the kind of state and of their number.
 
-Level states come first, unless the recording has a quick cycle. There the likeliest of them are the
-cycle's phases, which would hide any others.
+1. Plain steps are the answer if there are any, since each position shows them.
+2. Otherwise shapes are, unless they look like a blurred view of levels.
+3. Otherwise levels are, unless they are chance, bands of drift or the phases of a cycle.
 """
 
 import copy
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from margent._features.filters import Signal
-from margent._models.shapes import Autoregression
-from margent._unsupervised.levels.counting import Levels, find_levels, more_levels
+from margent._models.state_report import Candidate
+from margent._native.types import Ints
+from margent._unsupervised import thresholds
+from margent._unsupervised.levels.drift import correlation_left, residuals
+from margent._unsupervised.levels.search import LevelFit, LevelSearch, count_levels
+from margent._unsupervised.levels.steps import Steps, StepSearch
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions
-from margent._unsupervised.shapes.readers import Reading
-from margent._unsupervised.shapes.recording import QUICK_CYCLE, Recording, count_runs, period_of
-from margent._unsupervised.shapes.search import ShapeSearch
-from margent._unsupervised.shapes.switching import Switching
+from margent._unsupervised.positions import Positions, followers
+from margent._unsupervised.shapes.readers import ShapeFit
+from margent._unsupervised.shapes.recording import Recording, count_runs, period_of
+from margent._unsupervised.shapes.search import Shapes, find_shapes
 
-# Shapes replace sound levels if an autoregression gains this many times as much from them.
-_CLEARLY = 1.2
-# Positions in a run, and the gain per position.
-_LONG, _PLAIN_STEPS = 128, 0.25
+# Steps are sought in up to this many columns, with at least this many pairs of neighbours for each.
+_MOST_COLUMNS, _LEAST_PAIRS = 64, 100
+
+Fault = Literal["chance", "drift", "phases", "no shapes"]
 
 
-class Choice:
-    """``positions`` have stand-ins for their gaps. The ``recording`` is None if shapes are out."""
+class Chosen(NamedTuple):
+    """A model, what is wrong with it, and the candidates that were weighed."""
 
+    fit: LevelFit | ShapeFit
+    fault: Fault | None
+    candidates: list[Candidate]
+
+
+def choose(positions: Positions, recording: Recording | None, plan: Plan) -> Chosen:
+    """Choose under the default tuning, and only then apply the user's.
+
+    The ``positions`` have stand-ins for their gaps. The ``recording`` is None if shapes are out.
+    """
+    usual = plan.untuned()
+    if recording is None or plan == usual:
+        return _Choice(positions, recording, plan).make()
+    chosen = _Choice(positions, recording, usual._replace(rng=copy.deepcopy(plan.rng))).make()
+    if isinstance(chosen.fit, ShapeFit):
+        return chosen
+    plan = plan._replace(n_states=chosen.fit.n_states, counting=False)
+    return _Choice(positions, None, plan).make()._replace(candidates=chosen.candidates)
+
+
+class _Choice:
     def __init__(self, positions: Positions, recording: Recording | None, plan: Plan) -> None:
         self._positions, self._recording, self._plan = positions, recording, plan
-        self._search: ShapeSearch | None = None
+        self._levels = LevelSearch(positions, plan)
+        self._period = 0 if recording is None else recording.period
+        self._candidates: list[Candidate] = []
 
-    def make(self) -> Levels | Reading:
-        """Choose the kind of state under the default tuning, and only then apply the user's."""
-        plan, usual = self._plan, self._plan.untuned()
-        if self._recording is None or plan == usual:
-            return self._choose()
-        usual = usual._replace(rng=copy.deepcopy(plan.rng))
-        chosen = Choice(self._positions, self._recording, usual)._choose()
-        if not isinstance(chosen, Levels):
-            return chosen
-        plan = plan._replace(n_states=chosen.n_states)
-        return find_levels(self._positions, plan)
+    def make(self) -> Chosen:
+        if self._plan.kind == "shape":
+            shapes = self._find_shapes()
+            assert shapes is not None
+            return self._of_shapes(shapes)
+        steps, plain = self._find_steps()
+        if steps and plain:
+            return Chosen(self._levels.from_steps(steps), None, self._candidates)
+        shapes = self._find_shapes()
+        if steps and steps.lasting and steps.gain > self._needed_by_steps(shapes):
+            if self._levels.leaves_drift(steps.labels):  # Ratio EM would follow the drift.
+                return Chosen(self._levels.from_steps(steps), None, self._candidates)
+        elif shapes and shapes.clear and not self._may_be_levels(shapes):
+            return self._of_shapes(shapes)
 
-    def _choose(self) -> Levels | Reading:
-        plan, recording = self._plan, self._recording
-        if plan.kind == "shape":
-            return self._shapes().clear() or self._shapes().best()
-        period = 0 if recording is None else recording.period
-        first = 0 < period <= QUICK_CYCLE
-        reading = self._shapes().clear() if first else None
-        if reading and self._positions.values.shape[1] == 1:
-            return reading
-        levels = self._levels()
-        phases = recording is not None and self._are_phases(recording, levels)
-        # A few of many states may be phases, and the rest sound.
-        useless = first and phases and _usual_run(levels) < period
-        if recording is not None and reading:
-            # One column's cycle need not hide the levels of the others.
-            unsound = levels.fault or useless
-            if unsound or self._evidence(recording, reading) > self._of_levels(recording, levels):
-                return reading
-        elif recording is not None and not first:
-            if levels.fault or phases:
-                reading = self._shapes().clear()
-            else:
-                reading = self._better(recording, levels)
-            if reading and (not levels.fault or self._evidence(recording, reading) > 0):
-                return reading
-        if not plan.counting:
-            return self._shapes().best() if useless else levels
-        if levels.fault or useless:
-            return find_levels(self._positions, plan._replace(n_states=1), guarded=False)
-        return levels
+        search, fit, fault = self._find_levels()
+        if fault is None:
+            return Chosen(search.finish(fit), None, self._candidates)
+        if shapes and (
+            (shapes.clear and shapes.evidence > 0)
+            or (fault == "phases" and not self._plan.counting)
+        ):
+            return self._of_shapes(shapes)
+        if self._plan.counting:
+            search, fault = LevelSearch(self._positions, self._plan._replace(n_states=1)), None
+            fit = search.best()
+        return Chosen(search.finish(fit), fault, self._candidates)
 
-    def _levels(self) -> Levels:
-        plan, recording = self._plan, self._recording
-        levels = find_levels(self._positions, plan)
-        if not plan.counting or levels.fault == "chance":
-            return levels
-        if recording is None:
-            return more_levels(self._positions, plan, levels)
-        if self._are_phases(recording, levels) and _usual_run(levels) < recording.period:
-            # They may be a staircase with too few steps, if more leave nothing of the cycle.
-            more = more_levels(self._positions, plan, levels, guarded=False)
-            return levels if more.fault else more
-        levels = more_levels(self._positions, plan, levels)
-        # Under noise, bands of slow drift leave no trace. But long runs cost little to describe, so
-        # real ones would add to a long autoregression, or show plain steps to a short one.
-        doubtful = _usual_run(levels) > _LONG and levels.switching_gain() < _PLAIN_STEPS
-        if doubtful and levels.search.is_slow() and self._of_levels(recording, levels) <= 0:
-            return levels._replace(fault="drift")
-        return levels
+    def _find_steps(self) -> tuple[Steps | None, bool]:
+        """Find the best steps that are no phases of a cycle, and tell whether they are plain."""
+        plan, levels = self._plan, self._levels
+        (offsets, values, attributes, _), after = (
+            levels.positions,
+            followers(levels.positions.offsets),
+        )
+        suits = 0 < values.shape[1] <= min(_MOST_COLUMNS, len(after) / _LEAST_PAIRS)
+        if not suits or attributes.shape[1] or plan.n_states == 1:
+            return None, False
+        plan.report("looking for levels that switch in steps")
+        # A generator of its own, so that this search leaves the others as they are.
+        search = StepSearch(levels.z, offsets, after, plan.shortest, copy.deepcopy(plan.rng))
+        if plan.counting:
+            steps, tried = search.count()
+        else:
+            steps = search.find(plan.n_states)
+            tried = [Candidate("steps", 1, plan.n_states, steps.gain)]
+        self._candidates += tried
+        if not steps.ordered or self._are_phases(steps.labels):
+            return None, False
+        return steps, search.are_plain(steps)
 
-    def _shapes(self) -> ShapeSearch:
-        if self._search is None:
-            assert self._recording is not None
-            self._plan.report("looking for states that differ in shape")
-            wanted = None if self._plan.counting else self._plan.n_states
-            self._search = ShapeSearch(self._recording, wanted)
-        return self._search
-
-    def _are_phases(self, recording: Recording, levels: Levels) -> bool:
-        """Whether the states turn with the recording's cycle, and leave it unexplained."""
-        labels = levels.best.fit.labels
-        if not recording.period or recording.holds_cycles(labels):
-            return False
-        if not period_of(np.eye(levels.n_states, dtype=np.float32)[labels].T):
-            return False
-        # Where one state may be the answer, it takes less to doubt them.
-        left = levels.search.residuals(levels.best).T.astype(np.float32)
-        return (self._plan.counting and levels.drifts) or period_of(left) > 0
-
-    def _better(self, recording: Recording, levels: Levels) -> Reading | None:
-        """Shapes, if they have much longer runs than these levels, or tell much more."""
-        reading, labels = self._shapes().clear(), levels.best.fit.labels
-        if reading is None or (evidence := self._evidence(recording, reading)) <= 0:
+    def _find_shapes(self) -> Shapes | None:
+        if self._recording is None:
             return None
-        own, other = (len(x) / count_runs(x) for x in (labels, reading.labels))
-        if levels.drifts and own < recording.filters.span and other > 10 * own:
-            return reading
-        if not isinstance(reading.reader, Autoregression):
-            return None  # It would be judged by a model that does not describe it.
-        theirs = self._of_levels(recording, levels)
-        if not levels.drifts:  # An autoregression misses levels that are far from normal.
-            theirs = max(theirs, levels.best.fit.gain)
-        return reading if evidence > _CLEARLY * theirs else None
+        self._plan.report("looking for states that differ in shape")
+        shapes = find_shapes(self._recording, None if self._plan.counting else self._plan.n_states)
+        self._candidates += shapes.candidates
+        return shapes
 
-    def _of_levels(self, recording: Recording, levels: Levels) -> float:
-        """Their `_evidence`."""
-        (offsets, values, *_), labels = levels.search.positions, levels.best.fit.labels
-        signal = Signal(recording.units.columns(values, offsets), offsets)
-        return Switching(signal, np.arange(len(labels))).evidence(labels)
+    def _of_shapes(self, shapes: Shapes) -> Chosen:
+        assert self._recording is not None
+        fit = shapes.fit(self._recording)
+        sound = shapes.clear or shapes.best.n_states == 1
+        return Chosen(fit, None if sound else "no shapes", self._candidates)
 
-    def _evidence(self, recording: Recording, reading: Reading) -> float:
-        """What a switching autoregression gains from its labels."""
-        return Switching(recording.signal, reading.places).evidence(reading.labels)
+    def _find_levels(self) -> tuple[LevelSearch, LevelFit, Fault | None]:
+        plan, search = self._plan, self._levels
+        if plan.counting:
+            # Each further phase of a long cycle would gain, so see first if two states are phases.
+            long = self._period > thresholds.MOST_STATES and self._are_phases(search.quick().labels)
+            n_states, tried = count_levels(
+                self._positions, plan, 2 if long else thresholds.MOST_STATES
+            )
+            search = LevelSearch(self._positions, plan._replace(n_states=n_states))
+        fit = search.best()
+        self._candidates += tried if plan.counting else [search.candidate(fit)]
+        if fit.n_states == 1:
+            return search, fit, None
+        if self._are_phases(fit.labels):
+            return search, fit, "phases"
+        if search.are_bands(fit.labels):
+            return search, fit, "drift"
+        worthless = plan.counting and search.candidate(fit).score <= 0
+        return search, fit, "chance" if worthless or search.is_chance(fit) else None
 
+    def _needed_by_steps(self, shapes: Shapes | None) -> float:
+        """Give the gain at which steps that are not plain beat these shapes."""
+        if shapes is None or not shapes.clear:
+            return 0.0
+        # Where a cycle changes, its level often jumps too, but that is not all that changes.
+        return math.inf if self._period else min(thresholds.STEP_GAIN, shapes.evidence)
 
-def _usual_run(levels: Levels) -> float:
-    """The mean, over the positions, of the length of their run."""
-    labels = levels.best.fit.labels
-    lengths = np.bincount(np.cumsum(np.diff(labels, prepend=labels[0]) != 0))
-    return float(lengths @ lengths / len(labels))
+    def _may_be_levels(self, shapes: Shapes) -> bool:
+        """Tell whether neighbours are about independent, once these states are known."""
+        assert self._recording is not None
+        cells, labels = shapes.best.cells, shapes.best.labels
+        some = slice(0, 30_000)
+        places, labels = cells.places[some], labels.repeat(cells.size)[some]
+        z = np.nan_to_num(self._recording.signal.columns[:, places].T).clip(-5, 5).astype(float)
+        left = correlation_left(z, labels, np.arange(1, len(z)))
+        return not self._period and left < thresholds.DRIFT_CORRELATION
+
+    def _are_phases(self, labels: Ints) -> bool:
+        """Tell whether the states turn with the recording's cycle, and leave it unexplained."""
+        if len(labels) / count_runs(labels) >= thresholds.CYCLES_PER_RUN * self._period:
+            return False
+        members = np.eye(labels.max() + 1)[labels]
+        left = period_of(residuals(members, self._levels.z).T) or self._levels.leaves_drift(labels)
+        return bool(period_of(members.T) and left)

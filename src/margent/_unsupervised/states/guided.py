@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._data.sparse_rows import gather_ranges
+from margent._features.filters import Singles
 from margent._native.types import Floats, Ints
+from margent._unsupervised import thresholds
 from margent._unsupervised.levels.ratio import Fit, estimate_dynamics, evaluate, improve
-from margent._unsupervised.levels.search import L2, Candidate
+from margent._unsupervised.levels.search import L2, LevelFit
 from margent._unsupervised.levels.views import View, standardising, with_basis
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, stretches
-from margent._unsupervised.shapes import long_runs
-from margent._unsupervised.shapes.readers import Reading, by_filters
+from margent._unsupervised.shapes import affinity
+from margent._unsupervised.shapes.autoregression import Switching
+from margent._unsupervised.shapes.readers import ShapeFit, by_filters
 from margent._unsupervised.shapes.recording import Cells, Recording
-from margent._unsupervised.shapes.switching import Switching
+from margent._unsupervised.shapes.search import coarse_affinity, fine_affinity
 from margent._unsupervised.states.known import Known, allowed_by
 
 # Measurements are fitted on about this many positions, in stretches that have the known ones.
@@ -36,7 +39,7 @@ _AROUND = 12
 class Guided(NamedTuple):
     """A model, and the labels that it gives to the `Guide`'s positions unaided."""
 
-    model: Candidate | Reading
+    model: LevelFit | ShapeFit
     labels: Ints
 
 
@@ -57,9 +60,11 @@ class Guide:
         self._starts = [named[kept], np.where(named[kept] < len(known.names), -1, named[kept])]
         self.recording = None
         if gappy is not None:
-            self.recording = Recording(gappy[kept], offsets, plan.rng, plan.shortest)
+            self.recording = Recording(
+                gappy[kept], offsets, plan.rng, plan.shortest, plan.time_scale
+            )
 
-    def best(self, rival: float, *, shapes_first: bool) -> Candidate | Reading | None:
+    def best(self, rival: float, *, shapes_first: bool) -> LevelFit | ShapeFit | None:
         """None if no model agrees with the known states clearly more than the ``rival`` share."""
         ids, chosen = self._known.ids, None
         for learn, start in self._learners(shapes_first):
@@ -100,7 +105,7 @@ class Guide:
         return self._known.agreement(labels) / (2 if unused else 1)
 
     @functools.cached_property
-    def _blank(self) -> Candidate:
+    def _blank(self) -> LevelFit:
         plan, (_, values, _, seen) = self._plan, self.positions
         numbers = standardising(values[seen], clip=True)
         basis = with_basis(numbers, values[seen], max(30, 5 * plan.n_states), plan.rng)
@@ -108,10 +113,11 @@ class Guide:
         series = view.series(self.positions)._replace(shortest=plan.shortest)
         weights, none = np.zeros((series.rows.shape[1] + 1, plan.n_states)), np.empty((0, 0))
         dynamics = estimate_dynamics(np.array([0, 1]), weights[:1], np.eye(plan.n_states))
-        return Candidate(view, series, plan.l2 or L2, Fit(weights, dynamics, -np.inf, none, none))
+        fit = Fit(weights, dynamics, -np.inf, none, none)
+        return LevelFit(self.positions, view, series, plan.l2 or L2, fit)
 
     def _by_ratio(self, rounds: int, start: Ints, ids: Ints) -> Guided:
-        (view, series, l2, fit), k = self._blank, self._plan.n_states
+        (_, _, series, l2, fit, _), k = self._blank, self._plan.n_states
         members, after = np.eye(k + 1)[start, :k], followers(series.offsets)
         # Known positions may have no known neighbours, so the states start out as lasting ones.
         pairs = members[after - 1].T @ members[after] + 10 * np.eye(k)
@@ -121,33 +127,28 @@ class Guide:
         )
         fit = fit._replace(converged=fit.converged or rounds < self._plan.max_iter)
         labels = evaluate(series, fit.weights, fit.dynamics, l2).labels
-        return Guided(Candidate(view, series, l2, fit), labels)
-
-    @functools.cached_property
-    def _switching(self) -> Switching:
-        assert self.recording is not None
-        places = np.arange(self.recording.length)
-        return Switching(self.recording.signal, places, self._plan.shortest, whole=True)
+        return Guided(self._blank._replace(fit=fit), labels)
 
     def _by_autoregression(self, start: Ints, ids: Ints) -> Guided:
-        given = np.flatnonzero(start >= 0)
+        assert self.recording is not None
+        k, given = self._plan.n_states, np.flatnonzero(start >= 0)
         places = np.arange(len(start))
         nearest = given[np.searchsorted((given[1:] + given[:-1]) / 2, places)]
         start = np.where(np.abs(nearest - places) <= _AROUND, start[nearest], -1)
-        reading = self._switching.guided(start, allowed_by(ids, self._plan.n_states))
-        return Guided(reading, reading.labels)
+        fit = Switching(self.recording, places, start).guided(start, allowed_by(ids, k))
+        return Guided(fit, fit.labels)
 
     @functools.cached_property
-    def _affinities(self) -> list[tuple[Cells, Floats]]:
-        """Coarse cells for long runs, and finer ones with the finer filters for short runs."""
+    def _affinities(self) -> list[tuple[Cells, Singles]]:
         assert self.recording is not None
-        recording, found = self.recording, []
-        for count, filters in [(256, recording.filters), (1024, recording.filters.finest(3))]:
-            cells = recording.cells(filters, max(-(-recording.length // count), 4), count)
-            found.append((cells, long_runs.affinity(cells.rows, recording.band(cells))))
-        return found
+        recording = self.recording
+        coarse, fine = recording.grids(recording.length, self._plan.n_states)
+        return [
+            (coarse, coarse_affinity(recording, coarse)),
+            (fine, fine_affinity(recording, fine)[0]),
+        ]
 
-    def _by_filters(self, cells: Cells, matrix: Floats, start: Ints, ids: Ints) -> Guided | None:
+    def _by_filters(self, cells: Cells, matrix: Singles, start: Ints, ids: Ints) -> Guided | None:
         assert self.recording is not None
         k, count = self._plan.n_states, len(cells.starts)
         homes = np.minimum(np.arange(len(ids)) // cells.size, count - 1)
@@ -158,16 +159,17 @@ class Guide:
             return np.where(table.any(axis=1), table.argmax(axis=1), -1)
 
         held = commonest(ids)
-        labels = long_runs.completed(
-            matrix, np.where(held < 0, commonest(start), held), allowed_by(held, k)
-        )
-        if labels is None:
+        start, allowed = np.where(held < 0, commonest(start), held), allowed_by(held, k)
+        if len(np.unique(start[start >= 0])) < k:
             return None
-        reading = by_filters(self.recording, cells, labels)
-        nearest = np.searchsorted(reading.places, np.arange(len(ids))).clip(
-            0, len(reading.places) - 1
-        )
-        return Guided(reading, reading.labels[nearest])
+        switch = thresholds.SWITCH_COST
+        labels = affinity.sticky_path(affinity.likeness(matrix, start, k), switch, 1, allowed)
+        if len(np.unique(labels)) < k:
+            return None
+        labels = affinity.relabelled(matrix, labels, switch, 1, allowed)[1]
+        fit = by_filters(self.recording, cells, labels)
+        nearest = np.searchsorted(fit.places, np.arange(len(ids))).clip(0, len(fit.places) - 1)
+        return Guided(fit, fit.labels[nearest])
 
 
 def _around(positions: Positions, known: Known, plan: Plan) -> tuple[Ints, Ints]:

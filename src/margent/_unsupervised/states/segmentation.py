@@ -14,21 +14,21 @@ from margent._models.chain import unconstrained
 from margent._models.expansion import Expansion, Numbers, csr_of, dense
 from margent._models.nodes import Request
 from margent._models.shapes import Shapes
+from margent._models.state_report import Candidate
 from margent._models.states import Dynamics, StateModel, StateScorer, chain_weights
 from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats, Ints
 from margent._training.kernels import KernelOptions, factorise
-from margent._unsupervised.levels.counting import Levels
 from margent._unsupervised.levels.ratio import estimate_dynamics
-from margent._unsupervised.levels.search import Candidate
+from margent._unsupervised.levels.search import LevelFit
 from margent._unsupervised.levels.views import standardising
 from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import Plan
 from margent._unsupervised.positions import Positions, followers, numeric_attributes
-from margent._unsupervised.shapes.readers import Reading
+from margent._unsupervised.shapes.readers import ShapeFit
 from margent._unsupervised.shapes.recording import Recording
-from margent._unsupervised.states.choice import Choice
+from margent._unsupervised.states.choice import choose
 from margent._unsupervised.states.guided import Guide
 from margent._unsupervised.states.imputation import filled, gap_model
 from margent._unsupervised.states.known import Known
@@ -38,6 +38,15 @@ _LEAST_POSITIONS, _LEAST_LENGTH, _MOST_COLUMNS, _MOST_SHAPES = 128, 24, 64, 64
 _SCORED = 20_000
 # States that were found without the known ones are kept if they agree with this share of them.
 _AGREED = 0.95
+
+_FAULTS = {
+    "chance": "neighbouring positions say nothing about each other's state, so the positions were "
+    "clustered by their values alone",
+    "drift": "the data drifts slowly within the states, so they may be mere bands of that drift. "
+    "No others were found.",
+    "no shapes": "no stretches differ in shape by more than chance, so these states may be "
+    "arbitrary",
+}
 
 
 class Found(NamedTuple):
@@ -74,6 +83,7 @@ class Segmenter:
         self._encoder, self._batch, self.plan = encoder, batch, plan
         self._numeric = numeric_attributes(batch)
         self.notices: list[str] = []
+        self.candidates: list[Candidate] = []
         positions = Positions.of(batch, self._numeric)
         width = positions.values.shape[1]
         require_memory(
@@ -92,16 +102,22 @@ class Segmenter:
         plan, given, recording = self.plan, self._given, None
         if self._suits_shapes():
             # A generator of its own, so that this search leaves the states of level as they are.
-            recording = Recording(
-                given.values, given.offsets, copy.deepcopy(plan.rng), plan.shortest
-            )
-        chosen = Choice(self._positions, recording, self.plan).make()
-        n_states = chosen.n_states if isinstance(chosen, Levels) else len(chosen.dynamics.shares)
-        self.plan = self.plan._replace(n_states=n_states)
-        if isinstance(chosen, Levels):
-            return self._by_ratio(chosen)
-        assert recording is not None
-        return self._by_shape(recording, chosen, self._positions.values)
+            rng = copy.deepcopy(plan.rng)
+            recording = Recording(given.values, given.offsets, rng, plan.shortest, plan.time_scale)
+        fit, fault, self.candidates = choose(self._positions, recording, plan)
+        if fault:
+            self.notices.append(_FAULTS[fault])
+        if fault == "chance":
+            self.plan = plan.without_order()
+            return self.by_margin(None)
+        if isinstance(fit, LevelFit):
+            found = self._of_levels(fit)
+        else:
+            assert recording is not None
+            found = self._of_shapes(recording, fit, self._positions.values)
+        if plan.counting:
+            self.plan = plan._replace(n_states=len(found.dynamics.shares))
+        return found
 
     def named(self, found: Found, known: Known, plan: Plan) -> tuple[Found, StateModel]:
         """Name the states that were found; or if they are not the known ones, fit again."""
@@ -116,11 +132,11 @@ class Segmenter:
             gappy = self._given.values if self._suits_shapes() else None
             guide = Guide(self._positions, gappy, known, numbers[labels], self.plan)
             best = guide.best(agreement, shapes_first=found.shapes is not None)
-            if isinstance(best, Candidate):
-                found = self._of_ratio(guide.positions, best)
+            if isinstance(best, LevelFit):
+                found = self._of_levels(best)
             elif best is not None:
                 assert guide.recording is not None
-                found = self._by_shape(guide.recording, best, guide.positions.values)
+                found = self._of_shapes(guide.recording, best, guide.positions.values)
             order = order if best is None else np.arange(self.plan.n_states)
             del self.notices[len(self.notices) if best is None else self._about_data :]
         classes = known.classes(self.plan.n_states)
@@ -147,48 +163,29 @@ class Segmenter:
             raise ValueError(f"kind='shape' {obstacle}")
         return obstacle is None
 
-    def _by_shape(self, recording: Recording, reading: Reading, values: Floats) -> Found:
-        if not reading.clear:
-            self.notices.append(
-                "no stretches differ in shape by more than chance, so these states may be arbitrary"
-            )
-        shares, start, transitions = reading.dynamics
-        shapes, width = Shapes(recording.units, reading.reader), values.shape[1]
-        some = reading.places[:_SCORED]
-        scores = reading.reader.scores(recording.signal, some)
-        gain = reading.dynamics.gain(np.array([0, len(some)]), scores, np.ones(len(some), bool))
+    def _of_shapes(self, recording: Recording, fit: ShapeFit, values: Floats) -> Found:
+        shares, start, transitions = fit.dynamics
+        shapes, width = Shapes(recording.units, fit.reader), values.shape[1]
+        some = fit.places[:_SCORED]
+        scores = fit.reader.scores(recording.signal, some)
+        gain = fit.dynamics.gain(np.array([0, len(some)]), scores, np.ones(len(some), bool))
         return Found(
             Expansion(self._numeric, Numbers(np.zeros(width), np.ones(width))),
             np.zeros((width, len(shares))),
             np.zeros(len(shares)),
             np.log(start),
             np.log(transitions),
-            reading.dynamics,
-            values[reading.places],
-            np.eye(len(shares))[reading.labels],
+            fit.dynamics,
+            values[fit.places],
+            np.eye(len(shares))[fit.labels],
             1.0,
             1.0,
             Outcome(shapes.method, -gain, None, 1, True),
             shapes,
         )
 
-    def _by_ratio(self, levels: Levels) -> Found:
-        if levels.fault == "drift":
-            self.notices.append(
-                "the data drifts slowly within the states, so they may be mere bands of that "
-                "drift. No others were found."
-            )
-        elif levels.fault == "chance":
-            self.notices.append(
-                "neighbouring positions say nothing about each other's state, so the positions "
-                "were clustered by their values alone"
-            )
-            self.plan = self.plan.without_order()
-            return self.by_margin(None)
-        return self._of_ratio(*levels.search.finish(levels.best))
-
-    def _of_ratio(self, positions: Positions, candidate: Candidate) -> Found:
-        view, fit = candidate.view, candidate.fit
+    def _of_levels(self, level_fit: LevelFit) -> Found:
+        positions, view, _, _, fit, method = level_fit
         coefficients, bias = view.unfolded(fit.weights)
         shares, start, transitions = fit.dynamics
         return Found(
@@ -202,7 +199,7 @@ class Segmenter:
             fit.posterior[positions.seen],
             1.0,
             1.0,
-            Outcome("ratio", -fit.gain, None, len(fit.history), fit.converged),
+            Outcome(method, -fit.gain, None, len(fit.history), fit.converged),
         )
 
     def by_margin(self, kernel: KernelOptions | None) -> Found:

@@ -1,0 +1,188 @@
+"""Levels that switch in steps, under noise that may be filtered or may drift.
+
+The model is an autoregression whose constant follows the states s:
+
+    z[t] = A z[t - 1] + mu[s[t]] + nu[s[t - 1]] + normal noise.
+
+With one state it is a plain autoregression, which predicts drift better than bands of it do. So
+what the states gain over that is due to real steps. EM fits it in closed form.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from margent._inference.durations import lasting
+from margent._inference.lattice import Lattice
+from margent._models.state_report import Candidate
+from margent._native.types import Floats, Ints
+from margent._unsupervised import thresholds
+from margent._unsupervised.k_means import k_means
+from margent._unsupervised.levels.drift import RESOLUTION, correlation_left, history, residuals
+
+_ROUNDS, _QUICK_ROUNDS, _TOL = 12, 2, 3e-4
+
+
+class Steps(NamedTuple):
+    """States that were fitted to some positions."""
+
+    posterior: Floats  # (n_positions, n_states)
+    pairs: Floats  # Expected transition counts.
+    gain: float  # Per position, over the plain autoregression, less Schwarz's price.
+    normal: bool  # Whether the errors are about normal.
+
+    @property
+    def n_states(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def labels(self) -> Ints:
+        return np.asarray(self.posterior.argmax(axis=1))
+
+    @property
+    def information(self) -> float:
+        """The mutual information of consecutive states."""
+        return _entropy(self.pairs.sum(0)) + _entropy(self.pairs.sum(1)) - _entropy(self.pairs)
+
+    @property
+    def ordered(self) -> bool:
+        """Whether they are states in time, and not just clusters or outliers."""
+        least = thresholds.STEP_ORDER * _entropy(self.pairs.sum(0))
+        used = np.bincount(self.labels, minlength=self.n_states).all()
+        return bool(self.gain > 0 and self.information > least and used)
+
+    @property
+    def lasting(self) -> bool:
+        """Whether every state lasts, which a spike does not."""
+        stays = self.pairs.diagonal() / self.pairs.sum(axis=1)
+        return self.ordered and bool(stays.min() > 1 - 1 / thresholds.STEP_RUN)
+
+
+class StepSearch:
+    """A search in the standardised columns ``z``. The positions ``after`` have one before them."""
+
+    def __init__(
+        self, z: Floats, offsets: Ints, after: Ints, min_duration: int, rng: np.random.Generator
+    ) -> None:
+        self._z, self._offsets, self._after = z, offsets, after
+        self._min_duration, self._rng = min_duration, rng
+        self._before, self._now = z[after - 1], z[after]
+        inputs = history(z, offsets, after)
+        errors = residuals(inputs, self._now)
+        unit, volume = _standardised(errors.T @ errors / len(after))
+        self._rival = -volume - ((errors @ unit) ** 2).sum() / 2 / len(after)
+        # Chance gives the plain autoregression a half for each weight that this model lacks.
+        self._rival -= (inputs.shape[1] - z.shape[1]) * z.shape[1] / 2 / len(after)
+        # A column that only creeps counts little in a start, and so does one with no memory.
+        noise = errors.var(axis=0).clip(0, 1)
+        self._rows = z * np.sqrt(noise * (1 - noise) + 1e-9)
+
+    def find(self, k: int, rounds: int = _ROUNDS) -> Steps:
+        """Start from k-means, and from even bands, which give a rare level a state too."""
+        line = self._rows @ np.linalg.eigh(self._rows.T @ self._rows)[1][:, -1]
+        bands = np.digitize(line, np.linspace(line.min(), line.max(), k + 1)[1:-1])
+        starts = (k_means(self._rows, k, self._rng, 1)[0], bands)
+        fits = [self._fit(start, k, rounds) for start in starts]
+        return max(fits, key=lambda fit: (fit.ordered, fit.gain))
+
+    def count(self) -> tuple[Steps, list[Candidate]]:
+        """Merge the closest of many states one by one, and choose among the results."""
+        fits = [self.find(thresholds.MOST_STATES, _QUICK_ROUNDS)]
+        for k in range(thresholds.MOST_STATES - 1, 1, -1):
+            fits.insert(0, self._fit(self._merged(fits[0]), k, _QUICK_ROUNDS))
+        if not self.are_plain(_fewest(fits)):  # Merging cannot find levels that overlap.
+            direct = [self.find(k, _ROUNDS // 2) for k in (2, 3, 4)]
+            fits[:3] = [
+                max(pair, key=lambda fit: fit.gain) for pair in zip(fits, direct, strict=False)
+            ]
+        best = _fewest(fits)
+        if not best.normal:  # More states would go on fitting the tails.
+            best = max(fits, key=lambda fit: (fit.lasting, fit.gain / (fit.n_states - 1)))
+        tried = [Candidate("steps", 1, fit.n_states, fit.gain) for fit in fits]
+        best = self._fit(best.labels, best.n_states, _ROUNDS)
+        return best, [Candidate("steps", 1, 1, 0.0), *tried]
+
+    def are_plain(self, steps: Steps) -> bool:
+        """Tell whether the noise is normal and quick, and the levels last or stand clear of it."""
+        if not (steps.ordered and steps.normal):
+            return False
+        rows, means = self._whitened(steps)
+        scores = rows @ means.T - (means**2).sum(axis=1) / 2 + np.log(steps.posterior.mean(axis=0))
+        agreement = steps.posterior[np.arange(len(rows)), scores.argmax(axis=1)].mean()
+        white = correlation_left(self._z, steps.labels, self._after) < thresholds.PLAIN_CORRELATION
+        return white and (steps.lasting or bool(agreement > thresholds.PLAIN_AGREEMENT))
+
+    def _whitened(self, steps: Steps) -> tuple[Floats, Floats]:
+        """Give the positions and the states' means, in units of the spread within states."""
+        z, sizes = self._z, steps.posterior.sum(axis=0)[:, None] + 1e-9
+        means = steps.posterior.T @ z / sizes
+        unit = _standardised((z.T @ z - means.T @ (sizes * means)) / len(z))[0]
+        return z @ unit, means @ unit
+
+    def _merged(self, steps: Steps) -> Ints:
+        """Join the two states whose means are closest, where a column that creeps counts little."""
+        sizes = steps.posterior.sum(axis=0) + 1e-9
+        means = steps.posterior.T @ self._rows / sizes[:, None]
+        distances = ((means[:, None] - means) ** 2).sum(axis=2)
+        distances *= np.minimum(np.minimum.outer(sizes, sizes), 10)  # An empty state goes first.
+        np.fill_diagonal(distances, np.inf)
+        kept, gone = sorted(np.unravel_index(distances.argmin(), distances.shape))
+        labels = np.where(steps.labels == gone, kept, steps.labels)
+        return np.asarray(labels - (labels > gone))
+
+    def _fit(self, start: Ints, k: int, rounds: int) -> Steps:
+        """Run EM. The noise at t depends on the states at t - 1 and t alone, so it is a chain."""
+        after, before, now = self._after, self._before, self._now
+        (count, width), posterior = now.shape, np.eye(k)[start]
+        pairs, likelihood = posterior[after - 1].T @ posterior[after], -math.inf
+        for _ in range(rounds):
+            inputs = np.hstack([before, posterior[after], posterior[after - 1]])
+            gram, moments = inputs.T @ inputs, inputs.T @ now
+            gram[width:, width:] = np.block(
+                [[np.diag(pairs.sum(axis=0)), pairs.T], [pairs, np.diag(pairs.sum(axis=1))]]
+            )
+            weights = np.linalg.solve(gram + 1e-4 * np.eye(len(gram)), moments)
+            unit, volume = _standardised((now.T @ now - weights.T @ moments) / count)
+            news = (now - before @ weights[:width]) @ unit
+            mu, nu = np.split(weights[width:] @ unit, 2)
+            scores = np.zeros_like(posterior)
+            scores[after] += news @ mu.T
+            scores[after - 1] += news @ nu.T
+            table = np.log((pairs + 0.1) / (pairs + 0.1).sum(axis=1, keepdims=True))
+            table -= ((nu[:, None] + mu) ** 2).sum(axis=2) / 2
+            lattice = Lattice.of(self._offsets, scores, table)
+            lattice.nodes[self._offsets[:-1], :k] += np.log(posterior.mean(axis=0) + 1e-9)
+            posterior, values, pairs = lasting(lattice, self._min_duration).expectations(1.0)
+            last, likelihood = likelihood, (values.sum() - (news**2).sum() / 2) / count - volume
+            if likelihood - last < _TOL:
+                break
+        labels = posterior.argmax(axis=1)
+        errors = news - mu[labels[after]] - nu[labels[after - 1]]
+        price = (k - 1) * (2 * width + k) * math.log(count) / 2 / count
+        gain = float(likelihood - self._rival - price)
+        return Steps(posterior, pairs + 1e-9, gain, are_normal(errors))
+
+
+def _fewest(fits: list[Steps]) -> Steps:
+    """Take the first fit that gains about as much as any."""
+    top = max(fit.gain for fit in fits)
+    return next(fit for fit in fits if fit.gain >= top - thresholds.LEVEL_SHARE * abs(top))
+
+
+def are_normal(errors: Floats) -> bool:
+    """Tell whether the tails are about as light as normal ones, but for a few wild values."""
+    squares = np.sort(errors.ravel() ** 2)[: int(0.995 * errors.size)]
+    return bool(np.sum(squares**2) * len(squares) <= thresholds.KURTOSIS * squares.sum() ** 2)
+
+
+def _standardised(covariance: Floats) -> tuple[Floats, float]:
+    """Give a map to noise of unit covariance, and half the log determinant of this one."""
+    variances, directions = np.linalg.eigh(covariance)
+    variances = variances.clip(0) + RESOLUTION
+    return directions / np.sqrt(variances), float(np.log(variances).sum() / 2)
+
+
+def _entropy(counts: Floats) -> float:
+    shares = counts / counts.sum()
+    return float(-(shares * np.log(shares)).sum())
