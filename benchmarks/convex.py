@@ -19,14 +19,14 @@ from workloads import table, timed
 from margent import ChainClustering, MaxMarginClustering
 from margent._training.progress import silent
 from margent._unsupervised.margins.convex import conic, low_rank
-from margent._unsupervised.margins.convex.problem import Programme
-from margent._unsupervised.plan import Plan, Wish, make_plan
+from margent._unsupervised.margins.convex.problem import RelaxedProblem
+from margent._unsupervised.plan import ClusteringParams, Plan, make_plan
 from margent.metrics import one_to_one_error
 
 
 def programme(X, l2, balance):
     X = X - X.mean(axis=0)
-    return Programme(X / np.sqrt((X**2).sum() / len(X)), np.empty(0, int), 2, l2, 0.0, balance)
+    return RelaxedProblem(X / np.sqrt((X**2).sum() / len(X)), np.empty(0, int), 2, l2, 0.0, balance)
 
 
 def small():
@@ -77,8 +77,8 @@ def rows():
     model = MaxMarginClustering(method="sdp").fit(X)
     seconds = time.perf_counter() - start
     # The estimator does not report the relaxation's value, so that is solved again.
-    wish = Wish(False, 2, "sdp", 10.0, None, None, True, None, None, None)
-    value = low_rank.solve(programme(X, 10.0, 0.3), make_plan(wish, len(X), rng, silent)).value
+    params = ClusteringParams(False, 2, "sdp", 10.0, None, None, True, None, None, None)
+    value = low_rank.solve(programme(X, 10.0, 0.3), make_plan(params, len(X), rng, silent)).value
     print(
         f"50,000 rows: {seconds:.1f} s, bound {model.lower_bound_:.2f}, relaxation {value:.2f}, "
         f"objective {model.objective_:.0f}, {100 * one_to_one_error(y, model.labels_):.1f}% wrong, "

@@ -19,7 +19,7 @@ from workloads import table, timed
 
 import margent
 from margent import ChainTagger, Pretrained, SpanTagger
-from margent._features.pretrained.encoder import Encoder
+from margent._features.pretrained.encoder import TransformerEncoder
 from margent.metrics import entity_f1
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -59,14 +59,14 @@ def draws(name):
 
 def remember_encodings():
     """Let fits share the encoder's work. Their times then leave it out."""
-    encode, seen = Encoder.encode, {}
+    encode, seen = TransformerEncoder.encode, {}
 
     def remembered(self, texts, *places):
         if (key := (id(self), *texts)) not in seen:
             seen[key] = encode(self, texts, *places)
         return seen[key].copy()
 
-    Encoder.encode = remembered
+    TransformerEncoder.encode = remembered
 
 
 def few():

@@ -148,13 +148,13 @@ def test_exact_training_and_prediction_are_those_of_enumeration(graphs, options,
     assert model.objective_ == pytest.approx(objective(model, X, y))
     assert np.allclose(model.edge_coef_, model.edge_coef_.transpose(0, 2, 1)) != model.directed
     beta = model.calibrate(X, [labels[::-1] for labels in y[:6]] + y[6:]).prediction_beta_
-    for x, labels, found, chances in zip(
+    for x, labels, found, probabilities in zip(
         X, y, model.predict(X), model.predict_proba(X), strict=True
     ):
         paths, scores = enumerated(model, x)
         shares = brute.distribution(scores, beta)
         assert scores[(paths == found).all(axis=1)] == pytest.approx(scores.max())
-        assert_allclose(chances, np.einsum("p,pnk->nk", shares, np.eye(3)[paths]))
+        assert_allclose(probabilities, np.einsum("p,pnk->nk", shares, np.eye(3)[paths]))
         assert_allclose(
             np.exp(model.log_probability([x], [labels])), shares[(paths == labels).all(axis=1)]
         )

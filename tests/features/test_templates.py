@@ -133,10 +133,10 @@ def test_all_inference_uses_the_varying_transitions(tmp_path):
     paths, scores = path_scores(x, *weights_of(tagger))
     legal = ~((paths[:, :-1] == 1) & (paths[:, 1:] == 0)).any(axis=1)
     paths, scores = paths[legal], scores[legal]
-    chances, batch = brute.distribution(scores, 1.0), [["a"], [], x]
+    probabilities, batch = brute.distribution(scores, 1.0), [["a"], [], x]
     assert tagger.predict(batch)[2] == paths[scores.argmax()].tolist()
     assert_allclose(
-        tagger.predict_proba(batch)[2], np.einsum("p,ptk->tk", chances, np.eye(3)[paths])
+        tagger.predict_proba(batch)[2], np.einsum("p,ptk->tk", probabilities, np.eye(3)[paths])
     )
     assert_allclose([s for _, s in tagger.predict_nbest(batch, 99)[2]], -np.sort(-scores))
     draws = np.array(tagger.sample(batch, 4000, random_state=0)[2])
@@ -148,7 +148,7 @@ def test_all_inference_uses_the_varying_transitions(tmp_path):
     label, start, stop, confidence = tagger.predict_spans(batch)[2][1]
     marks = np.pad(paths == label, [(0, 0), (1, 1)])
     whole = marks[:, start + 1 : stop + 1].all(axis=1) & ~marks[:, start] & ~marks[:, stop + 1]
-    assert confidence == pytest.approx(chances[whole].sum())
+    assert confidence == pytest.approx(probabilities[whole].sum())
     assert tagger.predict([[]]) == [[]]
 
 

@@ -80,5 +80,5 @@ def test_any_tagger_is_saved_whole(tmp_path_factory, pairs):
 def test_a_huge_temperature_gives_certainty_and_not_nan(name, tmp_path):
     header, arrays = container.read(promises.FOLDER / f"{name}.margent")
     container.write(tmp_path / "m", container.Contents(header | {"prediction_beta": 1e308}, arrays))
-    chances = np.vstack(margent.load(tmp_path / "m").predict_proba(CASES[name].data()[0]))
-    assert np.allclose(chances, chances.round())
+    probabilities = np.vstack(margent.load(tmp_path / "m").predict_proba(CASES[name].data()[0]))
+    assert np.allclose(probabilities, probabilities.round())

@@ -93,27 +93,31 @@ def test_span_confidence(case, rng):
     tagger, _, _, enumerate_ = case
     for x in rng.normal(size=(4, 4, 3)) * 2:
         labellings, scores = enumerate_(x)
-        chances = collections.Counter()
+        probabilities = collections.Counter()
         for labels, chance in zip(
             labellings, brute.distribution(scores, tagger.prediction_beta_), strict=True
         ):
-            chances.update(dict.fromkeys(spans_of(labels), chance))
+            probabilities.update(dict.fromkeys(spans_of(labels), chance))
         [found] = tagger.predict_spans([x])
         assert [span[:3] for span in found] == spans_of(tagger.predict([x])[0])
-        assert_allclose([s.confidence for s in found], [chances[s[:3]] for s in found], atol=1e-10)
+        assert_allclose(
+            [s.confidence for s in found], [probabilities[s[:3]] for s in found], atol=1e-10
+        )
 
 
 def test_sampling(case):
     tagger, X, _, enumerate_ = case
     labellings, scores = enumerate_(X[2])
-    chances = collections.Counter()
+    probabilities = collections.Counter()
     for labels, chance in zip(
         labellings, brute.distribution(scores, tagger.prediction_beta_), strict=True
     ):
-        chances[tuple(labels)] += chance
+        probabilities[tuple(labels)] += chance
     counts = collections.Counter(map(tuple, tagger.sample([X[2]], 40_000, random_state=0)[0]))
-    assert set(counts) <= set(chances)
-    assert_allclose([counts[key] / 40_000 for key in chances], list(chances.values()), atol=0.01)
+    assert set(counts) <= set(probabilities)
+    assert_allclose(
+        [counts[key] / 40_000 for key in probabilities], list(probabilities.values()), atol=0.01
+    )
 
 
 def test_an_explanation_sums_to_the_score(case):

@@ -126,8 +126,12 @@ def test_threads_change_no_prediction_and_no_error(tagger, sentences, monkeypatc
     allowed = [[None] * (len(x) - 1) + [{"D", "N"}] for x in X]
 
     def results():
-        chances = [p.tolist() for p in tagger.predict_proba(iter(X))]
-        return tagger.predict(X, allowed=allowed), chances, tagger.log_probability(X, y).tolist()
+        probabilities = [p.tolist() for p in tagger.predict_proba(iter(X))]
+        return (
+            tagger.predict(X, allowed=allowed),
+            probabilities,
+            tagger.log_probability(X, y).tolist(),
+        )
 
     alone = results()
     tagger.set_params(n_jobs=3)

@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from margent import ChainClustering, ChainTagger, Template, Terms, WordVectors
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._inference.lattice import Lattice
 from margent._structures.chain import barrier_of
 
@@ -83,7 +83,11 @@ def on_prefixes(estimator, x, delay):
     for t in range(len(nodes) - delay):
         stop = t + delay + 1
         prefix = Lattice(np.array([0, stop]), nodes[:stop], tables[:stop]).with_barrier(barrier)
-        found.append(model.chances(lasting(prefix, model.min_duration), model.prediction_beta)[t])
+        found.append(
+            model.probabilities(
+                with_min_duration(prefix, model.min_duration), model.prediction_beta
+            )[t]
+        )
     return np.array(found)
 
 

@@ -48,11 +48,11 @@ def test_a_saved_model_predicts_as_it_did(path, tmp_path):
     _, X, _, code = promises.MODELS[path.name]
     expected, model = json.loads(path.with_suffix(".json").read_text()), margent.load(path, **code)
     within = 1e-4 if path.stem in promises.SINGLE_PRECISION else 1e-8
-    chances = pytest.approx(expected.pop("probabilities", None), abs=within)
+    probabilities = pytest.approx(expected.pop("probabilities", None), abs=within)
     model.save(tmp_path / path.name)
     for each in (model, margent.load(tmp_path / path.name, **code)):
         found = promises.behaviour(each, X)
-        assert found.pop("probabilities", None) == chances
+        assert found.pop("probabilities", None) == probabilities
         assert found == expected
 
 

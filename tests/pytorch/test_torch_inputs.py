@@ -20,10 +20,17 @@ LABELLERS = [(mt.decode,), (mt.nbest, 2), (mt.sample, 2), (mt.spans, TAGS)]
 def everything(batch, labels=LABELS, **options):
     torch.manual_seed(0)
     losses = batch.call(mt.loss, labels, cost=1, reduction="none", **options)
-    chances = batch.call(mt.marginals, **options)
+    probabilities = batch.call(mt.marginals, **options)
     found = [batch.call(*call, **options) for call in LABELLERS]
     spans = [[span[1:] for span in own] for own in found.pop()]
-    return losses, batch.gradients(losses), chances, batch.gradients(chances), found, spans
+    return (
+        losses,
+        batch.gradients(losses),
+        probabilities,
+        batch.gradients(probabilities),
+        found,
+        spans,
+    )
 
 
 def test_strides_and_types_change_nothing():
@@ -52,11 +59,11 @@ def test_nothing_is_made_on_the_default_device():
     """A tensor made without the emissions' device would be on the meta device, and fail."""
     batch, forbidden = Batch.random(300), mt.forbidden_transitions("bio", TAGS)
     scores = (batch.emissions.detach(), torch.vstack(batch[1:]).detach(), MASK)
-    wanted = _on_device.expectations(_rows.Scores(*scores), LABELS, None, 1.0)
+    wanted = _on_device.expectations(_rows.ChainScores(*scores), LABELS, None, 1.0)
     sets = one_hot(LABELS)
     with torch.device("meta"):
-        assert_close(_on_device.expectations(_rows.Scores(*scores), LABELS, None, 1.0), wanted)
-        assert _on_device.ranked_paths(_rows.Scores(*scores), 2)[0].is_cpu
+        assert_close(_on_device.expectations(_rows.ChainScores(*scores), LABELS, None, 1.0), wanted)
+        assert _on_device.ranked_paths(_rows.ChainScores(*scores), 2)[0].is_cpu
         assert batch.call(mt.loss, sets, cost=1, forbidden=forbidden).is_cpu
         assert batch.call(mt.sample).is_cpu
         assert len(batch.call(mt.spans, TAGS)) == len(MASK)
@@ -73,10 +80,10 @@ def test_what_is_masked_is_never_read(junk):
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 0, 3), (2, 4, 3)])
 def test_nothing_in_gives_nothing_out(shape):
     batch, mask = Batch.random(shape=shape), torch.zeros(shape[:2], dtype=torch.bool)
-    losses, by_loss, chances, by_chances, (best, (paths, scores), draws), spans = everything(
-        batch, mask.long(), mask=mask
+    losses, by_loss, probabilities, by_probabilities, (best, (paths, scores), draws), spans = (
+        everything(batch, mask.long(), mask=mask)
     )
-    assert not any(x.any() for x in (losses, *by_loss, chances, *by_chances))
+    assert not any(x.any() for x in (losses, *by_loss, probabilities, *by_probabilities))
     assert [x.shape for x in (best, paths[:, 0], draws[:, 0])] == [shape[:2]] * 3
     assert all((x == -100).all() for x in (best, paths, draws))
     assert (scores.tolist(), spans) == ([[0, -math.inf]] * shape[0], [[]] * shape[0])

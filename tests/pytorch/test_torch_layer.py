@@ -183,11 +183,13 @@ def test_autocast_narrows_the_encoder_alone(x, dtype):
     with torch.autocast("cpu", dtype):
         emissions = model.linear(x)
         found = gradients(model.crf, model.crf(emissions, LABELS))
-        chances = gradients(model.crf, model.crf.marginals(emissions, MASK).square().sum())
+        probabilities = gradients(model.crf, model.crf.marginals(emissions, MASK).square().sum())
     assert emissions.dtype == dtype
     wide = emissions.detach().float()
     assert_close(found, gradients(model.crf, model.crf(wide, LABELS)), rtol=0, atol=0)
-    assert_close(chances, gradients(model.crf, model.crf.marginals(wide, MASK).square().sum()))
+    assert_close(
+        probabilities, gradients(model.crf, model.crf.marginals(wide, MASK).square().sum())
+    )
 
 
 def test_checkpointing_and_inference_mode(x):

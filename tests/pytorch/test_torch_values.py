@@ -135,12 +135,12 @@ def test_draws_have_their_probabilities(forbidden):
     assert (draws.transpose(1, 2)[~MASK] == -100).all()
     for row, active in enumerate(MASK):
         every, values = batch.labellings(row, forbidden)
-        seen, chances = (
+        seen, probabilities = (
             (draws[row][:, None, active] == every).all(2).sum(0),
             (0.7 * values).softmax(0),
         )
         assert seen.sum() == count
-        assert ((seen - count * chances).abs() < 5 * (count * chances).sqrt() + 3).all()
+        assert ((seen - count * probabilities).abs() < 5 * (count * probabilities).sqrt() + 3).all()
 
 
 def listed_spans(path, classes):
@@ -166,9 +166,9 @@ def test_spans_and_their_confidence(classes, forbidden):
         for row, active in enumerate(MASK):
             every, values = batch.labellings(row, forbidden)
             own, places = [listed_spans(p, classes) for p in every.tolist()], active.nonzero()[:, 0]
-            wanted, chances = [], (0.8 * values).softmax(0).tolist()
+            wanted, probabilities = [], (0.8 * values).softmax(0).tolist()
             for span in own[values.argmax()]:
-                chance = sum(itertools.compress(chances, (span in spans for spans in own)))
+                chance = sum(itertools.compress(probabilities, (span in spans for spans in own)))
                 ends = (places[span[1]], places[span[2] - 1] + 1)
                 wanted.append((span[0], *ends, pytest.approx(chance)))
             assert found[row] == wanted
@@ -180,9 +180,9 @@ def test_allowed_labels_are_a_condition():
     batch, allowed = Batch.random(), one_hot(legal_labels(None).clamp(max=2))
     allowed[:, ::2] = True
     limited = batch._replace(emissions=batch.emissions.masked_fill(~allowed, -math.inf))
-    chances = batch.call(mt.marginals, allowed=allowed)
-    assert_close(chances, limited.marginals(1.0))
-    assert not chances[~allowed].any()
+    probabilities = batch.call(mt.marginals, allowed=allowed)
+    assert_close(probabilities, limited.marginals(1.0))
+    assert not probabilities[~allowed].any()
     for found in (
         batch.call(mt.decode, allowed=allowed)[:, None],
         batch.call(mt.sample, 50, allowed=allowed),

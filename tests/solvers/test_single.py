@@ -63,9 +63,9 @@ def test_marginals_and_entropy_match_enumeration_or_are_refused(n_states, width)
             continue
         logs = scores - scores.max()
         logs -= logsumexp(logs)
-        expected, chances = np.zeros((length + n_states, width)), np.exp(logs)[:, None]
-        np.add.at(expected, (np.arange(length), paths), chances)
-        np.add.at(expected, (length + edges[0], edges[1]), chances)
+        expected, probabilities = np.zeros((length + n_states, width)), np.exp(logs)[:, None]
+        np.add.at(expected, (np.arange(length), paths), probabilities)
+        np.add.at(expected, (length + edges[0], edges[1]), probabilities)
         np.testing.assert_allclose(found[:-3], expected, atol=3e-6)
         assert entropy == pytest.approx(-np.exp(logs) @ logs.clip(min=-1e3), abs=2e-5)
     assert refused < 60

@@ -190,7 +190,9 @@ def test_the_manuals_example(client, tmp_path):
 def test_a_partition_that_changes_is_noticed():
     options = ChainOptions.of(ChainTagger(features="text"))
     first, second = (dask_worker.read(options, 3, [[w]], [[0]], None) for w in "ab")
-    terms = dask_worker.Terms(options, [0], True, Centring(), dask_worker.survey(first).checksum)
+    terms = dask_worker.GlobalSettings(
+        options, [0], True, Centring(), dask_worker.survey(first).checksum
+    )
     assert dask_worker.needs(first, terms) is not None
     with pytest.raises(ValueError, match=r"partition 3.*must not change"):
         dask_worker.needs(second, terms)

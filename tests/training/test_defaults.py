@@ -177,9 +177,9 @@ def test_a_signal_is_learnt_in_any_units(kind, rng):
         model = kind(tol=1e-9).fit(*data)
         return model.score(*data), np.array(model.predict_proba(data[0]))
 
-    (score, chances), shifted = fitted(X), fitted(X + np.array([1013, -1e6]))
+    (score, probabilities), shifted = fitted(X), fitted(X + np.array([1013, -1e6]))
     assert score > 0.93
-    assert_allclose(shifted[1], chances, atol=1e-3)
+    assert_allclose(shifted[1], probabilities, atol=1e-3)
     assert fitted(X * 1e-3)[0] > score - 0.03
     assert fitted(X * [1e-6, 1])[0] > 0.93
 

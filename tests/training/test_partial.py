@@ -137,11 +137,11 @@ def test_hidden_states_are_summed_out(rng):
     assert tagger.coef_.shape == (6, 4)
     for x, labels in zip(X, y, strict=True):
         every, scores = brute.path_scores(tagger, x)
-        chances = brute.distribution(scores, tagger.prediction_beta_)
-        marginals = np.tensordot(chances, np.eye(3)[every // 2], 1)
+        probabilities = brute.distribution(scores, tagger.prediction_beta_)
+        marginals = np.tensordot(probabilities, np.eye(3)[every // 2], 1)
         assert_allclose(tagger.predict_proba([x])[0], marginals, atol=1e-12)
         assert tagger.predict([x]) == [marginals.argmax(axis=1).tolist()]
-        expected = np.log(chances[(every // 2 == labels).all(axis=1)].sum())
+        expected = np.log(probabilities[(every // 2 == labels).all(axis=1)].sum())
         assert tagger.log_probability([x], [labels])[0] == pytest.approx(expected)
 
 

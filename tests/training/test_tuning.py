@@ -136,8 +136,10 @@ def test_calibration_finds_the_likeliest_temperature(kind, options, rng):
 def test_calibrated_confidence_matches_accuracy(rng):
     X, y = brute.random_chains(rng, 3000)
     tagger = ChainTagger(**SVM).fit(X[:200], y[:200]).calibrate(X[200:1000], y[200:1000])
-    chances, gold = np.vstack(tagger.predict_proba(X[1000:])), np.concatenate(y[1000:])
-    assert chances.max(axis=1).mean() == pytest.approx((chances.argmax(1) == gold).mean(), abs=0.03)
+    probabilities, gold = np.vstack(tagger.predict_proba(X[1000:])), np.concatenate(y[1000:])
+    assert probabilities.max(axis=1).mean() == pytest.approx(
+        (probabilities.argmax(1) == gold).mean(), abs=0.03
+    )
     assert tagger.fit(X[:200], y[:200]).prediction_beta_ == np.inf
 
 

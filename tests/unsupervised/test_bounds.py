@@ -8,8 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from margent import ChainClustering, MaxMarginClustering
 from margent._unsupervised.margins.convex import bounds, conic
-from margent._unsupervised.margins.convex.problem import Programme, Rival, root_of
-from margent._unsupervised.positions import followers
+from margent._unsupervised.margins.convex.problem import AugmentedMarginals, RelaxedProblem, root_of
+from margent._unsupervised.positions import edge_heads
 
 OFFSETS, ROWS = np.array([0, 3, 4, 6]), np.arange(7)
 # What the solver behind the enumeration may be out by.
@@ -63,7 +63,9 @@ def test_a_small_l2_on_centred_rows(rng):
 @pytest.mark.parametrize(("k", "edges"), [(2, False), (2, True), (3, False), (3, True)])
 def test_spoilt_multipliers_still_give_a_bound(rng, k, edges):
     """Small errors are the sharper test, since the bound then stays close to the optimum."""
-    problem = Programme(unit_features(rng, 6), followers(OFFSETS)[: 9 * edges], k, 3.0, 1.0, 0.05)
+    problem = RelaxedProblem(
+        unit_features(rng, 6), edge_heads(OFFSETS)[: 9 * edges], k, 3.0, 1.0, 0.05
+    )
     optimum = conic.solve_directly(problem, 1e-8, 10**5)
     assert optimum.lower_bound == pytest.approx(optimum.value, rel=1e-5)
     labellings = conic.Labellings(problem, edges_psd=True)
@@ -79,7 +81,7 @@ def test_spoilt_multipliers_still_give_a_bound(rng, k, edges):
         def spoilt(parts, size=size):
             return [x if x is None else x + size * rng.normal(size=x.shape) for x in parts]
 
-        guess, own = Rival(*spoilt(rival)), bounds.Prices(*spoilt(prices))
+        guess, own = AugmentedMarginals(*spoilt(rival)), bounds.Multipliers(*spoilt(prices))
         found.append(bounds.conic_bound(problem, [guess], np.ones(1), own))
         rows, sizes = spoilt([optimum.rows, prices.sizes])
         found.append(bounds.factor_bound(problem, guess.wrong, rows, sizes))

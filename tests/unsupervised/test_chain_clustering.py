@@ -47,7 +47,7 @@ def gaussian():
 
 def test_the_gain_is_that_of_enumeration_and_zero_without_weights(rng):
     rows, offsets = rng.normal(size=(4, 2)), np.array([0, 4, 5, 7])
-    series = ratio.Series(rows, np.array([0, 1, -1, 1, 2, 3, 0]), offsets, np.array([1.0, 2.0]))
+    series = ratio.RatioData(rows, np.array([0, 1, -1, 1, 2, 3, 0]), offsets, np.array([1.0, 2.0]))
     dynamics = Dynamics(*rng.dirichlet(np.ones(3), 2), rng.dirichlet(np.ones(3), 3))
     assert ratio.evaluate(series, np.zeros((3, 3)), dynamics, 5.0).gain == pytest.approx(
         0, abs=1e-12
@@ -58,10 +58,12 @@ def test_the_gain_is_that_of_enumeration_and_zero_without_weights(rng):
     total, pairs = -2.5 * (series.penalty @ weights[:2] ** 2).sum(), np.zeros((3, 3))
     for own in np.split(ratios, offsets[1:-1]):
         paths = brute.paths(len(own), 3)
-        chances = dynamics.start[paths[:, 0]] * own[np.arange(len(own)), paths].prod(axis=1)
-        chances *= dynamics.transitions[paths[:, :-1], paths[:, 1:]].prod(axis=1)
-        total += np.log(chances.sum())
-        np.add.at(pairs, (paths[:, :-1], paths[:, 1:]), chances[:, None] / chances.sum())
+        probabilities = dynamics.start[paths[:, 0]] * own[np.arange(len(own)), paths].prod(axis=1)
+        probabilities *= dynamics.transitions[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+        total += np.log(probabilities.sum())
+        np.add.at(
+            pairs, (paths[:, :-1], paths[:, 1:]), probabilities[:, None] / probabilities.sum()
+        )
     fit = ratio.evaluate(series, weights, dynamics, 5.0)
     assert_allclose(fit.gain, total / 6)
     assert_allclose(fit.pairs, pairs)
@@ -70,7 +72,7 @@ def test_the_gain_is_that_of_enumeration_and_zero_without_weights(rng):
 def test_no_round_lowers_the_gain(rng):
     X, _ = chains.family("gaussian", 1, count=30)
     rows = np.vstack(X)
-    series = ratio.Series(rows, np.arange(3000), np.arange(31) * 100, np.ones(2))
+    series = ratio.RatioData(rows, np.arange(3000), np.arange(31) * 100, np.ones(2))
     fit = ratio.from_labels(series, np.digitize(rows[:, 0], [-0.5, 0.5]), 3)
     # With no tolerance every round runs, and one that lowered the gain would be missing.
     history = ratio.improve(series, fit, 3.0, 20, -np.inf).history
@@ -236,8 +238,8 @@ def test_gaps_are_missing_values_and_no_state(rng, options):
 def test_a_gap_is_marginalised_exactly(gaussian):
     model = gaussian[2]
     shares, start, transitions = model._model.scorer.dynamics
-    [chances] = model.predict_proba([np.full((2, 2), np.nan)])
-    assert_allclose(chances, [start, start @ transitions])
+    [probabilities] = model.predict_proba([np.full((2, 2), np.nan)])
+    assert_allclose(probabilities, [start, start @ transitions])
     gaps, row = model._model.scorer.gaps, np.array([[np.nan, 0.7]])
     score = normal_scores(row, gaps.knots)[0, 1]
     covariances = gaps.factors.transpose(0, 2, 1) @ gaps.factors

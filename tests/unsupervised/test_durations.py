@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 import margent
 from margent import ChainClustering
-from margent._inference.durations import Durable
+from margent._inference.durations import MinDurationLattice
 from margent._inference.lattice import Lattice
 from margent.metrics import one_to_one_error
 
@@ -32,8 +32,8 @@ def test_inference_is_that_of_the_paths_that_keep_it(rng, shortest, beta, size):
     offsets, table = np.array([0, 7, 7, 8, 14]), rng.normal(size=(3, 3))
     scores = size * rng.normal(size=(14, 3))
     scores[[2, 10, 11], [0, 1, 1]] = -np.inf
-    lattice = Durable(Lattice.of(offsets, scores, table), shortest)
-    (chances, values, pairs), expected = lattice.expectations(beta), np.zeros((3, 3))
+    lattice = MinDurationLattice(Lattice.of(offsets, scores, table), shortest)
+    (probabilities, values, pairs), expected = lattice.expectations(beta), np.zeros((3, 3))
     for n, start, stop in [(0, 0, 7), (2, 7, 8), (3, 8, 14)]:
         paths = brute.paths(stop - start, 3)
         paths = paths[legal(paths, shortest)]
@@ -43,7 +43,9 @@ def test_inference_is_that_of_the_paths_that_keep_it(rng, shortest, beta, size):
         assert values[n] == pytest.approx(logsumexp(beta * totals) / beta)
         assert lattice.values(np.inf)[n] == pytest.approx(totals.max())
         assert lattice.states()[start:stop].tolist() == paths[totals.argmax()].tolist()
-        assert_allclose(chances[start:stop], np.tensordot(shares, np.eye(3)[paths], 1), atol=1e-9)
+        assert_allclose(
+            probabilities[start:stop], np.tensordot(shares, np.eye(3)[paths], 1), atol=1e-9
+        )
         np.add.at(expected, (paths[:, :-1], paths[:, 1:]), shares[:, None])
     assert_allclose(pairs, expected, atol=1e-9)
 
@@ -60,11 +62,11 @@ def test_every_prediction_keeps_it(rng):
     best = paths[np.argsort(-shares)[:9]].tolist()
     assert model.predict(x) == best[:1]
     assert [path for path, _ in model.predict_nbest(x, 9)[0]] == best
-    chances = np.tensordot(shares, np.eye(3)[paths], 1)
-    assert_allclose(model.predict_proba(x)[0], chances, atol=1e-9)
+    probabilities = np.tensordot(shares, np.eye(3)[paths], 1)
+    assert_allclose(model.predict_proba(x)[0], probabilities, atol=1e-9)
     draws = np.array(model.sample(x, 2000, random_state=0)[0])
     assert legal(draws, 3).all()
-    assert_allclose(np.eye(3)[draws].mean(axis=0), chances, atol=0.04)
+    assert_allclose(np.eye(3)[draws].mean(axis=0), probabilities, atol=0.04)
 
     allowed = [[0, None, None, 1, None, None, 2]]
     kept = shares * (paths[:, [0, 3, 6]] == [0, 1, 2]).all(axis=1)

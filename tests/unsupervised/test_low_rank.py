@@ -23,10 +23,10 @@ import margent
 from margent import ChainClustering, MaxMarginClustering, plots
 from margent._unsupervised.margins.convex import conic, low_rank
 from margent._unsupervised.margins.convex.descent import Basis
-from margent._unsupervised.margins.convex.factor import Factored, Point, Rivals
-from margent._unsupervised.margins.convex.problem import Programme
+from margent._unsupervised.margins.convex.factor import Factored, FactorPoint, SmoothedAugmentation
+from margent._unsupervised.margins.convex.problem import RelaxedProblem
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import followers
+from margent._unsupervised.positions import edge_heads
 from margent.metrics import one_to_one_error
 
 OFFSETS, CENTRES = np.array([0, 3, 4, 8]), [[0, 0], [8, 0], [4, 7], [12, 7]]
@@ -34,29 +34,30 @@ OFFSETS, CENTRES = np.array([0, 3, 4, 8]), [[0, 0], [8, 0], [4, 7], [12, 7]]
 
 @pytest.mark.parametrize("k", [2, 3])
 def test_the_worst_rival_is_that_of_enumeration(rng, k):
-    after, c, wrong = followers(OFFSETS), k / (k - 1), brute.paths(8, 2)
+    after, c, wrong = edge_heads(OFFSETS), k / (k - 1), brute.paths(8, 2)
     margins, edge_margins = rng.normal(size=8), rng.normal(size=len(after))
     p, q = wrong[:, after - 1], wrong[:, after]
     gains = wrong @ (1 - c * margins) - (c * (p + q) - c**2 * p * q) @ edge_margins
-    rivals = Rivals(Programme(np.empty((8, 0)), after, k, 1.0, 1.0, 0.1))
+    rivals = SmoothedAugmentation(RelaxedProblem(np.empty((8, 0)), after, k, 1.0, 1.0, 0.1))
     value, rival = rivals.worst(margins, edge_margins, 2.0)
-    chances = np.exp(2 * gains - logsumexp(2 * gains))
+    probabilities = np.exp(2 * gains - logsumexp(2 * gains))
     assert_allclose(value, logsumexp(2 * gains) / 2)
-    assert_allclose(np.append(*rival), chances @ np.hstack([wrong, p * q]))
+    assert_allclose(np.append(*rival), probabilities @ np.hstack([wrong, p * q]))
 
 
 @pytest.mark.parametrize(("k", "edges", "sparse"), [*itertools.product([2, 3], [0, 1], [0, 1])])
 def test_the_gradient_is_that_of_finite_differences(rng, k, edges, sparse):
     features = unit_features(rng, 8)
-    problem = Programme(features, followers(OFFSETS)[: 9 * edges], k, 0.7, 2.0, 0.02)
+    problem = RelaxedProblem(features, edge_heads(OFFSETS)[: 9 * edges], k, 0.7, 2.0, 0.02)
     basis = Basis.of(scipy.sparse.csr_matrix(features) if sparse else features, center=True)
     factored = Factored(problem, basis, 5.0)
     factored.prices = rng.normal(size=8)
-    point = Point(*(rng.normal(size=(rows, 4)) for rows in (3, 4, 8)))
+    point = FactorPoint(*(rng.normal(size=(rows, 4)) for rows in (3, 4, 8)))
     for part, slope in enumerate(factored.read(point, 1.5).gradient):
         way = rng.normal(size=slope.shape)
         moved = (
-            Point(*point[:part], point[part] + h * way, *point[part + 1 :]) for h in (1e-6, -1e-6)
+            FactorPoint(*point[:part], point[part] + h * way, *point[part + 1 :])
+            for h in (1e-6, -1e-6)
         )
         up, down = (sum(factored.read(own, 1.5)[:2]) for own in moved)
         assert_allclose((up - down) / 2e-6, (slope * way).sum(), rtol=1e-5)
@@ -72,7 +73,7 @@ def test_two_classes_of_rows_reach_the_conic_optimum(l2, slack, width):
     features = make_blobs([17, 3], centers=centres, random_state=0)[0]
     features -= features.mean(axis=0)
     features /= np.sqrt((features**2).sum() / 20)
-    problem = Programme(features, np.empty(0, int), 2, l2, 0.0, slack)
+    problem = RelaxedProblem(features, np.empty(0, int), 2, l2, 0.0, slack)
     found = low_rank.solve(problem, Plan("sdp", 2, l2, 1, 10_000, 1e-3, np.random.default_rng(0)))
     labellings = conic.Labellings(problem, edges_psd=False)
     margin = conic.MarginValue(problem, labellings.related)

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from margent import ChainClustering, MaxMarginClustering
 from margent._unsupervised.margins.convex import alternating, conic
 from margent._unsupervised.margins.convex.conic import Relations
-from margent._unsupervised.margins.convex.problem import Programme
-from margent._unsupervised.margins.separation import Machine
+from margent._unsupervised.margins.convex.problem import RelaxedProblem
+from margent._unsupervised.margins.separation import MarginSVM
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import followers
+from margent._unsupervised.positions import edge_heads
 
 OFFSETS = np.array([0, 3, 4, 6])
 
@@ -43,7 +43,7 @@ def test_the_two_class_primal_dual_and_block_agree(rng):
     block = cp.bmat([[gram * np.outer(y, y), v], [v.T, 2 / l2 * (d - cp.sum(nu))]])
     by_block = cp.Problem(cp.Minimize(d), [block >> 0]).solve(cp.SCS, eps=1e-9)
     none = np.empty(0, int)
-    ours = Programme(features, none, 2, 2 * l2, 0.0, 0.3)
+    ours = RelaxedProblem(features, none, 2, 2 * l2, 0.0, 0.3)
     value = block_value(ours, relations_of(y, none, 2), 1e-9)
     assert_allclose([dual_value, by_block, value], primal, rtol=1e-6)
 
@@ -52,9 +52,9 @@ def test_the_two_class_primal_dual_and_block_agree(rng):
     ("k", "l2", "eta"), [(2, 0.5, 1.0), (2, 4.0, 3.0), (3, 1.0, 1.0), (4, 0.5, 0.3)]
 )
 def test_at_whole_labels_every_form_has_the_value_of_enumeration(rng, k, l2, eta):
-    features, y, after = unit_features(rng, 6), rng.permutation(6) % k, followers(OFFSETS)
+    features, y, after = unit_features(rng, 6), rng.permutation(6) % k, edge_heads(OFFSETS)
     problem, related = (
-        Programme(features, after, k, l2, eta, 0.1),
+        RelaxedProblem(features, after, k, l2, eta, 0.1),
         relations_of(y, after, k),
     )
     full = by_enumeration(features, OFFSETS, y, k, l2, eta)
@@ -66,14 +66,14 @@ def test_at_whole_labels_every_form_has_the_value_of_enumeration(rng, k, l2, eta
     assert_allclose(block_value(problem, related, 1e-8), expected, rtol=1e-6)
     plan = Plan("sdp", k, l2, 1, 1, 0.0, rng, transition_weight=eta)
     assert_allclose(
-        Machine(features, OFFSETS, plan, intercept=False).train(y, 1e-8)[1], full, rtol=1e-6
+        MarginSVM(features, OFFSETS, plan, intercept=False).train(y, 1e-8)[1], full, rtol=1e-6
     )
 
 
 @pytest.mark.parametrize(("k", "slack", "eta"), [(2, 0.2, 1.0), (3, 0.1, 1.0), (2, 0.0, 0.0)])
 def test_the_relaxed_optimum_is_below_every_balanced_labelling_but_not_far(rng, k, slack, eta):
-    features, after = unit_features(rng, 6), followers(OFFSETS)[: 9 * bool(eta)]
-    problem = Programme(features, after, k, 4.0, eta, slack)
+    features, after = unit_features(rng, 6), edge_heads(OFFSETS)[: 9 * bool(eta)]
+    problem = RelaxedProblem(features, after, k, 4.0, eta, slack)
     values = (
         alternating.worst_rival(problem, relations_of(y, after, k)).value
         for y in balanced(6, k, slack)
@@ -121,14 +121,14 @@ def test_the_indicator_form_is_what_is_left_of_the_programme_with_indicators(rng
     held += [prices >= -y + gram @ y / l2 - features @ weights]
     value = 6 - cp.sum(cp.multiply(gram, same)) / (2 * l2) + l2 / 2 * cp.sum_squares(weights)
     expected = cp.Problem(cp.Minimize(value + cp.sum(prices)), held).solve(cp.SCS, eps=1e-8)
-    problem = Programme(features, np.empty(0, int), k, l2, 0.0, 0.1)
+    problem = RelaxedProblem(features, np.empty(0, int), k, l2, 0.0, 0.1)
     assert_allclose(conic.solve_with_indicators(problem, 1e-8, 10**5).value, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("k", [2, 3])
 def test_the_block_rule_descends_and_the_cut_rule_brackets_the_optimum(rng, k):
-    features, after = unit_features(rng, 9), followers(np.array([0, 4, 5, 9]))
-    problem = Programme(features, after, k, 3.0, 1.0, 0.15)
+    features, after = unit_features(rng, 9), edge_heads(np.array([0, 4, 5, 9]))
+    problem = RelaxedProblem(features, after, k, 3.0, 1.0, 0.15)
     optimum = conic.solve_directly(problem, 1e-7, 10**5).lower_bound
     values = [each.value for each in itertools.islice(alternating.block_rounds(problem, 1e-6), 4)]
     assert (np.diff(values) < 1e-3).all()

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import margent
 from margent import MaxMarginClustering
-from margent._unsupervised.plan import Wish, make_plan
+from margent._unsupervised.plan import ClusteringParams, make_plan
 from margent.metrics import many_to_one_error, one_to_one_error
 
 CENTRES = [[0, 0], [8, 0], [4, 7]]
@@ -36,13 +36,13 @@ def test_blobs_and_new_points(method, k, tmp_path):
         if method == "relabel"
         else 0 < model.lower_bound_ <= model.objective_
     )
-    chances = model.predict_proba(X + 100)
-    assert_array_equal(chances.argmax(axis=1), model.predict(X + 100))
-    assert chances.max(axis=1).mean() > 0.9
+    probabilities = model.predict_proba(X + 100)
+    assert_array_equal(probabilities.argmax(axis=1), model.predict(X + 100))
+    assert probabilities.max(axis=1).mean() > 0.9
     assert model.score(X + 100) > model.score(np.tile(X.mean(axis=0) + 100, (3, 1)))
     model.save(tmp_path / "m")
     again = margent.load(tmp_path / "m")
-    assert_array_equal(again.predict_proba(X + 100), chances)
+    assert_array_equal(again.predict_proba(X + 100), probabilities)
     assert_array_equal(again.labels_, model.labels_)
 
 
@@ -115,8 +115,8 @@ def test_refusals(rng, options, count, message):
     [(False, 40, "sdp"), (False, 900, "relabel"), (True, 3000, "sdp")],
 )
 def test_tuning_does_not_choose_the_method(rng, tuning, chains, count, method):
-    wish = Wish(chains, 2, "auto", None, 0.2, None, True, None, None, None)
-    assert make_plan(wish._replace(**tuning), count, rng, print).method == method
+    params = ClusteringParams(chains, 2, "auto", None, 0.2, None, True, None, None, None)
+    assert make_plan(params._replace(**tuning), count, rng, print).method == method
 
 
 def test_matched_errors():

@@ -68,9 +68,9 @@ def test_states_of_shape_make_a_whole_model(fitted, tmp_path):
     assert model.predict([x[:4000]]) == model.labels_
     assert model.labels_[0][0] == 0
     new = [x[4000:], x[:0], x[:3]]
-    found, chances = model.predict(new), model.predict_proba(new)
+    found, probabilities = model.predict(new), model.predict_proba(new)
     assert ami(y[4000:], found[0]) > 0.88
-    assert np.mean(chances[0].argmax(axis=1) == found[0]) > 0.99
+    assert np.mean(probabilities[0].argmax(axis=1) == found[0]) > 0.99
     assert [len(own) for own in found] == [len(own) for own in new]
     starts = [span.start for span in model.predict_spans(new)[0]]
     assert starts[1:] == (np.flatnonzero(np.diff(found[0])) + 1).tolist()
@@ -78,7 +78,7 @@ def test_states_of_shape_make_a_whole_model(fitted, tmp_path):
     model.save(tmp_path / "m")
     for again in (margent.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
         assert (again.kind_, again.predict(new)) == ("shape", found)
-        assert_array_equal(again.predict_proba(new)[0], chances[0])
+        assert_array_equal(again.predict_proba(new)[0], probabilities[0])
 
 
 def test_gaps_units_and_a_wild_value_change_little(fitted, rng):

@@ -12,7 +12,7 @@ from margent._formats.options import AUTO, Kind, ReadingOptions
 from margent._tasks.options import FeatureOptions
 
 if TYPE_CHECKING:
-    from margent._tasks.training import Training
+    from margent._tasks.training import TrainingFiles
 
 
 def _prior(text: str) -> dict[str, float]:
@@ -69,11 +69,11 @@ def start_training(
     reading: ReadingOptions,
     features: FeatureOptions,
     **arguments: Any,
-) -> "Training":
+) -> "TrainingFiles":
     """The first file decides whether the tagger is one of tokens, raw text or recordings."""
     from margent._formats.detect import open_data
     from margent._tasks.base import silently
-    from margent._tasks.training import Training
+    from margent._tasks.training import TrainingFiles
 
     check_paths([*files, dev, *features.paths()], [output])
     if not features.unlabelled:
@@ -85,4 +85,4 @@ def start_training(
     task_for(first := open_data(files[0], reading, kinds, labelled=True))
     # The others keep the tagger's defaults, which for raw text are not those for tokens.
     arguments = given(arguments) | {"verbose": not quiet}
-    return Training(first, files, dev, output, features, arguments, silently if quiet else say)
+    return TrainingFiles(first, files, dev, output, features, arguments, silently if quiet else say)

@@ -14,7 +14,7 @@ class Sparse(Protocol):
     def tocsr(self) -> Any: ...
 
 
-class Pending(Protocol):
+class DaskFuture(Protocol):
     """One of Dask's futures."""
 
     def result(self) -> Any: ...
@@ -28,7 +28,7 @@ Matrix: TypeAlias = ArrayLike | Sparse | Iterable[ArrayLike]
 # A sample is a matrix, or a list of tokens, of feature dicts or of attribute lists.
 Sequences: TypeAlias = Iterable[Iterable[object] | Sparse]
 # A Dask bag, or a delayed object or a future for each partition.
-Partitions: TypeAlias = Iterable[Pending | Iterable[object]]
+Partitions: TypeAlias = Iterable[DaskFuture | Iterable[object]]
 SampleWeight: TypeAlias = ArrayLike | None
 
 # A label comes back with the type that it went in with, which a checker cannot follow.

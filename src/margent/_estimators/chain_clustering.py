@@ -13,7 +13,7 @@ from margent._data.labels import label_array
 from margent._data.public import public
 from margent._data.types import EntryLists, KernelOption, MarginMethod, Seed, Sequences
 from margent._estimators.base import read_only
-from margent._estimators.chains import Chains
+from margent._estimators.chains import ChainEstimator
 from margent._estimators.clusterer import Clusterer
 from margent._features.kinds.registry import Features
 from margent._models.states import StateModel
@@ -22,11 +22,11 @@ from margent._training.kernels import check_kernel
 from margent._training.options import check_generator
 from margent._training.progress import status
 from margent._unsupervised.fitting import find_states
-from margent._unsupervised.plan import Wish
+from margent._unsupervised.plan import ClusteringParams
 
 
 @public
-class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
+class ChainClustering(ChainEstimator[StateModel], Clusterer[StateModel]):
     """Find the hidden states of sequences without any labels, where one would use an HMM.
 
     A sample of ``X`` is a whole sequence, as for `ChainTagger`. In an array or a data frame, NaN
@@ -211,7 +211,7 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         """
         if isinstance(y, Collection) and isinstance(next(iter(y), None), int | np.integer):
             raise TypeError("fit takes no lengths: X is a list with one matrix for each sequence")
-        wish = Wish(
+        params = ClusteringParams(
             chains=True,
             n_states=self.n_states,
             method=self.method,
@@ -233,7 +233,9 @@ class ChainClustering(Chains[StateModel], Clusterer[StateModel]):
         )
         kernel, rng = check_kernel(self, precomputed=False), check_generator(self.random_state)
         with status(verbose=check_flag("verbose", self.verbose)) as report:
-            found = find_states(X, known, self.features, self.min_count, wish, kernel, rng, report)
+            found = find_states(
+                X, known, self.features, self.min_count, params, kernel, rng, report
+            )
         self.labels_, self.means_ = found.labels, found.means
         return self._adopt(found.model, found.outcome)
 

@@ -23,7 +23,7 @@ from margent._training.options import check_generator
 C = TypeVar("C", bound=ChainModel)
 
 
-class Chains(Estimator[C]):
+class ChainEstimator(Estimator[C]):
     """An estimator whose samples are sequences."""
 
     features: Features
@@ -62,8 +62,8 @@ class Chains(Estimator[C]):
         list of n_samples arrays of shape (length, n_classes)
             The columns follow ``classes_``.
         """
-        chances: list[Floats] = self._fitted().predict_proba(X, allowed, self._n_threads())
-        return chances
+        probabilities: list[Floats] = self._fitted().predict_proba(X, allowed, self._n_threads())
+        return probabilities
 
     def log_probability(
         self, X: Sequences, y: EntryLists, *, allowed: EntryLists | None = None

@@ -66,8 +66,8 @@ class Classifier(ClassifierMixin, Supervised[R, Samples, Entries], Generic[R, Sa
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        chances: Floats = self._fitted().predict_proba(self._samples(X), allowed)
-        return chances
+        probabilities: Floats = self._fitted().predict_proba(self._samples(X), allowed)
+        return probabilities
 
     @needs_probabilities
     def log_probability(self, X: Samples, y: Entries, *, allowed: Entries | None = None) -> Floats:

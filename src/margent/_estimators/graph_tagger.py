@@ -27,7 +27,7 @@ from margent._models.graph import GraphModel
 from margent._native.types import Floats
 from margent._structures.graph_plan import INFERENCES
 from margent._training.graphs import GraphOptions, train_graphs
-from margent._training.labelling import Labelling
+from margent._training.labelling import LabelOptions
 from margent._training.options import options_of
 from margent._training.sequences import Inputs
 from margent.metrics import token_accuracy
@@ -137,7 +137,7 @@ class GraphTagger(Supervised[GraphModel, Iterable[Graph], EntryLists]):
             check_flag("directed", self.directed),
             check_choice("inference", self.inference, INFERENCES),
             check_flag("fit_intercept", self.fit_intercept),
-            Labelling.of(self.classes, self.class_prior),
+            LabelOptions.of(self.classes, self.class_prior),
         )
         previous = model.scorer if (model := self._previous(options)) else None
         return self._adopt(*train_graphs(Inputs(X, y, sample_weight), own, options, previous))
@@ -177,8 +177,8 @@ class GraphTagger(Supervised[GraphModel, Iterable[Graph], EntryLists]):
         -------
         list of n_samples arrays of shape (n_nodes, n_classes)
         """
-        chances: list[Floats] = self._fitted().predict_proba(X, allowed, self._n_threads())
-        return chances
+        probabilities: list[Floats] = self._fitted().predict_proba(X, allowed, self._n_threads())
+        return probabilities
 
     def log_probability(
         self, X: Iterable[Graph], y: EntryLists, *, allowed: EntryLists | None = None

@@ -10,7 +10,7 @@ from margent._data.contents import Contents, merged, require
 from margent._data.public import public
 from margent._data.types import KernelOption, MarginMethod, Matrix, Seed
 from margent._estimators.clusterer import Clusterer
-from margent._estimators.rows import Rows
+from margent._estimators.rows import RowEstimator
 from margent._estimators.scikit import ClusterMixin
 from margent._models.rows import RowModel
 from margent._native.types import Floats, Ints
@@ -18,11 +18,11 @@ from margent._training.kernels import check_kernel
 from margent._training.options import check_generator
 from margent._training.progress import status
 from margent._unsupervised.fitting import find_clusters
-from margent._unsupervised.plan import Wish
+from margent._unsupervised.plan import ClusteringParams
 
 
 @public
-class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
+class MaxMarginClustering(ClusterMixin, RowEstimator[RowModel], Clusterer[RowModel]):
     """Find the balanced labels on which a support vector machine has the lowest objective.
 
     That objective is the one of ``MulticlassClassifier(beta=inf, cost="hamming", l2=l2)``, with
@@ -145,7 +145,7 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         -------
         self
         """
-        wish = Wish(
+        params = ClusteringParams(
             chains=False,
             n_states=self.n_clusters,
             method=self.method,
@@ -160,7 +160,7 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         )
         kernel, rng = check_kernel(self, precomputed=True), check_generator(self.random_state)
         with status(verbose=check_flag("verbose", self.verbose)) as report:
-            model, outcome, self.labels_ = find_clusters(X, wish, kernel, rng, report)
+            model, outcome, self.labels_ = find_clusters(X, params, kernel, rng, report)
         return self._adopt(model, outcome)
 
     def predict(self, X: Matrix) -> Ints:
@@ -188,8 +188,8 @@ class MaxMarginClustering(ClusterMixin, Rows[RowModel], Clusterer[RowModel]):
         -------
         ndarray of shape (n_samples, n_clusters)
         """
-        chances: Floats = self._fitted().predict_proba(self._samples(X))
-        return chances
+        probabilities: Floats = self._fitted().predict_proba(self._samples(X))
+        return probabilities
 
     def score(self, X: Matrix, y: object = None) -> float:
         """Give minus the mean hinge loss of the rows at their own clusters, which is 0 at best.

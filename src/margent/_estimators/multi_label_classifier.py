@@ -9,7 +9,7 @@ from margent._data.checks import check_choice, check_flag, check_sample_weight
 from margent._data.public import public
 from margent._data.types import Cost, Inference, Matrix, SampleWeight, Seed, Solver
 from margent._estimators.base import read_only
-from margent._estimators.rows import Rows
+from margent._estimators.rows import RowEstimator
 from margent._estimators.scikit import ClassifierMixin
 from margent._estimators.supervised import Supervised, needs_probabilities
 from margent._models.label_sets import ALLOWED, UNKNOWN, LabelSetModel, copies, read_marks
@@ -24,7 +24,7 @@ Marks: TypeAlias = Matrix | Iterable[Iterable[float | None]]
 
 @public
 class MultiLabelClassifier(
-    ClassifierMixin, Supervised[LabelSetModel, Matrix, Marks], Rows[LabelSetModel]
+    ClassifierMixin, Supervised[LabelSetModel, Matrix, Marks], RowEstimator[LabelSetModel]
 ):
     """Give each row a set of labels, allowing for which labels go together.
 
@@ -153,8 +153,10 @@ class MultiLabelClassifier(
         -------
         ndarray of shape (n_samples, n_labels)
         """
-        chances: Floats = self._fitted().predict_proba(self._samples(X), allowed, self._n_threads())
-        return chances
+        probabilities: Floats = self._fitted().predict_proba(
+            self._samples(X), allowed, self._n_threads()
+        )
+        return probabilities
 
     def log_probability(self, X: Matrix, y: Marks, *, allowed: Marks | None = None) -> Floats:
         """Give the logarithm of each set's probability, too low if inference is relaxed.

@@ -18,7 +18,7 @@ from margent._data.types import (
     Solver,
 )
 from margent._estimators.classifier import Classifier
-from margent._estimators.rows import Rows
+from margent._estimators.rows import RowEstimator
 from margent._models.rows import RowModel
 from margent._native.types import Floats
 from margent._training.kernels import check_kernel
@@ -28,7 +28,7 @@ from margent._training.sequences import Inputs
 
 
 @public
-class MulticlassClassifier(Classifier[RowModel, Matrix], Rows[RowModel]):
+class MulticlassClassifier(Classifier[RowModel, Matrix], RowEstimator[RowModel]):
     """Logistic regression, the Crammer-Singer SVM, or anything between, with or without a kernel.
 
     The objective is that of `ChainTagger`, for samples of one item. In ``y``, a set means one of

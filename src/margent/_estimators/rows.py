@@ -13,7 +13,7 @@ from margent._training.matrix import read_rows
 R = TypeVar("R", bound=RowModel | LabelSetModel)
 
 
-class Rows(Estimator[R]):
+class RowEstimator(Estimator[R]):
     """It reads and describes its input as scikit-learn's estimators do."""
 
     @property

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from margent._data.labels import label_array
 from margent._data.types import EntryLists, ModelFile, SampleWeight, Sequences
 from margent._estimators.base import read_only
-from margent._estimators.chains import Chains
+from margent._estimators.chains import ChainEstimator
 from margent._estimators.supervised import Supervised
 from margent._models import chain_details, files
 from margent._models.chain import ChainModel
@@ -16,7 +16,7 @@ from margent._native.types import Floats
 from margent.metrics import token_accuracy
 
 
-class TrainedChains(Chains[ChainModel], Supervised[ChainModel, Sequences, EntryLists]):
+class TrainedChains(ChainEstimator[ChainModel], Supervised[ChainModel, Sequences, EntryLists]):
     """A chain that was trained on labels."""
 
     _model_type = ChainModel

@@ -12,7 +12,7 @@ from margent._data.types import SampleWeight
 from margent._estimators.supervised import Supervised
 from margent._features.kinds.registry import restored_features
 from margent._models.spans import SpanModel
-from margent._models.texts import Settled, find_spans
+from margent._models.texts import FixedSpans, find_spans
 from margent._training import span_reports
 from margent._training.sequences import Inputs
 from margent._training.spans import SpanFeatures
@@ -54,7 +54,7 @@ class TrainedSpans(Supervised[SpanModel, Iterable[str], SpanLists]):
         model, texts, settled = self._fitted(), check_texts(X), None
         if fixed is not None or forbidden is not None:
             nothing: SpanLists = [[]] * len(texts)
-            settled = Settled(
+            settled = FixedSpans(
                 check_spans(nothing if fixed is None else fixed, texts),
                 check_spans(nothing if forbidden is None else forbidden, texts, unknown=True),
             )

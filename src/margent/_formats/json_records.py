@@ -18,7 +18,7 @@ _OPENING = re.compile(r'\s*(\[\s*)*("(\\.|[^"\\\n])*+"\s*,\s*)?\{\s*"[^"\n]*"\s*
 _ONE_VALUE = re.compile(r'\s*(\[(?![ \t]*")|\{[ \t]*[\r\n])')
 
 
-class Record(NamedTuple):
+class JsonRecord(NamedTuple):
     """An object of JSON, or a row of a table by the names of its columns."""
 
     fields: dict[str, Any]
@@ -55,7 +55,7 @@ def first_records(stream: TextStream) -> list[dict[str, Any]]:
     return found
 
 
-def records(stream: TextStream) -> Iterator[list[Record]]:
+def records(stream: TextStream) -> Iterator[list[JsonRecord]]:
     """Yield the records as their lines arrive."""
     if _ONE_VALUE.match(stream.head(1)):
         yield _parse(stream.read(MAX_DOCUMENT), 1)
@@ -72,7 +72,7 @@ def json_line(value: object, indent: int | None = None) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
-def _parse(text: str, line: int) -> list[Record]:
+def _parse(text: str, line: int) -> list[JsonRecord]:
     """The one record or the array of them in a text that starts on this line."""
     try:
         value = json.loads(text)
@@ -80,9 +80,9 @@ def _parse(text: str, line: int) -> list[Record]:
         fault = f"not valid JSON ({error.msg}, at character {error.colno})"
         if text.startswith('"{'):
             fault += ". A spreadsheet has put the line in quotes; use the tool's own export"
-        return [Record({}, line + error.lineno - 1, fault=fault)]
+        return [JsonRecord({}, line + error.lineno - 1, fault=fault)]
     except (ValueError, RecursionError):
-        return [Record({}, line, fault="the JSON nests too deeply, or has too long a number")]
+        return [JsonRecord({}, line, fault="the JSON nests too deeply, or has too long a number")]
     if isinstance(value, dict) and value.keys() == {"classes", "annotations"}:
         # Annotators for spaCy wrap its pairs so, and have null for a text that was skipped.
         value = [*filter(None, pairs)] if isinstance(pairs := value["annotations"], list) else value
@@ -91,13 +91,13 @@ def _parse(text: str, line: int) -> list[Record]:
     return [_record(value, line, "line")]
 
 
-def _record(value: Any, number: int, unit: str) -> Record:
+def _record(value: Any, number: int, unit: str) -> JsonRecord:
     if isinstance(value, dict):
-        return Record(value, number, unit)
+        return JsonRecord(value, number, unit)
     if _is_pair(value):
-        return Record({"text": value[0], **value[1]}, number, unit)
+        return JsonRecord({"text": value[0], **value[1]}, number, unit)
     hint = " Has a spreadsheet put it in quotes?" if isinstance(value, str) else ""
-    return Record({}, number, unit, f"expected a JSON object; got {describe(value)}.{hint}")
+    return JsonRecord({}, number, unit, f"expected a JSON object; got {describe(value)}.{hint}")
 
 
 def _is_pair(value: Any) -> bool:

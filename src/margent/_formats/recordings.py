@@ -18,7 +18,7 @@ from margent._formats.options import Kind
 from margent._formats.roles import Role
 from margent._formats.selection import Selection
 from margent._formats.sequences import Block
-from margent._formats.table import Record
+from margent._formats.table import TableRow
 from margent._formats.tabular import TableFile
 from margent._native.collector import collector_paused
 from margent._native.types import Floats, Ints
@@ -181,7 +181,7 @@ class RecordingFile(TableFile):
             )
         return super().label_columns()
 
-    def _data_places(self, records: list[Record]) -> list[int]:
+    def _data_places(self, records: list[TableRow]) -> list[int]:
         """The indices of the records that are rows of the recording."""
         places = [at for at, record in enumerate(records) if record.cells]
         texts = [cells for cells in self.table.sample if not is_numeric(cells)]

@@ -28,7 +28,7 @@ _OPEN, _QUOTED = re.compile(r'"(?:[^"]|"")*+'), re.compile(r'"(?:[^"]|"")*+"')
 _FORMULA = re.compile(r"'*\s*[-+=@].", re.DOTALL)
 
 
-class Record(NamedTuple):
+class TableRow(NamedTuple):
     cells: list[str]  # Empty for a blank line.
     text: str  # Without its last line's ending. A quoted cell may have others.
     line: int
@@ -58,7 +58,7 @@ class Table:
         lines = list(itertools.islice(io.StringIO(stream.head(1), newline=""), 5 * HEAD))
         self.delimiter, self.width = _delimiter_of(lines)
         self._fault: str | None = None
-        records: list[Record] = []
+        records: list[TableRow] = []
         with contextlib.suppress(ValueError):
             records += itertools.islice(self._parse(lines, skip_spaces=True), HEAD)
         rows = [record for record in records if record.cells]
@@ -80,7 +80,7 @@ class Table:
         stream.head(HEAD)
         return cls(stream, header)
 
-    def records(self, *, skip_spaces: bool = True) -> Iterator[Record]:
+    def records(self, *, skip_spaces: bool = True) -> Iterator[TableRow]:
         """Yield those of the data. A header that is repeated counts as a blank line."""
         if self._fault:
             raise ValueError(self._fault)
@@ -90,7 +90,7 @@ class Table:
         for record in itertools.islice(records, len(self.preamble), None):
             yield record._replace(cells=[]) if record.text == header else record
 
-    def cells(self, record: Record) -> list[str]:
+    def cells(self, record: TableRow) -> list[str]:
         """A cell for each column. A row may have more empty ones at its end, or fewer unnamed."""
         cells, width = record.cells, self.width
         if len(cells) == width:
@@ -115,7 +115,7 @@ class Table:
         except ValueError:
             return Role.NUMBER  # Reading it in earnest will say what is wrong.
 
-    def aligned(self, record: Record) -> str:
+    def aligned(self, record: TableRow) -> str:
         """A row's text, such that a cell after it is the first past the table's width."""
         if not (extra := len(record.cells) - self.width):
             return record.text
@@ -136,7 +136,7 @@ class Table:
         plain = not set(text) & {*'"\r\n,;', self.delimiter}
         return self.delimiter + (text if plain else '"{}"'.format(text.replace('"', '""')))
 
-    def _parse(self, lines: Iterable[str], *, skip_spaces: bool) -> Iterator[Record]:
+    def _parse(self, lines: Iterable[str], *, skip_spaces: bool) -> Iterator[TableRow]:
         delimiter, number = self.delimiter, 1
         taken: list[str] = []
 
@@ -152,7 +152,7 @@ class Table:
         try:
             for cells in reader:
                 text = "".join(taken).rstrip("\r\n")
-                yield Record(cells if len(cells) > 1 or text.strip() else [], text, number)
+                yield TableRow(cells if len(cells) > 1 or text.strip() else [], text, number)
                 number += len(taken)
                 taken.clear()
         except csv.Error as error:

@@ -8,7 +8,7 @@ from margent._formats.layout import Layout
 from margent._formats.options import ReadingOptions
 from margent._formats.roles import PREDICTED, role_of
 from margent._formats.sequences import Block, SequenceFile
-from margent._formats.table import Record, Table, without_apostrophe
+from margent._formats.table import Table, TableRow, without_apostrophe
 
 
 class TableFile(SequenceFile):
@@ -38,7 +38,7 @@ class TableFile(SequenceFile):
         known = [self.find(name) for name in self.trained.sequence] if self.trained else []
         return [j for j in known if j is not None] if known and None not in known else None
 
-    def new_block(self, records: Iterable[Record]) -> Block:
+    def new_block(self, records: Iterable[TableRow]) -> Block:
         """A block that starts with these records, which are not data."""
         records = list(records)
         return Block([x.text for x in records], [x.line for x in records], [], [], {})

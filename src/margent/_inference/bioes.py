@@ -63,8 +63,8 @@ class TagLattice:
         later = np.flatnonzero((path >= k) & (path < 3 * k))
         steps = np.ones(len(path))
         steps[later] = chain.before(later, path[later])[np.arange(len(later)), path[later - 1]]
-        chances = chain.marginals[last, path[last]] * np.multiply.reduceat(steps, first)
-        return Entities(first, last, labels, np.minimum(chances, 1.0))
+        probabilities = chain.marginals[last, path[last]] * np.multiply.reduceat(steps, first)
+        return Entities(first, last, labels, np.minimum(probabilities, 1.0))
 
     def likely(self, beta: float, threshold: float) -> Entities:
         chain, k = _Backwards(self.chains, beta), self.chains.n_states // 4
@@ -81,10 +81,12 @@ class TagLattice:
             if not len(first):
                 break
             options = np.column_stack([label, 2 * k + label])
-            chances = np.take_along_axis(chain.before(first, state), options, 1) * chance[:, None]
-            kept, option = np.nonzero(chances >= threshold)
+            probabilities = (
+                np.take_along_axis(chain.before(first, state), options, 1) * chance[:, None]
+            )
+            kept, option = np.nonzero(probabilities >= threshold)
             first, last, label = first[kept] - 1, last[kept], label[kept]
-            chance, state = chances[kept, option], options[kept, option]
+            chance, state = probabilities[kept, option], options[kept, option]
         spans = Entities(*map(np.concatenate, zip(*found, strict=True)))
         return spans._replace(confidence=np.minimum(spans.confidence, 1.0))
 

@@ -25,17 +25,17 @@ from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats, Ints
 
 
-def lasting(lattice: Lattice, shortest: int) -> "Lattice | Durable":
+def with_min_duration(lattice: Lattice, min_duration: int) -> "Lattice | MinDurationLattice":
     """The lattice, which has one table, less the paths that have a shorter run."""
-    return lattice if shortest <= 1 else Durable(lattice, shortest)
+    return lattice if min_duration <= 1 else MinDurationLattice(lattice, min_duration)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Durable:
+class MinDurationLattice:
     """It answers what a `Lattice` does."""
 
     plain: Lattice
-    shortest: int
+    min_duration: int
 
     @property
     def offsets(self) -> Ints:
@@ -64,8 +64,8 @@ class Durable:
     def expectations(self, beta: float) -> tuple[Floats, Floats, Floats]:
         """For a finite beta."""
         runs = self._runs(beta)
-        _, chances, pairs = runs.forward()
-        return chances, runs.values, pairs
+        _, probabilities, pairs = runs.forward()
+        return probabilities, runs.values, pairs
 
     def dead_end(self) -> tuple[int, int] | None:
         """The first sample with no labelling, and the first of its items that none can reach."""
@@ -75,15 +75,17 @@ class Durable:
             while high - low > 1:
                 middle = (low + high) // 2
                 prefix = Lattice(np.array([0, middle]), nodes[:middle], self.plain.tables)
-                dead = Durable(prefix, self.shortest).values(math.inf)[0] == -math.inf
+                dead = (
+                    MinDurationLattice(prefix, self.min_duration).values(math.inf)[0] == -math.inf
+                )
                 low, high = (low, middle) if dead else (middle, high)
             return sample, low
         return None
 
-    def sweeps(self, beta: float) -> Iterator["DurableSweep"]:
+    def sweeps(self, beta: float) -> Iterator["MinDurationSweep"]:
         for start, stop in itertools.pairwise(self.offsets.tolist()):
             own = Lattice(np.array([0, stop - start]), self.nodes[start:stop], self.plain.tables)
-            yield DurableSweep(Durable(own, self.shortest), beta)
+            yield MinDurationSweep(MinDurationLattice(own, self.min_duration), beta)
 
     def _runs(self, beta: float) -> "_Runs":
         k, offsets, soft = self.plain.n_states, self.offsets, beta < math.inf
@@ -93,11 +95,11 @@ class Durable:
         nodes = factor * (self.nodes[:, :k] - tops[:, None])
         table = np.ascontiguousarray(factor * self.plain.tables[0, :, :k])
         opening, begun, later = (np.empty_like(nodes) for _ in range(3))
-        totals, shortest = np.zeros(len(offsets) - 1), min(self.shortest, len(nodes) + 2)
-        _backward(offsets, nodes, table, shortest, soft, opening, begun, later, totals)
+        totals, min_duration = np.zeros(len(offsets) - 1), min(self.min_duration, len(nodes) + 2)
+        _backward(offsets, nodes, table, min_duration, soft, opening, begun, later, totals)
         owners = np.arange(len(totals)).repeat(np.diff(offsets))
         values = totals / factor + np.bincount(owners, tops, len(totals))
-        return _Runs(offsets, nodes, table, shortest, opening, begun, later, totals, values)
+        return _Runs(offsets, nodes, table, min_duration, opening, begun, later, totals, values)
 
 
 class _Runs(NamedTuple):
@@ -106,7 +108,7 @@ class _Runs(NamedTuple):
     offsets: Ints
     nodes: Floats
     table: Floats
-    shortest: int
+    min_duration: int
     opening: Floats
     begun: Floats
     later: Floats
@@ -121,22 +123,22 @@ class _Runs(NamedTuple):
 
     def forward(self) -> tuple[Floats, Floats, Floats]:
         """The scores of all before a run that begins; the marginals; the expected transitions."""
-        before, chances, ripe = (np.zeros_like(self.nodes) for _ in range(3))
+        before, probabilities, ripe = (np.zeros_like(self.nodes) for _ in range(3))
         pairs = np.zeros_like(self.table)
-        _forward(*self[:8], before, ripe, chances, pairs)
-        return before, chances, pairs
+        _forward(*self[:8], before, ripe, probabilities, pairs)
+        return before, probabilities, pairs
 
 
-class DurableSweep:
+class MinDurationSweep:
     """One sample. It answers what a `Sweep` does."""
 
-    def __init__(self, sample: Durable, beta: float) -> None:
+    def __init__(self, sample: MinDurationLattice, beta: float) -> None:
         self._sample, self._runs = sample, sample._runs(beta)
         self._before = self._runs.forward()[0] if beta < math.inf else np.empty((0, 0))
 
     def best_paths(self, count: int) -> list[tuple[Ints, float]]:
         """Those of the chain that has a state for each age of a run."""
-        plain, ages = self._sample.plain, self._runs.shortest
+        plain, ages = self._sample.plain, self._runs.min_duration
         k, side = plain.n_states, plain.n_states * ages
         remedy = "Use a smaller min_duration, or shorter sequences."
         require_memory(48 * side * (len(plain.nodes) + side), "the best paths", remedy)
@@ -175,17 +177,19 @@ def soft_max(a: float, b: float, soft: bool) -> float:
 
 
 @inlined
-def _open(nodes: Floats, table: Floats, first: int, stop: int, shortest: int, out: Floats) -> None:
+def _open(
+    nodes: Floats, table: Floats, first: int, stop: int, min_duration: int, out: Floats
+) -> None:
     """Each window is the end of one block and the start of the next, so nothing is subtracted."""
-    for block in range(first, stop, shortest):
-        end = min(block + shortest, stop)
+    for block in range(first, stop, min_duration):
+        end = min(block + min_duration, stop)
         for j in range(len(table)):
             tail = head = 0.0
             for t in range(end - 1, block - 1, -1):
                 out[t, j] = tail = nodes[t, j] + (tail + table[j, j] if t < end - 1 else 0.0)
             for t in range(block + 1, end):
-                if t + shortest <= stop:
-                    head += table[j, j] + nodes[t + shortest - 1, j]
+                if t + min_duration <= stop:
+                    head += table[j, j] + nodes[t + min_duration - 1, j]
                 out[t, j] += head
 
 
@@ -194,7 +198,7 @@ def _backward(
     offsets: Ints,
     nodes: Floats,
     table: Floats,
-    shortest: int,
+    min_duration: int,
     soft: bool,
     opening: Floats,
     begun: Floats,
@@ -203,7 +207,7 @@ def _backward(
 ) -> None:
     for n in range(len(totals)):
         first, stop = offsets[n], offsets[n + 1]
-        _open(nodes, table, first, stop, shortest, opening)
+        _open(nodes, table, first, stop, min_duration, opening)
         for t in range(stop - 1, first - 1, -1):
             for i in range(len(table)):
                 score = 0.0
@@ -213,7 +217,7 @@ def _backward(
                         if j != i:
                             score = soft_max(score, table[i, j] + begun[t + 1, j], soft)
                 later[t, i] = score
-                begun[t, i] = opening[t, i] + later[min(t + shortest, stop) - 1, i]
+                begun[t, i] = opening[t, i] + later[min(t + min_duration, stop) - 1, i]
         if stop > first:
             totals[n] = -math.inf
             for j in range(len(table)):
@@ -225,20 +229,20 @@ def _forward(
     offsets: Ints,
     nodes: Floats,
     table: Floats,
-    shortest: int,
+    min_duration: int,
     opening: Floats,
     begun: Floats,
     later: Floats,
     totals: Floats,
     before: Floats,
     ripe: Floats,
-    chances: Floats,
+    probabilities: Floats,
     pairs: Floats,
 ) -> None:
     for n in range(len(totals)):
         first, stop, total = offsets[n], offsets[n + 1], totals[n]
         for t in range(first, stop if total > -math.inf else first):
-            start = t - shortest + 1
+            start = t - min_duration + 1
             for j in range(len(table)):
                 before[t, j], ripe[t, j] = -math.inf, nodes[t, j]
                 if t == first:
@@ -250,23 +254,23 @@ def _forward(
                         chance = math.exp(step + begun[t, j] - total)
                         pairs[i, j] += chance
                         pairs[j, j] -= chance
-                        chances[t, j] += chance
+                        probabilities[t, j] += chance
                 # So far a row of chances has only the runs that are not ripe.
                 ripe[t, j] += ripe[t - 1, j] + table[j, j]
-                chances[t, j] += chances[t - 1, j]
+                probabilities[t, j] += probabilities[t - 1, j]
                 if start > first:
                     ripe[t, j] = soft_max(ripe[t, j], before[start, j] + opening[start, j], True)
-                    chances[t, j] -= math.exp(before[start, j] + begun[start, j] - total)
+                    probabilities[t, j] -= math.exp(before[start, j] + begun[start, j] - total)
         for t in range(first, stop if total > -math.inf else first):
             row = 0.0
             for j in range(len(table)):
-                young = max(chances[t, j], 0.0) if nodes[t, j] > -math.inf else 0.0
-                chances[t, j] = young + math.exp(ripe[t, j] + later[t, j] - total)
-                row += chances[t, j]
+                young = max(probabilities[t, j], 0.0) if nodes[t, j] > -math.inf else 0.0
+                probabilities[t, j] = young + math.exp(ripe[t, j] + later[t, j] - total)
+                row += probabilities[t, j]
             for j in range(len(table)):
-                chances[t, j] /= row
+                probabilities[t, j] /= row
                 if t > first:
-                    pairs[j, j] += chances[t, j]
+                    pairs[j, j] += probabilities[t, j]
 
 
 @kernel
@@ -274,7 +278,7 @@ def _walk(
     offsets: Ints,
     nodes: Floats,
     table: Floats,
-    shortest: int,
+    min_duration: int,
     begun: Floats,
     later: Floats,
     noise: Floats,
@@ -291,6 +295,6 @@ def _walk(
                         score = table[state, j] + (score if j == state else begun[t, j])
                     if score + noise[t, j] > best:
                         winner, best = j, score + noise[t, j]
-                held = shortest if t > offsets[n] and winner != state else 1
+                held = min_duration if t > offsets[n] and winner != state else 1
                 state = winner
             path[t], held = state, held - 1

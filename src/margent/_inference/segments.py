@@ -84,12 +84,12 @@ class SegmentLattice:
         size = int(structure.sizes().max(initial=0))
         buffers = aligned_zeros(size), aligned_zeros(size), aligned_zeros(structure.work_size())
         while True:
-            spans, chances = np.empty((room, 3), np.int64), np.empty(room)
+            spans, probabilities = np.empty((room, 3), np.int64), np.empty(room)
             inputs = (structure, self.nodes, self.table, beta, threshold)
-            count = _find(*inputs, *buffers, spans, chances)
+            count = _find(*inputs, *buffers, spans, probabilities)
             if count <= room:
                 first, last, label = spans[:count].T
-                return Entities(first, last, label, np.minimum(chances[:count], 1.0))
+                return Entities(first, last, label, np.minimum(probabilities[:count], 1.0))
             room = count
 
 
@@ -104,7 +104,7 @@ def _find(
     marginals: Floats,
     work: Floats,
     spans: Ints,
-    chances: Floats,
+    probabilities: Floats,
 ) -> int:
     """Count the likely spans, or with a threshold of 0 the best, and write those that fit."""
     count, width = 0, nodes.shape[1]
@@ -118,14 +118,16 @@ def _find(
         scale(at(scores, length * width), at(table, 0), table.size, 1.0)
         infer(segments, n, scores, beta if threshold else math.inf, marks, records)
         if threshold:
-            count = _likely(segments, records, start, length, threshold, spans, chances, count)
+            count = _likely(
+                segments, records, start, length, threshold, spans, probabilities, count
+            )
             continue
         count = _marked(segments.n_labels, marks, start, length, spans, count)
         if count > before and beta < math.inf:
             infer(segments, n, scores, beta, marks, records)
         for i in range(before, count):
             first, last, label = spans[i, 0] - start, spans[i, 1] - start, spans[i, 2]
-            chances[i] = (
+            probabilities[i] = (
                 _chance(segments, records, first, last, label) if beta < math.inf else math.nan
             )
     return count
@@ -172,7 +174,7 @@ def _likely(
     length: int,
     threshold: float,
     spans: Ints,
-    chances: Floats,
+    probabilities: Floats,
     count: int,
 ) -> int:
     """Add each span whose probability reaches the threshold."""
@@ -189,8 +191,8 @@ def _likely(
                     fresh = record[FRESH * lanes - (inner - reach) * step]
                     chance, longer = chance * longer * fresh, longer * (1.0 - fresh)
                 if chance >= threshold:
-                    if count < len(chances):
+                    if count < len(probabilities):
                         spans[count, 0], spans[count, 1] = start + last - inner - 1, start + last
-                        spans[count, 2], chances[count] = label, chance
+                        spans[count, 2], probabilities[count] = label, chance
                     count += 1
     return count

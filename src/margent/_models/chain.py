@@ -64,7 +64,7 @@ class ChainModel(NodeModel):
             return np.asarray(potentials.states() // block)
         # The likeliest label sequence is NP-hard to find here, so each node has its likeliest.
         possible = potentials.nodes[:, : self.scorer.n_states : block] > -np.inf
-        scores = np.where(possible, self.chances(potentials, self.beta), -np.inf)
+        scores = np.where(possible, self.probabilities(potentials, self.beta), -np.inf)
         return legal_paths(potentials.offsets, scores, self.forbidden).states()
 
     def store(self) -> Contents:

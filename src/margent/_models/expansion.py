@@ -16,7 +16,7 @@ MAX_WINDOW = 1001
 NO_ROWS = np.empty((0, 0))
 
 
-class Numbers(NamedTuple):
+class FeatureMap(NamedTuple):
     """``z = (clip(x) - shift) / scale``, less ``z @ directions @ loadings``; then the basis.
 
     The basis, if there are ``knots``, adds functions of the normal scores s of z: each s^2, and
@@ -52,10 +52,10 @@ class Numbers(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """A position's `Numbers` and other attributes; those of its window; then perhaps a kernel."""
+    """A position's `FeatureMap` and other attributes; those of its window; then perhaps a kernel."""
 
     numeric: Ints  # The sparse features that are measurements, and so join the dense columns.
-    numbers: Numbers
+    numbers: FeatureMap
     window: int = 1
     kernel: Kernel | None = None
     landmarks: Floats = NO_ROWS
@@ -84,7 +84,7 @@ class Expansion(NamedTuple):
 
         width = n_dense + len(numeric)
         shift, scale = (contents.array(name, np.float64, width) for name in ("shift", "scale"))
-        numbers = Numbers(shift, scale, *(rows(name, width) for name in Numbers._fields[2:]))
+        numbers = FeatureMap(shift, scale, *(rows(name, width) for name in FeatureMap._fields[2:]))
         require((scale > 0).all() and len(numbers.limits) in (0, 2), "a bad scale")
         require(len(numbers.directions) == len(numbers.loadings), "a direction has no loading")
         require(width and len(numbers.knots) if len(numbers.centres) else True, "a bad basis")

@@ -80,7 +80,7 @@ def write_crfsuite(path: FilePath, model: ChainModel) -> None:
         weights = weights._replace(
             sparse=sparse, transitions=weights.transitions * model.prediction_beta
         )
-    ordered = crfsuite.Parts(scorer.encoder, [scorer.classes[k] for k in order], weights)
+    ordered = crfsuite.CrfsuiteModel(scorer.encoder, [scorer.classes[k] for k in order], weights)
     disk.replace(path, [crfsuite.serialise(ordered)])
 
 

@@ -74,7 +74,7 @@ class LabelSetModel(NodeModel):
     def arrange_labels(self, found: Iterable[tuple[Ints, Ints]]) -> Ints:
         return np.concatenate([states for _, states in found]).reshape(-1, self.n_labels)
 
-    def arrange_chances(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
+    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
         return np.concatenate([rows[:, 1] for _, rows in found]).reshape(-1, self.n_labels)
 
     def store(self) -> Contents:

@@ -70,8 +70,8 @@ class NodeModel(Model):
         labels = np.fromiter(self.scorer.classes, object)
         return [own for offsets, ids in found for own in cut(labels[ids].tolist(), offsets)]
 
-    def arrange_chances(self, found: Iterable[tuple[Ints, Floats]]) -> Any:
-        """Likewise for the result of `chances`."""
+    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Any:
+        """Likewise for the result of `probabilities`."""
         return [own for offsets, rows in found for own in cut(rows, offsets)]
 
     def store(self) -> Contents:
@@ -90,11 +90,13 @@ class NodeModel(Model):
 
     def predict_proba(self, X: Any, allowed: Any = None, n_threads: int = 1) -> Any:
         beta, parts = finite_beta(self.prediction_beta), self.parts(X)
-        return self.arrange_chances(
-            self.each(lambda own: (own.offsets, self.chances(own, beta)), parts, allowed, n_threads)
+        return self.arrange_probabilities(
+            self.each(
+                lambda own: (own.offsets, self.probabilities(own, beta)), parts, allowed, n_threads
+            )
         )
 
-    def chances(self, potentials: Potentials, beta: float) -> Floats:
+    def probabilities(self, potentials: Potentials, beta: float) -> Floats:
         """Each node's probability of each label, which is the sum over the label's states."""
         rows, block = potentials.marginals(beta)[0], self.scorer.states_per_label
         by_label = rows.reshape(len(rows), rows.shape[1] // block, block).sum(axis=2)

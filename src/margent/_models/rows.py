@@ -78,7 +78,7 @@ class RowModel(NodeModel):
         [(_, ids)] = found
         return label_array(self.scorer.classes)[ids]
 
-    def arrange_chances(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
+    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
         [(_, rows)] = found
         return rows
 

@@ -44,7 +44,7 @@ class SpanShape(NamedTuple):
         return Segments.of(offsets, self.scales, self.reach)
 
 
-class Limits(NamedTuple):
+class SpanConstraints(NamedTuple):
     """What the caller has settled about the tokens of a batch."""
 
     fixed: Ints  # Each token's state, or -1. No span is found at a token that has one.
@@ -87,7 +87,7 @@ class SpanModel(NodeModel):
         return self._segments(layer.offsets, rows)
 
     def entities(
-        self, batch: Batch, threshold: float | None = None, limits: Limits | None = None
+        self, batch: Batch, threshold: float | None = None, limits: SpanConstraints | None = None
     ) -> tuple[Entities, Ints]:
         """The spans of the batch's passages, in order with each before those in it; and depths.
 

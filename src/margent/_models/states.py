@@ -16,7 +16,7 @@ from margent._data.types import Label
 from margent._data.weight_groups import Weights
 from margent._features.encoding import Encoder
 from margent._features.kinds.base import Reach
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._inference.lattice import Lattice
 from margent._models.chain import ChainModel
 from margent._models.expansion import Expansion, separate
@@ -45,17 +45,18 @@ class Dynamics(NamedTuple):
         lattice.nodes[offsets[:-1][np.diff(offsets) > 0], : len(self.start)] += np.log(self.start)
         return lattice
 
-    def gain(self, offsets: Ints, scores: Floats, seen: Bools, shortest: int = 1) -> float:
+    def gain(self, offsets: Ints, scores: Floats, seen: Bools, min_duration: int = 1) -> float:
         """The log-likelihood gain per position over independent ones.
 
         ``scores`` are log likelihood ratios, which are first made to average 1 on these positions.
         Otherwise a model could gain by claiming that every position is a typical one.
         """
         ratios = np.zeros_like(scores)
-        chances = log_softmax(scores[seen] + np.log(self.shares), axis=1)
-        ratios[seen] = chances - logsumexp(chances, axis=0) + math.log(seen.sum())
+        probabilities = log_softmax(scores[seen] + np.log(self.shares), axis=1)
+        ratios[seen] = probabilities - logsumexp(probabilities, axis=0) + math.log(seen.sum())
         return float(
-            lasting(self.lattice(offsets, ratios), shortest).values(1.0).sum() / seen.sum()
+            with_min_duration(self.lattice(offsets, ratios), min_duration).values(1.0).sum()
+            / seen.sum()
         )
 
 
@@ -124,8 +125,10 @@ class StateScorer(Scorer):
         expansion, width = Expansion.restore(contents, encoder.n_dense, encoder.n_sparse)
         classes, weights = cls._restore_weights(contents, width, 0, chain=chain)
         k, beta = weights.n_states, float(contents.header["score_beta"])
-        shortest = stored_count(contents.header.get("min_duration", 1))
-        require(len(classes) == k and 0 < beta < math.inf and shortest, "the states are unsound")
+        min_duration = stored_count(contents.header.get("min_duration", 1))
+        require(
+            len(classes) == k and 0 < beta < math.inf and min_duration, "the states are unsound"
+        )
         dynamics = Dynamics(
             contents.array("chain_shares", np.float64, k),
             contents.array("chain_start", np.float64, k),
@@ -135,7 +138,7 @@ class StateScorer(Scorer):
         require(valid, "probabilities do not sum to 1")
         gaps = GapModel.restore(contents, k, len(expansion.numbers.shift))
         shapes = Shapes.restore(contents, len(expansion.numbers.shift), k)
-        return cls(encoder, weights, expansion, dynamics, gaps, beta, shapes, classes, shortest)
+        return cls(encoder, weights, expansion, dynamics, gaps, beta, shapes, classes, min_duration)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -156,7 +159,7 @@ class StateModel(ChainModel):
         return bool(whole or self.beta == math.inf or self.forbidden.any())
 
     def potentials(self, part: Batch, request: Request) -> Any:
-        lattice = lasting(super().potentials(part, request), self.min_duration)
+        lattice = with_min_duration(super().potentials(part, request), self.min_duration)
         if self.min_duration > 1 and request.allowed is not None and (place := lattice.dead_end()):
             reason = f"the allowed labels leave no runs of min_duration={self.min_duration}"
             raise SampleError(Place(request.first + place[0], place[1]), reason)

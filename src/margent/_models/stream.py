@@ -76,9 +76,9 @@ class Stream:
         ndarray of shape (n_waiting, n_classes)
             The probabilities of the positions that were still waiting, given the whole sequence.
         """
-        chances = self._answer(self._held, ended=True)
+        probabilities = self._answer(self._held, ended=True)
         self._restart()
-        return chances
+        return probabilities
 
     def _restart(self) -> None:
         k = self._model.scorer.n_states

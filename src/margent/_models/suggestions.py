@@ -75,10 +75,10 @@ def _pool(model: NodeModel, X: list[Any], n_threads: int) -> Pool:
 
     def judged(part: Any) -> tuple[Ints, Floats, Ints]:
         batch = encoder.encode(part)
-        [chances] = model.each(lambda own: model.chances(own, beta), [batch], None)
+        [probabilities] = model.each(lambda own: model.probabilities(own, beta), [batch], None)
         return (
             np.diff(batch.offsets),
-            1 - chances.max(axis=1),
+            1 - probabilities.max(axis=1),
             fingerprints.of_samples(encoder, batch),
         )
 

@@ -16,7 +16,7 @@ from margent._features.tokens.words import Tokens
 from margent._inference.entities import Entities
 from margent._inference.probability import finite_beta
 from margent._models.layers import states_of
-from margent._models.spans import Limits, SpanModel
+from margent._models.spans import SpanConstraints, SpanModel
 from margent._native.threads import in_order
 from margent._native.types import Bools, Ints
 
@@ -24,7 +24,7 @@ from margent._native.types import Bools, Ints
 _WINDOW, _MARGIN = 4096, 64
 
 
-class Settled(NamedTuple):
+class FixedSpans(NamedTuple):
     """For each text, the spans that the caller fixes, and stretches where some are forbidden."""
 
     fixed: list[list[Triple]]
@@ -32,7 +32,7 @@ class Settled(NamedTuple):
 
 
 class _Marks(NamedTuple):
-    """`Settled` for each token."""
+    """`FixedSpans` for each token."""
 
     spans: Ints  # The number of its fixed span, or -1,
     labels: Ints  # and of that span's label, or -1 if the model lacks it.
@@ -72,7 +72,7 @@ def find_spans(
     texts: Iterable[str],
     threshold: Any = None,
     n_threads: int = 1,
-    settled: Settled | None = None,
+    settled: FixedSpans | None = None,
 ) -> list[list[Span]]:
     """Each text's spans: those of the best labelling, or all that reach the threshold."""
     least = check_threshold(threshold)
@@ -112,7 +112,7 @@ def check_threshold(threshold: Any) -> float | None:
 
 
 def _windows(
-    model: SpanModel, text: str, number: int, settled: Settled | None, found: _Found
+    model: SpanModel, text: str, number: int, settled: FixedSpans | None, found: _Found
 ) -> Iterator[_Window]:
     tokens = model.rules.tokens(text, number)
     marks = settled and _marks(model, tokens, settled, number)
@@ -126,7 +126,7 @@ def _windows(
             yield _Window(Passage.of(text, tokens, low, high), found, core, own)
 
 
-def _marks(model: SpanModel, tokens: Tokens, settled: Settled, number: int) -> _Marks:
+def _marks(model: SpanModel, tokens: Tokens, settled: FixedSpans, number: int) -> _Marks:
     numbers, count = {label: k for k, label in enumerate(model.labels)}, len(tokens.rows)
     marks = _Marks(np.full(count, -1), np.full(count, -1), np.zeros((count, len(numbers)), bool))
 
@@ -148,13 +148,13 @@ def _marks(model: SpanModel, tokens: Tokens, settled: Settled, number: int) -> _
     return marks
 
 
-def _limits(model: SpanModel, offsets: Ints, windows: list[_Window]) -> Limits:
+def _limits(model: SpanModel, offsets: Ints, windows: list[_Window]) -> SpanConstraints:
     marks = (window.marks for window in windows if window.marks)
     spans, labels, forbidden = map(np.concatenate, zip(*marks, strict=True))
     cuts = np.union1d(offsets, np.flatnonzero(np.diff(spans)) + 1)
     runs = Entities(cuts[:-1], cuts[1:] - 1, labels[cuts[:-1]], np.ones(len(cuts) - 1))
     states = states_of(runs.take(runs.label >= 0), len(spans), len(model.labels))
-    return Limits(np.where(spans < 0, -1, states), forbidden)
+    return SpanConstraints(np.where(spans < 0, -1, states), forbidden)
 
 
 def _deal_out(

@@ -27,7 +27,7 @@ from margent._native.simd import (
     store,
 )
 from margent._native.types import Bytes, Floats, Ids, Ints, Offsets, Pointer, Singles, Vector
-from margent._objective.layout import Layout
+from margent._objective.layout import WeightLayout
 
 _LOOK_AHEAD = 24
 
@@ -45,7 +45,7 @@ class ByNode(NamedTuple):
     lengths: Singles  # For each node, an estimate of its features' squared length.
 
 
-def by_node(layout: Layout) -> tuple[ByNode, Floats | None]:
+def by_node(layout: WeightLayout) -> tuple[ByNode, Floats | None]:
     """The map of a chain with one table, and the values of its entries."""
     offsets, width, table = layout.outline.offsets, layout.outline.width, -1
     groups: list[Any] = []

@@ -49,7 +49,7 @@ def table_group(exists: Bools, places: Ints) -> Group:
     return Group(active, SparseRows.from_mask(exists[None]), len(exists), examples, places)
 
 
-class Placed(NamedTuple):
+class PlacedGroup(NamedTuple):
     """A group, with each feature's first weight and the length of its row or list."""
 
     group: Group  # Its ``active`` is dropped if it has ``inputs``.
@@ -63,7 +63,7 @@ class Placed(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False)
-class Layout:
+class WeightLayout:
     """A linear map, and where it keeps each weight.
 
     The map's entries are most of a fit's memory, and the steps in single precision have their own
@@ -71,7 +71,7 @@ class Layout:
     """
 
     outline: LinearMap  # The map of the dense features alone.
-    placed: list[Placed]
+    placed: list[PlacedGroup]
     n_entries: Ints  # Each example's rows and lists, in turn.
     weighted: bool  # Whether some sparse feature has a value other than 1.
     slots: dict[str, Ints]  # For each group, the place of each entry of its support.
@@ -96,7 +96,7 @@ class Layout:
                 _distribute(active, group.examples, group.targets, *run, entries, values)
         return self.outline._replace(bounds=bounds, entries=entries, values=values)
 
-    def with_map(self, linear: LinearMap) -> "Layout":
+    def with_map(self, linear: LinearMap) -> "WeightLayout":
         """The same weights, on other examples."""
         outline = _outline(linear.offsets, linear.width, linear.dense, linear.masks, linear.cells)
         other = dataclasses.replace(
@@ -127,7 +127,7 @@ def check_state_count(n_labels: int, states_per_label: int = 1) -> None:
 
 def lay_out(
     offsets: Ints, dense: Floats, dense_support: Bools, named: Mapping[str, Group]
-) -> Layout:
+) -> WeightLayout:
     """Lay out dense features, whose support is ``(n_dense, n_states)``, and sparse groups."""
     groups, width = list(named.values()), padded(dense_support.shape[1])
     n_weights = dense.shape[1] * width
@@ -173,7 +173,7 @@ def lay_out(
 
     n_entries, nowhere = np.zeros(2 * (len(offsets) - 1), np.int64), np.empty((0, 3), np.uint32)
     placed = [
-        Placed(group, first.astype(np.uint32), length.astype(np.uint32))
+        PlacedGroup(group, first.astype(np.uint32), length.astype(np.uint32))
         for group, first, length in zip(groups, firsts, lengths, strict=True)
     ]
     with np.errstate(over="ignore"):
@@ -187,7 +187,7 @@ def lay_out(
             placed[g] = placed[g]._replace(group=group._replace(active=SparseRows.empty(0)))
     outline = _outline(offsets, width, dense, np.packbits(exists, bitorder="little"), cells)
     places = dict(zip(named, slots, strict=True))
-    return Layout(outline, placed, n_entries, weighted, places, scales, frequencies, total)
+    return WeightLayout(outline, placed, n_entries, weighted, places, scales, frequencies, total)
 
 
 def _outline(offsets: Ints, width: int, dense: Floats, masks: Bytes, cells: Offsets) -> LinearMap:

@@ -18,7 +18,7 @@ from margent._native.threads import run_spans, split
 from margent._native.types import Floats
 from margent._native.vectors import inner
 from margent._objective.costs import clamp_rows, cost_rows
-from margent._objective.layout import Layout
+from margent._objective.layout import WeightLayout
 from margent._objective.oracle import Examples, Workspace, node_totals, sweep
 from margent._objective.prior import Prior, ShiftSearch
 from margent._structures.base import CompiledStructure, Slack
@@ -40,7 +40,7 @@ class Problem:
     def __init__(
         self,
         structure: CompiledStructure,
-        layout: Layout,
+        layout: WeightLayout,
         targets: Targets,
         costs: Floats,
         sample_weight: Floats,

@@ -34,7 +34,7 @@ _SUCCESSORS = {
     "_model": "._models",
     "_model.chain": _STAND_INS,
     "_model.chain_details": "._models.chain_details",
-    "_model.expansion": "._models.expansion",
+    "_model.expansion": _STAND_INS,
     "_model.gaps": "._models.gaps",
     "_model.graph": _STAND_INS,
     "_model.kernel": "._models.kernel",

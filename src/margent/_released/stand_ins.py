@@ -18,6 +18,8 @@ from margent._features.kinds.text import Text
 from margent._models import scorer, states
 from margent._models.bags import BagModel
 from margent._models.base import Model
+from margent._models.expansion import Expansion as Expansion
+from margent._models.expansion import FeatureMap
 from margent._models.states import Dynamics as Dynamics
 from margent._native.types import Floats
 
@@ -78,6 +80,7 @@ class _Record(tuple[Any, ...]):
 
 
 ChainModel = SegmentModel = GraphModel = LabelSetModel = _Model = _Record
+Numbers = FeatureMap
 
 
 class RowModel(_Record):

@@ -22,9 +22,9 @@ from margent._native.types import Bools, Floats, Ints
 from margent._structures.chain import barrier_of
 from margent._training.chains import ChainData
 from margent._unsupervised.levels.drift import residuals
-from margent._unsupervised.levels.ratio import Series, estimate_dynamics, regress
+from margent._unsupervised.levels.ratio import RatioData, estimate_dynamics, regress
 from margent._unsupervised.levels.views import whitening
-from margent._unsupervised.positions import followers
+from margent._unsupervised.positions import edge_heads
 
 _ROUNDS, _START_ROUNDS, _L2, _RIDGE = 15, 6, 1.0, 1.0
 # In EM, the known labels together weigh at least this share of the others.
@@ -76,17 +76,17 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
     if not known.any():
         raise ValueError("to label the unlabelled matrices, y must give some item a single label")
     offsets, sure = np.unique(offsets), (allowed & known[:, None]).astype(np.float64)
-    series = Series(rows, np.arange(len(rows)), offsets, np.ones(rows.shape[1]))
+    series = RatioData(rows, np.arange(len(rows)), offsets, np.ones(rows.shape[1]))
     weights = np.zeros((rows.shape[1] + 1, allowed.shape[1]))
     for _ in range(_START_ROUNDS):
         weights = regress(series._replace(rows=rows[known]), sure[known].T.copy(), weights, _L2)
-    after = followers(offsets)
-    dynamics = estimate_dynamics(offsets, sure, sure[after - 1].T @ sure[after])
+    heads = edge_heads(offsets)
+    dynamics = estimate_dynamics(offsets, sure, sure[heads - 1].T @ sure[heads])
 
     trust = np.where(known, max(1.0, _KNOWN_SHARE * (~known).sum() / known.sum()), 1.0)
     for _ in range(_ROUNDS):
-        chances = log_softmax(rows @ weights[:-1] + weights[-1], axis=1)
-        lattice = dynamics.lattice(offsets, chances - logsumexp(chances, axis=0))
+        probabilities = log_softmax(rows @ weights[:-1] + weights[-1], axis=1)
+        lattice = dynamics.lattice(offsets, probabilities - logsumexp(probabilities, axis=0))
         lattice = lattice.restricted(allowed).with_barrier(barrier_of(forbidden, 1))
         posterior, values, pairs = lattice.expectations(1.0)
         if not np.isfinite(values).all():
@@ -94,13 +94,13 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
         dynamics = estimate_dynamics(offsets, posterior, pairs)
         weights = regress(series, (posterior * trust[:, None]).T.copy(), weights, _L2)
     states = legal_paths(offsets, posterior, forbidden).states()
-    return None if _correlated_within_states(rows @ weights[:-1], states, after) else states
+    return None if _correlated_within_states(rows @ weights[:-1], states, heads) else states
 
 
-def _correlated_within_states(scores: Floats, states: Ints, after: Ints) -> bool:
+def _correlated_within_states(scores: Floats, states: Ints, heads: Ints) -> bool:
     """Whether neighbours' scores are still related once each state's mean is taken away."""
     # Scores and not columns, since a slow column that EM ignores does no harm.
     scores = scores - scores.mean(axis=1, keepdims=True)
     left = residuals(np.eye(scores.shape[1])[states], scores)
-    lagged, variance = np.vdot(left[after], left[after - 1]), np.vdot(left[after], left[after])
+    lagged, variance = np.vdot(left[heads], left[heads - 1]), np.vdot(left[heads], left[heads])
     return bool(abs(lagged) > _MOST_CORRELATION * variance)

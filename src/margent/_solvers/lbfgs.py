@@ -29,7 +29,7 @@ _PERIOD = 10
 _NO_LOSS = 1e-13
 
 
-class Smooth(Protocol):
+class SmoothProblem(Protocol):
     """As much of a `Problem` as L-BFGS needs. The data may be elsewhere."""
 
     beta: float
@@ -45,7 +45,7 @@ class Smooth(Protocol):
     def loss(self, weights: Floats, gradient: Floats) -> float: ...
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     weights: Floats
     objective: float
     gradient: Floats  # Of the loss and the l2 term.
@@ -53,7 +53,7 @@ class _Point(NamedTuple):
 
 
 def lbfgs_steps(
-    problem: Smooth, penalty: Penalty, start: Floats, monitor: Monitor
+    problem: SmoothProblem, penalty: Penalty, start: Floats, monitor: Monitor
 ) -> Iterator[None]:
     """Make one iteration for each item taken. Ends early if no step lowers the objective."""
     inverse = InverseHessian(_metric(problem, penalty), problem.n_threads)
@@ -90,7 +90,7 @@ def lbfgs_steps(
             return
 
 
-def _metric(problem: Smooth, penalty: Penalty) -> Floats:
+def _metric(problem: SmoothProblem, penalty: Penalty) -> Floats:
     """A guess at the inverse Hessian's diagonal, so that the scales of columns matter little."""
     check_finite(float(problem.scales.max()))
     floor = penalty.l2 / (problem.beta * problem.sample_total)
@@ -99,7 +99,7 @@ def _metric(problem: Smooth, penalty: Penalty) -> Floats:
     return 1.0 / np.where(diagonal > 1e-300, diagonal, 1.0)
 
 
-def _evaluate(problem: Smooth, penalty: Penalty, weights: Floats) -> _Point:
+def _evaluate(problem: SmoothProblem, penalty: Penalty, weights: Floats) -> _Iterate:
     gradient = aligned_empty(len(weights))
     loss = problem.loss(weights, gradient)
     bound = (
@@ -108,10 +108,10 @@ def _evaluate(problem: Smooth, penalty: Penalty, weights: Floats) -> _Point:
         else 0.0
     )
     add_scaled(gradient, weights, penalty.l2)
-    return _Point(weights, penalised(loss, penalty, weights), gradient, bound)
+    return _Iterate(weights, penalised(loss, penalty, weights), gradient, bound)
 
 
-def _steepest(point: _Point, l1: float) -> Floats:
+def _steepest(point: _Iterate, l1: float) -> Floats:
     """The objective's smallest subgradient."""
     if not l1:
         return point.gradient
@@ -120,8 +120,8 @@ def _steepest(point: _Point, l1: float) -> Floats:
 
 
 def _search(
-    problem: Smooth, penalty: Penalty, point: _Point, slope: Floats, direction: Floats
-) -> _Point | None:
+    problem: SmoothProblem, penalty: Penalty, point: _Iterate, slope: Floats, direction: Floats
+) -> _Iterate | None:
     """Find a step that meets the weak Wolfe conditions, within one orthant if there is an l1."""
     if penalty.l1:
         orthant = np.where(point.weights == 0, -np.sign(slope), np.sign(point.weights))

@@ -30,7 +30,7 @@ _NUDGE, _FAR = 1e-4, 0.3
 _STAGE_STEPS, _TRIALS = 60, 50
 
 
-class _Point(NamedTuple):
+class _NewtonPoint(NamedTuple):
     weights: Floats
     objective: float  # At the stage's beta.
     gradient: Floats  # Of the loss alone.
@@ -52,12 +52,12 @@ def newton_steps(
     sizes = np.sqrt(np.where(problem.scales[slots] > 0, problem.scales[slots], 1.0))
     basis = np.diag(1 / np.sqrt(sizes**2 * stage.beta * problem.total_weight + penalty.l2))
 
-    def evaluate(weights: Floats) -> _Point:
+    def evaluate(weights: Floats) -> _NewtonPoint:
         gradient = aligned_zeros(len(weights))
         loss = stage.upper_bound(weights, tangent, gradient)
-        return _Point(weights, loss + penalty.value(weights), gradient)
+        return _NewtonPoint(weights, loss + penalty.value(weights), gradient)
 
-    def moved(point: _Point, direction: Floats) -> _Point:
+    def moved(point: _NewtonPoint, direction: Floats) -> _NewtonPoint:
         weights = point.weights.copy()
         weights[slots] += direction
         return evaluate(weights)
@@ -117,7 +117,9 @@ def _whitened(basis: Floats, curvature: Floats, l2: float) -> Floats:
     return np.asarray(np.linalg.solve(triangle.T, basis.T).T)
 
 
-def _bound(stage: Problem, beta: float, penalty: Penalty, tangent: Tangent, point: _Point) -> float:
+def _bound(
+    stage: Problem, beta: float, penalty: Penalty, tangent: Tangent, point: _NewtonPoint
+) -> float:
     """The dual's value at ``beta``, for the distributions that the stage gives these weights."""
     marginals, extras = aligned_zeros(int(stage.examples.starts[-1])), np.empty(stage.n_examples)
     stage.sweep(stage.costs, point.weights, stored=marginals, extras=extras)

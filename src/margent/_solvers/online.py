@@ -29,7 +29,7 @@ from margent._structures.base import CompiledStructure
 PERCEPTRON, PASSIVE_AGGRESSIVE, AROW = range(3)
 
 
-class Rule(NamedTuple):
+class StepRule(NamedTuple):
     """The step is ``min(largest, loss / (softness + |d|^2))``, except for the perceptron."""
 
     kind: int
@@ -47,7 +47,7 @@ class _State(NamedTuple):
 
 
 def online_passes(
-    problem: Problem, rule: Rule, rng: np.random.Generator
+    problem: Problem, rule: StepRule, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, float]]:
     """Yield the weights and the summed loss of each pass. The problem has labels, and no costs."""
     assert problem.convex
@@ -65,7 +65,9 @@ def online_passes(
 
 
 @inlined
-def _visit(examples: Examples, n: int, rule: Rule, state: _State, step: float, time: int) -> float:
+def _visit(
+    examples: Examples, n: int, rule: StepRule, state: _State, step: float, time: int
+) -> float:
     """With a step of 0 return the change's squared norm; otherwise apply and clear the change."""
     linear, total, last = examples.linear, 0.0, -1
     for e in range(linear.bounds[2 * n], linear.bounds[2 * n + 2]):
@@ -94,7 +96,7 @@ def _steps(
     time: int,
     costs: Floats,
     clamps: Floats,
-    rule: Rule,
+    rule: StepRule,
     state: _State,
     space: Workspace,
 ) -> float:

@@ -54,7 +54,7 @@ _MOMENTS, _MEMORY = 4, 6
 _NEAR, _SETTLED, _MOST_PASSES = 20, 3, 80
 
 
-class _Point(NamedTuple):
+class _SharePoint(NamedTuple):
     weights: Floats  # Before soft thresholding.
     differences: Floats  # Each d_n, end to end.
     # Of each example when it was last visited: a guess at its gap, its loss, its nodes' label.
@@ -103,7 +103,7 @@ class _Steps:
         self._label[: len(problem.prior.states)] = problem.prior.states
         self._wanted = self._share * np.diff(problem.structure.offsets)
         sizes = problem.n_weights, int(problem.examples.starts[-1]), *[problem.n_examples] * 2
-        self._point = _Point(*map(aligned_zeros, sizes), self._wanted.copy())  # type: ignore[call-arg]
+        self._point = _SharePoint(*map(aligned_zeros, sizes), self._wanted.copy())  # type: ignore[call-arg]
         self._multiplier = self._excess = 0.0
         self.mean = aligned_zeros(problem.n_weights)
 
@@ -152,7 +152,7 @@ def _steps(
     beta: float,
     penalty: Penalty,
     caution: float,
-    point: _Point,
+    point: _SharePoint,
     space: Workspace,
 ) -> None:
     linear, weights, width = examples.linear, at(point.weights, 0), examples.linear.width

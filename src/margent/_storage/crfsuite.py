@@ -1,4 +1,4 @@
-"""CRFsuite's binary model file, read into `Parts` and written from them.
+"""CRFsuite's binary model file, read into `CrfsuiteModel` and written from them.
 
 A header gives the offsets of five chunks: the features, the labels' and the attributes' string
 tables, and the lists of the features that belong to each label and to each attribute.
@@ -28,7 +28,7 @@ _FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("wei
 _VERSION = 100
 
 
-class Parts(NamedTuple):
+class CrfsuiteModel(NamedTuple):
     """What a file holds. The labels are in its own order."""
 
     encoder: Encoder
@@ -44,7 +44,7 @@ def read_bytes(path: FilePath) -> bytes:
         return head + file.read() if head == MAGIC else head
 
 
-def parse(content: bytes) -> Parts:
+def parse(content: bytes) -> CrfsuiteModel:
     """Raises `DamagedError` unless every offset, count and id holds."""
     require(len(content) >= HEADER.size and content[:4] == MAGIC, "it has no CRFsuite header")
     data = np.frombuffer(content, np.uint8)
@@ -71,10 +71,10 @@ def parse(content: bytes) -> Parts:
     table[pairs.row_of_entries(), pairs.indices] = pairs.values
     none = np.zeros(n_labels)
     weights = Weights(np.empty((0, n_labels)), states, none, none, none, table)
-    return Parts(encoder, labels.names(), weights)
+    return CrfsuiteModel(encoder, labels.names(), weights)
 
 
-def serialise(parts: Parts) -> bytes:
+def serialise(parts: CrfsuiteModel) -> bytes:
     """The file of the attributes' weights and the transitions. Zeros are left out."""
     table, states = parts.weights.transitions, parts.weights.sparse
     states = states.select(states.values != 0)

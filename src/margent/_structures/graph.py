@@ -13,7 +13,7 @@ from margent._native.types import Floats, Ints, Pointer
 from margent._structures.base import Slack, implements
 from margent._structures.elimination import Buckets, eliminate
 from margent._structures.messages import (
-    Net,
+    GraphExample,
     backward,
     consistent_marginals,
     decode,
@@ -27,7 +27,7 @@ FOREST, ELIMINATION, RELAXATION = range(3)
 
 
 class Schedule(NamedTuple):
-    """The arrays of each example's `Net`, end to end. Only ``starts`` counts across examples."""
+    """The arrays of each example's `GraphExample`, end to end. Only ``starts`` counts across examples."""
 
     order: Ints
     starts: Ints
@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
     rho: Floats
 
 
-class Memory(NamedTuple):
+class WarmStart(NamedTuple):
     """What the relaxation keeps between calls: one set with clamps, and one without."""
 
     starts: Ints
@@ -59,7 +59,7 @@ class Graphs(NamedTuple):
     schedule: Schedule
     buckets: Buckets
     rooms: Ints  # The work that each example's buckets need.
-    memory: Memory
+    memory: WarmStart
     slack: Slack
     most_sweeps: int = 40  # In one call. The next goes on from there.
     whole: bool = False  # Whether a relaxation at beta = inf must give a labelling.
@@ -113,7 +113,7 @@ def _infer(
     n_states, schedule = graphs.n_states, graphs.schedule
     width = padded(n_states)
     size, tables = n_nodes * width, at(potentials, n_nodes * width)
-    net = Net(
+    net = GraphExample(
         n_nodes,
         n_edges,
         n_states,

@@ -16,7 +16,7 @@ from margent._native.simd import padded
 from margent._native.types import Bools, Ints
 from margent._structures.base import Slack
 from margent._structures.elimination import MAX_SCOPE, Buckets
-from margent._structures.graph import ELIMINATION, FOREST, RELAXATION, Graphs, Memory, Schedule
+from margent._structures.graph import ELIMINATION, FOREST, RELAXATION, Graphs, Schedule, WarmStart
 
 INFERENCES = ("auto", "exact", "relaxed")
 # "auto" eliminates while the buckets are small, or no dearer than about that many sweeps.
@@ -87,7 +87,7 @@ def plan_graphs(
     )
     starts = offsets_of(4 * width * n_edges * (methods == RELAXATION))
     require_memory(8 * starts[-1], "the graphs' messages", "Use fewer or smaller graphs.")
-    memory = Memory(starts, aligned_zeros(int(starts[-1])), np.zeros((count, 2)))
+    memory = WarmStart(starts, aligned_zeros(int(starts[-1])), np.zeros((count, 2)))
     slack = Slack(np.full(1, 1e-6), np.zeros((count, 2)))
     shape = (offsets, n_states, edge_offsets, edges, symmetric)
     return Graphs(*shape, methods, schedule, buckets, rooms, memory, slack)

@@ -25,7 +25,7 @@ from margent._structures.base import weigh
 _NEGLIGIBLE = -37.0
 
 
-class Net(NamedTuple):
+class GraphExample(NamedTuple):
     """One example. Node ``order[p]`` has the ``links[starts[p]:starts[p + 1]]`` to earlier ones.
 
     A link is twice an edge's number, plus 1 if the later node is the edge's second. ``ends[link]``
@@ -58,7 +58,9 @@ def _soft_maximum(row: Pointer, width: int, beta: float) -> float:
 
 
 @inlined
-def _outgoing(net: Net, link: int, beliefs: Pointer, messages: Pointer, out: Pointer) -> None:
+def _outgoing(
+    net: GraphExample, link: int, beliefs: Pointer, messages: Pointer, out: Pointer
+) -> None:
     """What the node at this end of an edge puts into it."""
     width, rho = net.width, splat(net.rho[link >> 1])
     for j in range(0, width, LANES):
@@ -70,7 +72,7 @@ def _outgoing(net: Net, link: int, beliefs: Pointer, messages: Pointer, out: Poi
 
 
 @routine
-def _send(net: Net, link: int, beta: float, beliefs: Pointer, messages: Pointer) -> float:
+def _send(net: GraphExample, link: int, beta: float, beliefs: Pointer, messages: Pointer) -> float:
     """Send from this end of an edge to the other. Return what was taken off to make the top 0."""
     n_states, width = net.n_states, net.width
     own, new, spare = net.rows, at(net.rows, width), at(net.rows, 2 * width)
@@ -106,7 +108,7 @@ def _send(net: Net, link: int, beta: float, beliefs: Pointer, messages: Pointer)
 
 
 @routine
-def set_beliefs(net: Net, beliefs: Pointer, messages: Pointer) -> None:
+def set_beliefs(net: GraphExample, beliefs: Pointer, messages: Pointer) -> None:
     scale(beliefs, net.nodes, net.n_nodes * net.width, 1.0)
     for link in range(2 * net.n_edges):
         add_scaled(
@@ -115,13 +117,13 @@ def set_beliefs(net: Net, beliefs: Pointer, messages: Pointer) -> None:
 
 
 @routine
-def forward(net: Net, beta: float, beliefs: Pointer, messages: Pointer) -> None:
+def forward(net: GraphExample, beta: float, beliefs: Pointer, messages: Pointer) -> None:
     for k in range(net.starts[0], net.starts[net.n_nodes]):
         _send(net, net.links[k] ^ 1, beta, beliefs, messages)
 
 
 @routine
-def backward(net: Net, beta: float, beliefs: Pointer, messages: Pointer) -> float:
+def backward(net: GraphExample, beta: float, beliefs: Pointer, messages: Pointer) -> float:
     """Sweep back, and return the upper bound."""
     bound = 0.0
     for p in range(net.n_nodes - 1, -1, -1):
@@ -135,12 +137,12 @@ def backward(net: Net, beta: float, beliefs: Pointer, messages: Pointer) -> floa
 
 
 @inlined
-def _cell(net: Net, edge: int, first: float, second: float) -> int:
+def _cell(net: GraphExample, edge: int, first: float, second: float) -> int:
     return (edge * net.n_states + int(first)) * net.width + int(second)
 
 
 @routine
-def decode(net: Net, beliefs: Pointer, messages: Pointer, path: Pointer) -> float:
+def decode(net: GraphExample, beliefs: Pointer, messages: Pointer, path: Pointer) -> float:
     """After a backward sweep at beta = inf, label each node given the earlier. Return the score."""
     width, scores, total = net.width, net.rows, 0.0
     for p in range(net.n_nodes):
@@ -165,7 +167,7 @@ def decode(net: Net, beliefs: Pointer, messages: Pointer, path: Pointer) -> floa
 
 
 @routine
-def indicate(net: Net, path: Pointer, marginals: Pointer) -> None:
+def indicate(net: GraphExample, path: Pointer, marginals: Pointer) -> None:
     pairs = at(marginals, net.n_nodes * net.width)
     fill(marginals, (net.n_nodes + net.n_edges * net.n_states) * net.width, 0.0)
     for node in range(net.n_nodes):
@@ -185,7 +187,7 @@ def _distribute(row: Pointer, width: int, beta: float, mass: float, out: Pointer
 
 @routine
 def consistent_marginals(
-    net: Net, beta: float, beliefs: Pointer, messages: Pointer, marginals: Pointer
+    net: GraphExample, beta: float, beliefs: Pointer, messages: Pointer, marginals: Pointer
 ) -> None:
     """Write marginals in which every edge agrees with its two nodes, converged or not.
 
@@ -237,7 +239,7 @@ def _entropy(shares: Pointer, size: int) -> float:
 
 
 @routine
-def expectations(net: Net, marginals: Pointer, entropies: Pointer) -> tuple[float, float]:
+def expectations(net: GraphExample, marginals: Pointer, entropies: Pointer) -> tuple[float, float]:
     """The expected score and the reweighted entropy. ``entropies`` is scratch for each node."""
     width, area, score, entropy = net.width, net.n_states * net.width, 0.0, 0.0
     for node in range(net.n_nodes):

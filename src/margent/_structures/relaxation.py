@@ -13,7 +13,7 @@ from margent._native.pointers import at
 from margent._native.rows import scale
 from margent._native.types import Pointer
 from margent._structures.messages import (
-    Net,
+    GraphExample,
     backward,
     consistent_marginals,
     decode,
@@ -28,7 +28,9 @@ _LONGEST_ROUND = 8
 
 
 @routine
-def _sweeps(net: Net, beta: float, count: int, beliefs: Pointer, messages: Pointer) -> float:
+def _sweeps(
+    net: GraphExample, beta: float, count: int, beliefs: Pointer, messages: Pointer
+) -> float:
     bound = math.inf
     for _ in range(count):
         forward(net, beta, beliefs, messages)
@@ -37,7 +39,7 @@ def _sweeps(net: Net, beta: float, count: int, beliefs: Pointer, messages: Point
 
 
 @routine
-def _strength(net: Net) -> float:
+def _strength(net: GraphExample) -> float:
     """A typical edge's range of potentials, which sets the scale of temperatures."""
     total = 0.0
     for e in range(net.n_edges):
@@ -52,7 +54,7 @@ def _strength(net: Net) -> float:
 
 @routine
 def _round(
-    net: Net, beta: float, count: int, messages: Pointer, marginals: Pointer, work: Pointer
+    net: GraphExample, beta: float, count: int, messages: Pointer, marginals: Pointer, work: Pointer
 ) -> tuple[float, float, float]:
     """Sweep, and write marginals. Return the upper bound, their score and their entropy / beta."""
     upper = _sweeps(net, beta, count, work, messages)
@@ -63,7 +65,7 @@ def _round(
 
 @routine
 def relax(
-    net: Net,
+    net: GraphExample,
     beta: float,
     enough: float,
     most: int,
@@ -87,7 +89,7 @@ def relax(
 
 @routine
 def relax_hard(
-    net: Net,
+    net: GraphExample,
     enough: float,
     most: int,
     whole: bool,

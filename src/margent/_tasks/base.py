@@ -11,7 +11,7 @@ from margent._formats.sequences import Sample
 from margent._native.collector import collector_paused
 from margent._tasks.options import FeatureOptions, TagOptions
 from margent._tasks.saved import SavedModel
-from margent._tasks.trained import Trained
+from margent._tasks.trained import TrainedTagger
 
 if TYPE_CHECKING:
     from margent._training.audit import Doubt
@@ -22,7 +22,7 @@ Arguments: TypeAlias = dict[str, Any]  # Those of an estimator.
 Report: TypeAlias = dict[str, Any]  # Scores, as ``eval --json`` writes them.
 
 
-Keep: TypeAlias = Callable[[Trained], None]
+Keep: TypeAlias = Callable[[TrainedTagger], None]
 
 
 class Dataset(NamedTuple):
@@ -38,8 +38,8 @@ class Dataset(NamedTuple):
             return self._replace(samples=list(self.samples))
 
 
-class Tuned(NamedTuple):
-    tagger: Trained
+class TuningOutcome(NamedTuple):
+    tagger: TrainedTagger
     scoring: str
     results: Results
     best: BestParams
@@ -70,7 +70,7 @@ class Task(Protocol):
         arguments: Arguments,
         start: SavedModel | None,
         keep: Keep,
-    ) -> Trained:
+    ) -> TrainedTagger:
         """Train a tagger. ``keep`` gets the unfinished one if that is interrupted."""
 
     def tune(
@@ -80,7 +80,7 @@ class Task(Protocol):
         arguments: Arguments,
         grid: Grid,
         scoring: str | None,
-    ) -> Tuned:
+    ) -> TuningOutcome:
         """Score each setting on ``dev`` or in folds, and train with the best."""
 
     def score(self, saved: SavedModel, data: Dataset, scheme: str | None) -> Report: ...

@@ -24,11 +24,11 @@ from margent._formats.layout import Layout
 from margent._formats.options import CRFSUITE, Kind, ReadingOptions
 from margent._formats.sequences import Block, Sample, SequenceFile
 from margent._models import chain_details
-from margent._tasks.base import Arguments, Dataset, Keep, Report, Tuned
+from margent._tasks.base import Arguments, Dataset, Keep, Report, TuningOutcome
 from margent._tasks.options import TagOptions
 from margent._tasks.report import score_labels
 from margent._tasks.saved import SavedModel, open_like
-from margent._tasks.trained import Trained, params_of
+from margent._tasks.trained import TrainedTagger, params_of
 
 if TYPE_CHECKING:
     from margent._training.tuning import Grid
@@ -82,7 +82,7 @@ def _with_several_labels(samples: Iterable[Sample], first: SequenceFile) -> Iter
         )
 
 
-def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Keep) -> Trained:
+def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Keep) -> TrainedTagger:
     from margent._training.chains import train_chain
 
     return _train(train_chain, for_fit(data.samples), arguments, start, keep)
@@ -94,7 +94,7 @@ def fit_on_cluster(
     arguments: Arguments,
     start: SavedModel | None,
     keep: Keep,
-) -> Trained:
+) -> TrainedTagger:
     from margent._training import dask_client
 
     with dask_client.connected(scheduler) as client:
@@ -104,20 +104,20 @@ def fit_on_cluster(
 
 def _train(
     train: Callable[..., Any], X: Any, arguments: Arguments, start: SavedModel | None, keep: Keep
-) -> Trained:
+) -> TrainedTagger:
     from margent._training.chain_options import ChainOptions
     from margent._training.options import options_of
     from margent._training.sequences import Inputs
 
     params = params_of("ChainTagger", arguments, warm_start=start is not None)
-    trained = functools.partial(Trained.of, "ChainTagger", params)
+    trained = functools.partial(TrainedTagger.of, "ChainTagger", params)
     given = Inputs(X), ChainOptions.of(params), options_of(params), start and start.model.scorer
     return trained(*train(*given, lambda *unfinished: keep(trained(*unfinished))))
 
 
 def tune(
     data: Dataset, dev: Dataset | None, arguments: Arguments, grid: Grid, scoring: str | None
-) -> Tuned:
+) -> TuningOutcome:
     samples = list(for_fit(data.samples))
     X_val = [sample.inputs for sample in dev.samples] if dev else None
     y_val = [sample.labels for sample in dev.samples] if dev else None
@@ -126,7 +126,9 @@ def tune(
     scoring = scoring or ("entity_f1" if bare or are_entity_tags(labels) else "accuracy")
     tagger = margent.ChainTaggerCV(**grid._asdict(), **arguments).set_params(scoring=scoring)
     tagger.fit(samples, X_val=X_val, y_val=y_val)
-    return Tuned(Trained.from_estimator(tagger), scoring, tagger.cv_results_, tagger.best_params_)
+    return TuningOutcome(
+        TrainedTagger.from_estimator(tagger), scoring, tagger.cv_results_, tagger.best_params_
+    )
 
 
 def audit(data: Dataset, arguments: Arguments, cv: int) -> list[margent.Doubt]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from margent._formats.recordings import RecordingFile
 from margent._tasks import chains
-from margent._tasks.base import Arguments, Dataset, Say, Suggested, Tuned
+from margent._tasks.base import Arguments, Dataset, Say, Suggested, TuningOutcome
 from margent._tasks.chains import fit as fit
 from margent._tasks.chains import score as score
 from margent._tasks.chains import tag as tag
@@ -36,7 +36,7 @@ def arguments(data: Dataset, features: FeatureOptions, given: Arguments, say: Sa
 
 def tune(
     data: Dataset, dev: Dataset | None, arguments: Arguments, grid: Grid, scoring: str | None
-) -> Tuned:
+) -> TuningOutcome:
     count, folds = len(list(data.samples)), grid.cv if isinstance(grid.cv, int) else 3
     if dev is None and count < folds:
         raise ValueError(

@@ -18,12 +18,12 @@ from margent._formats.texts.documents import Document
 from margent._formats.texts.exports import record_of
 from margent._formats.texts.files import TextsFile
 from margent._models.texts import find_spans
-from margent._tasks.base import Arguments, Dataset, Keep, Report, Say, Suggested, Tuned
+from margent._tasks.base import Arguments, Dataset, Keep, Report, Say, Suggested, TuningOutcome
 from margent._tasks.features import word_features
 from margent._tasks.findings import error_of
 from margent._tasks.options import FeatureOptions, TagOptions
 from margent._tasks.saved import SavedModel
-from margent._tasks.trained import Trained, params_of
+from margent._tasks.trained import TrainedTagger, params_of
 from margent.metrics import span_errors, span_report
 
 if TYPE_CHECKING:
@@ -60,12 +60,12 @@ def arguments(data: Dataset, features: FeatureOptions, given: Arguments, say: Sa
     return {"features": word_features("auto", features, data, say, given["verbose"]), **given}
 
 
-def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Keep) -> Trained:
+def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Keep) -> TrainedTagger:
     from margent._training.options import options_of
     from margent._training.spans import SpanData
 
     params = params_of("SpanTagger", arguments, warm_start=start is not None)
-    trained = functools.partial(Trained.of, "SpanTagger", params)
+    trained = functools.partial(TrainedTagger.of, "SpanTagger", params)
     spans = SpanData.read(_inputs(data), params)
     options, previous = options_of(params, spans.default_l2), start.spans if start else None
     return trained(*spans.train(options, previous, lambda *unfinished: keep(trained(*unfinished))))
@@ -73,14 +73,16 @@ def fit(data: Dataset, arguments: Arguments, start: SavedModel | None, keep: Kee
 
 def tune(
     data: Dataset, dev: Dataset | None, arguments: Arguments, grid: Grid, scoring: str | None
-) -> Tuned:
+) -> TuningOutcome:
     if scoring == "accuracy":
         raise ValueError("--scoring: spans are scored by their F1")
     lists = {name: value for name, value in grid._asdict().items() if name != "cost"}
     X_val, y_val, _ = _inputs(dev) if dev else (None, None, None)
     tagger = margent.SpanTaggerCV(**lists, **arguments)
     tagger.fit(*_inputs(data), X_val=X_val, y_val=y_val)
-    return Tuned(Trained.from_estimator(tagger), "span_f1", tagger.cv_results_, tagger.best_params_)
+    return TuningOutcome(
+        TrainedTagger.from_estimator(tagger), "span_f1", tagger.cv_results_, tagger.best_params_
+    )
 
 
 def score(saved: SavedModel, data: Dataset, scheme: str | None) -> Report:

@@ -38,7 +38,7 @@ def params_of(estimator: str, given: dict[str, Any], *, warm_start: bool) -> Any
     return types.SimpleNamespace(**_DEFAULTS[estimator] | given, warm_start=warm_start)
 
 
-class Trained(NamedTuple):
+class TrainedTagger(NamedTuple):
     estimator: str
     params: dict[str, Any]
     results: dict[str, Any]  # The estimator's attributes.

@@ -10,15 +10,15 @@ from margent._formats.options import CRFSUITE, Kind
 from margent._models.files import names_crfsuite
 from margent._models.spans import SpanModel
 from margent._tasks import chains
-from margent._tasks.base import Arguments, Keep, Say, Tuned, silently
+from margent._tasks.base import Arguments, Keep, Say, TuningOutcome, silently
 from margent._tasks.options import FeatureOptions
 from margent._tasks.registry import TASKS
 from margent._tasks.report import report_text
 from margent._tasks.saved import SavedModel, open_like
-from margent._tasks.trained import Trained
+from margent._tasks.trained import TrainedTagger
 
 
-class Training:
+class TrainingFiles:
     """The files of a training command. A fault in ``dev`` is found before training starts."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Training:
             self._dev = self._task.read(file, [], silently).held()
         self._arguments = self._task.arguments(data, features, given, say)
 
-    def fit(self, start: str | None, scheduler: str | None, keep: Keep) -> Trained:
+    def fit(self, start: str | None, scheduler: str | None, keep: Keep) -> TrainedTagger:
         """Train from the model file ``start``. ``keep`` gets the tagger if that is interrupted."""
         first, layout = self._data.first, self._data.layout
         previous = SavedModel.open(start) if start else None
@@ -66,16 +66,16 @@ class Training:
         files = [chains.LaterFile(os.path.abspath(x), first.options, layout) for x in self._paths]
         return chains.fit_on_cluster(files, scheduler, self._arguments, previous, keep)
 
-    def tune(self, grid: dict[str, Any], scoring: str | None) -> Tuned:
+    def tune(self, grid: dict[str, Any], scoring: str | None) -> TuningOutcome:
         """``grid`` has the lists and folds that the user gave."""
         from margent._training.tuning import Grid
 
         return self._task.tune(self._data, self._dev, self._arguments, Grid(**grid), scoring)
 
-    def save(self, tagger: Trained, path: str) -> None:
+    def save(self, tagger: TrainedTagger, path: str) -> None:
         tagger.save(path, self._data.layout)
 
-    def finish(self, tagger: Trained) -> str:
+    def finish(self, tagger: TrainedTagger) -> str:
         """Save the fitted tagger, and give the text of its scores on the held-out file."""
         output, model, results = self._output, tagger.model, tagger.results
         self.save(tagger, output)

@@ -163,12 +163,18 @@ def _label_doubts(
     lattice: Lattice, allowed: Bools, labels: list[Any], beta: float
 ) -> Iterator[Doubt]:
     """Each item is judged alone, by its marginals."""
-    chances = np.maximum(lattice.marginals(beta)[0], 1e-300)
-    for t in np.flatnonzero(~allowed[np.arange(len(allowed)), chances.argmax(axis=1)]).tolist():
+    probabilities = np.maximum(lattice.marginals(beta)[0], 1e-300)
+    for t in np.flatnonzero(
+        ~allowed[np.arange(len(allowed)), probabilities.argmax(axis=1)]
+    ).tolist():
         n, first = _sample_of(lattice.offsets, t)
-        old, new, place = (chances[t] * allowed[t]).argmax(), chances[t].argmax(), t - first
+        old, new, place = (
+            (probabilities[t] * allowed[t]).argmax(),
+            probabilities[t].argmax(),
+            t - first,
+        )
         given, suggested = ([Span(labels[k], place, place + 1)] for k in (old, new))
-        margin = math.log(chances[t, new] / chances[t, old]) / beta
+        margin = math.log(probabilities[t, new] / probabilities[t, old]) / beta
         yield Doubt(n, place, place + 1, given, suggested, margin)
 
 

@@ -13,7 +13,7 @@ from margent._models.chain import ChainModel
 from margent._models.scorer import Scorer
 from margent._native.types import Bools, Ints
 from margent._objective.layout import check_state_count
-from margent._training.labelling import Labelling
+from margent._training.labelling import LabelOptions
 from margent._training.sequences import Encoded, Inputs, read_sequences
 
 
@@ -39,7 +39,7 @@ class ChainOptions(NamedTuple):
     constraints: Constraints
     hidden_states: int
     intercepts: bool
-    labelling: Labelling
+    labelling: LabelOptions
 
     @classmethod
     def of(cls, params: ChainParams) -> "ChainOptions":
@@ -50,7 +50,7 @@ class ChainOptions(NamedTuple):
             params.constraints,
             check_integer("hidden_states", params.hidden_states),
             check_flag("fit_intercept", params.fit_intercept),
-            Labelling.of(params.classes, params.class_prior),
+            LabelOptions.of(params.classes, params.class_prior),
         )
 
     def with_vectors(self, vectors: WordVectors) -> "ChainOptions":

@@ -50,8 +50,8 @@ def honest_beta(
     right = weights @ (predicted == gold[nodes])
 
     def is_too_sure(beta: float) -> bool:
-        chances = np.concatenate([model.chances(lattice, beta) for lattice in lattices])
-        return bool(weights @ chances[nodes, predicted] > right)
+        probabilities = np.concatenate([model.probabilities(lattice, beta) for lattice in lattices])
+        return bool(weights @ probabilities[nodes, predicted] > right)
 
     lowest = for_cost(model, options).prediction_beta / HOTTEST
     return highest_beta(is_too_sure, lowest, model.prediction_beta)

@@ -111,7 +111,7 @@ class DaskData:
 
     def _merge_features(
         self, parts: list[Any]
-    ) -> tuple[list[Any], list[dask_worker.Terms], list[tuple[Ints, Ints]]]:
+    ) -> tuple[list[Any], list[dask_worker.GlobalSettings], list[tuple[Ints, Ints]]]:
         """The partitions with data, their terms, and their dense and sparse features' numbers."""
         self.encoder, counts = self._chain.encoder(), np.zeros(0, np.int64)
         filled: list[Any] = []
@@ -142,7 +142,7 @@ class DaskData:
         centring = Centring.of(self.encoder, Extent.joined(extents))
         self._centring = centring if self._chain.intercepts else Centring()
         whole = (self._chain, self.classes, self.encoder.only_named, self._centring)
-        terms = [dask_worker.Terms(*whole, checksum) for checksum in checksums]
+        terms = [dask_worker.GlobalSettings(*whole, checksum) for checksum in checksums]
         return filled, terms, [(dense, numbers[sparse].astype(np.int64)) for dense, sparse in rows]
 
     def _map(self, function: Any, *columns: Iterable[Any]) -> list[Any]:
@@ -157,7 +157,9 @@ class DaskData:
     def _dual(self, penalty: Penalty, start: Floats | None) -> ShardedDual:
         seeds = self._options.settings.rng.integers(2**63, size=len(self._shards)).tolist()
         warm = start is not None
-        self._held = [dask_worker.Held(self.name, k, penalty, x, warm) for k, x in enumerate(seeds)]
+        self._held = [
+            dask_worker.SolverHandle(self.name, k, penalty, x, warm) for k, x in enumerate(seeds)
+        ]
         self._homes: list[str | None] = [None] * len(seeds)
         return ShardedDual(self.problem, Cluster(self._each, self._circuit), penalty, start)
 

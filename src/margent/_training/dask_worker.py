@@ -35,7 +35,7 @@ _SOLVERS: dict[tuple[Any, ...], ShardDual] = {}
 _LOCKS: dict[tuple[Any, ...], threading.Lock] = {}
 
 
-class Survey(NamedTuple):
+class PartitionSummary(NamedTuple):
     """``counts`` has each sparse feature's occurrences, and ``seen`` the labels."""
 
     encoder: Encoder
@@ -55,7 +55,7 @@ class Partition(NamedTuple):
     notices: list[str]
 
 
-class Terms(NamedTuple):
+class GlobalSettings(NamedTuple):
     """What holds for the whole data, and the checksum that a partition had in its survey."""
 
     options: ChainOptions
@@ -80,7 +80,7 @@ def read(options: ChainOptions, number: int, X: Any, y: Any, weights: Any) -> Pa
     return None
 
 
-def survey(partition: Partition | None) -> Survey | None:
+def survey(partition: Partition | None) -> PartitionSummary | None:
     if partition is None:
         return None
     encoder, batch, labels, weights = partition.sequences
@@ -90,23 +90,25 @@ def survey(partition: Partition | None) -> Survey | None:
     targets = labels.targets(seen)
     neighbours = count_neighbours(targets, batch.offsets, seen)
     extent = Extent.of(encoder, batch, weights * targets.any_known(batch.offsets))
-    return Survey(encoder, counts, *inputs, len(labels.entries), extent, neighbours)
+    return PartitionSummary(encoder, counts, *inputs, len(labels.entries), extent, neighbours)
 
 
-def needs(partition: Partition, terms: Terms) -> Weights | None:
+def needs(partition: Partition, terms: GlobalSettings) -> Weights | None:
     """Marks for the weights that it would have alone, or None if it can teach nothing."""
     with _naming(partition.number), contextlib.suppress(NoDataError):
         return _data(partition, terms).training_set().design.marks()
     return None
 
 
-def build(partition: Partition, terms: Terms, numbered: Weights, options: Options) -> Shard:
+def build(
+    partition: Partition, terms: GlobalSettings, numbered: Weights, options: Options
+) -> Shard:
     with _naming(partition.number):
         training = _data(partition, terms).training_set(pattern=numbered)
         return Shard(training.problem(options), training.design.pack(numbered))
 
 
-class Held(NamedTuple):
+class SolverHandle(NamedTuple):
     """Names one shard's dual solver, which the worker keeps in `_SOLVERS` and makes on demand."""
 
     fit: str
@@ -127,7 +129,9 @@ class Held(NamedTuple):
                 raise
 
 
-def lap(shard: Shard, held: Held, number: int, first: Relay | None, *passed: Relay) -> Relay:
+def lap(
+    shard: Shard, held: SolverHandle, number: int, first: Relay | None, *passed: Relay
+) -> Relay:
     """The relay is the ``first`` of a pass, or else is ``passed`` on by the shard before."""
     relay: Relay = held.call(shard, ShardDual.lap, first or passed[0], held.number, number)
     return relay
@@ -139,7 +143,7 @@ def forget(fit: str) -> None:
             del kept[key]
 
 
-def _data(partition: Partition, terms: Terms) -> ChainData:
+def _data(partition: Partition, terms: GlobalSettings) -> ChainData:
     if _checksum(partition) != terms.checksum:
         raise ValueError(
             "read again after its worker was lost, came out differently. Partitions must not "

@@ -35,8 +35,8 @@ def label_sequences(
 
         def confidence(model: ChainModel) -> float:
             columns = {label: k for k, label in enumerate(model.scorer.classes)}
-            chances = np.vstack(model.predict_proba(held, None, n_threads))
-            return float(chances[nodes, [columns[labels[t]] for t in nodes]].sum())
+            probabilities = np.vstack(model.predict_proba(held, None, n_threads))
+            return float(probabilities[nodes, [columns[labels[t]] for t in nodes]].sum())
 
         return _matched(student, confidence, confidence(teacher) if nodes else math.inf)
 

@@ -16,7 +16,7 @@ from margent._objective.edges import graph_edge_group
 from margent._objective.layout import Group, check_state_count
 from margent._structures.graph_plan import plan_graphs
 from margent._training.centring import Centring
-from margent._training.labelling import Labelling
+from margent._training.labelling import LabelOptions
 from margent._training.nodes import Labelled, NodeSet
 from margent._training.options import Options
 from margent._training.report import Report
@@ -27,7 +27,7 @@ class GraphOptions(NamedTuple):
     directed: bool
     inference: str
     intercepts: bool
-    labelling: Labelling
+    labelling: LabelOptions
 
 
 def train_graphs(

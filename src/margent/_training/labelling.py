@@ -11,12 +11,12 @@ from margent._native.types import Bools, Floats, Ints
 from margent._objective.prior import Prior, check_prior
 
 
-class Labelling(NamedTuple):
+class LabelOptions(NamedTuple):
     classes: list[Label] | None
     share: tuple[Label, float] | None
 
     @classmethod
-    def of(cls, classes: Classes, prior: ClassPrior) -> "Labelling":
+    def of(cls, classes: Classes, prior: ClassPrior) -> "LabelOptions":
         return cls(
             None if classes is None else check_classes(classes),
             None if prior is None else check_prior(prior),

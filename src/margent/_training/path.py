@@ -37,18 +37,20 @@ class Tunable(Protocol):
     def model(self, scorer: Scorer, beta: float) -> NodeModel: ...
 
 
-class Point(NamedTuple):
+class Hyperparameters(NamedTuple):
     """One setting of beta, the cost's scale and l2."""
 
     beta: float
     scale: float
     l2: float
 
-    def canonical(self) -> "Point":
+    def canonical(self) -> "Hyperparameters":
         """The equal setting with a scale of 1; or if there is no cost, with a beta of 1."""
         if not self.scale:
-            return Point(1.0, 0.0, _rounded(self.l2 / self.beta))
-        return Point(_rounded(self.beta * self.scale), 1.0, _rounded(self.l2 * self.scale))
+            return Hyperparameters(1.0, 0.0, _rounded(self.l2 / self.beta))
+        return Hyperparameters(
+            _rounded(self.beta * self.scale), 1.0, _rounded(self.l2 * self.scale)
+        )
 
     def line(self) -> float:
         """Settings on one line start from each other: the CRFs, or those of one canonical l2."""
@@ -64,7 +66,7 @@ class Split(NamedTuple):
 
 
 class Trial(NamedTuple):
-    point: Point
+    point: Hyperparameters
     labels: list[list[Any]]
     predicted: list[list[Any]]
     n_iter: int
@@ -75,13 +77,13 @@ class _Line(NamedTuple):
     """It starts from the first fit of the line ``before``, and gives its own to ``head``."""
 
     split: Split
-    steps: list[tuple[Point, Options]]
+    steps: list[tuple[Hyperparameters, Options]]
     before: Future[Monitor] | None
     head: Future[Monitor]
 
 
 def follow_path(
-    data: Tunable, splits: Iterable[Split], points: list[Point], options: list[Options]
+    data: Tunable, splits: Iterable[Split], points: list[Hyperparameters], options: list[Options]
 ) -> Generator[Trial, None, None]:
     """Try every setting on each split. A line has one thread, so ``n_jobs`` changes nothing."""
     abandoned = threading.Event()

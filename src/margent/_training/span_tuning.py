@@ -9,7 +9,7 @@ from margent._data.spans import check_texts
 from margent._models.spans import SpanModel
 from margent._training.alignment import read_corpus
 from margent._training.options import check_generator
-from margent._training.path import Point, Split
+from margent._training.path import Hyperparameters, Split
 from margent._training.sequences import Inputs
 from margent._training.spans import SpanData, SpanOptions
 from margent._training.tuning import (
@@ -53,7 +53,7 @@ def tune_spans(
         splits = [Split(data.training_set(), [*data.encoder.batches(held.passages)], held.gold)]
     results = search(data, splits, params, grid, _f1)
     k = int(np.argmax(results["mean_test_score"]))
-    point = Point(results["beta"][k], results["cost_scale"][k], results["l2"][k])
+    point = Hyperparameters(results["beta"][k], results["cost_scale"][k], results["l2"][k])
     options = options_at(params, grid.cost, point, data)
     best = BestParams(beta=options.beta, cost=options.cost, l2=options.penalty.l2)
     return Tuned(*data.train(options), best, results["mean_test_score"][k], results)

@@ -8,7 +8,7 @@ from margent._data.labels import Targets
 from margent._data.types import Label
 from margent._native.types import Floats
 from margent._objective.costs import cost_matrix
-from margent._objective.layout import Layout
+from margent._objective.layout import WeightLayout
 from margent._objective.prior import Prior
 from margent._objective.problem import Problem
 from margent._solvers.minimise import minimise
@@ -27,7 +27,7 @@ class TrainingSet:
     """Any number of models can be fitted to it, with different options."""
 
     structure: CompiledStructure
-    layout: Layout
+    layout: WeightLayout
     targets: Targets  # Over states.
     sample_weight: Floats
     classes: list[Label]

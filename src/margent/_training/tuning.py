@@ -33,7 +33,7 @@ from margent._training.chain_options import ChainOptions, ChainParams
 from margent._training.chains import ChainData, Extend
 from margent._training.confidence import has_margin
 from margent._training.options import Options, check_generator, check_options
-from margent._training.path import Point, Split, Tunable, follow_path, held_out_beta
+from margent._training.path import Hyperparameters, Split, Tunable, follow_path, held_out_beta
 from margent._training.report import Report
 from margent._training.sequences import Inputs
 
@@ -220,16 +220,18 @@ def _group_numbers(groups: Any, n_samples: int) -> Ints:
     return np.array([known.setdefault(name, len(known)) for name in names])
 
 
-def _points(grid: Grid) -> list[Point]:
+def _points(grid: Grid) -> list[Hyperparameters]:
     """The distinct settings, in the order of the path."""
     betas = _numbers("betas", grid.betas, zero=False, infinite=True)
     scales = _numbers("cost_scales", grid.cost_scales)
     if not check_cost(grid.cost):
         raise ValueError("cost is what cost_scales multiplies; for none, set cost_scales=[0]")
-    distinct: dict[Point, Point] = {}
+    distinct: dict[Hyperparameters, Hyperparameters] = {}
     for beta, scale, l2 in itertools.product(betas, scales, _numbers("l2s", grid.l2s)):
         if scale or beta < math.inf:
-            point = Point(beta, scale, l2) if scale else Point(1.0, 0.0, l2 / beta)
+            point = (
+                Hyperparameters(beta, scale, l2) if scale else Hyperparameters(1.0, 0.0, l2 / beta)
+            )
             distinct.setdefault(point.canonical(), point)
     if not distinct:
         raise ValueError("beta=inf needs a cost: cost_scales must have a positive entry")
@@ -243,7 +245,7 @@ def _numbers(name: str, values: Iterable[float], **limits: bool) -> list[float]:
     return [check_number(f"each of {name}", number, **limits) for number in numbers]
 
 
-def options_at(params: SolverParams, cost: Cost, point: Point, data: Tunable) -> Options:
+def options_at(params: SolverParams, cost: Cost, point: Hyperparameters, data: Tunable) -> Options:
     return check_options(
         beta=point.beta,
         cost=scaled_cost(cost, point.scale, data.classes),
@@ -263,7 +265,7 @@ def _search(
     splits: Iterable[Split],
     params: SolverParams,
     cost: Cost,
-    points: list[Point],
+    points: list[Hyperparameters],
     metric: Metric,
 ) -> Results:
     options = [options_at(params, cost, point.canonical(), data) for point in points]
@@ -282,7 +284,7 @@ def _search(
     return _results(points, np.reshape(trials, (-1, len(points), 3)))
 
 
-def _results(points: list[Point], trials: Floats) -> Results:
+def _results(points: list[Hyperparameters], trials: Floats) -> Results:
     """``trials`` has the score, passes and convergence of each split and setting."""
     scores, converged = trials[:, :, 0], trials[:, :, 2].all(axis=0)
     if not converged.all():

@@ -11,7 +11,7 @@ from margent._models.user import UserModel, listed, outputs_for
 from margent._native.memory import aligned_zeros
 from margent._native.simd import LANES, padded
 from margent._native.types import Floats
-from margent._objective.layout import Layout, lay_out, table_group
+from margent._objective.layout import WeightLayout, lay_out, table_group
 from margent._structures.callback import calling
 from margent._structures.user import MUST_DEFINE, Structure, defines
 from margent._structures.user_examples import UserExamples
@@ -54,7 +54,7 @@ def train_structure(
     return UserModel(options.beta, options.beta, found), Report.of(monitor)
 
 
-def _start(weights: Floats, layout: Layout) -> Floats:
+def _start(weights: Floats, layout: WeightLayout) -> Floats:
     slots, start = layout.slots["joint"], aligned_zeros(layout.n_weights)
     if len(weights) != len(slots):
         raise ValueError(

@@ -25,7 +25,7 @@ from margent._training.matrix import first_rows
 from margent._training.progress import Report
 from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
-from margent._unsupervised.plan import Plan, Wish, make_plan
+from margent._unsupervised.plan import ClusteringParams, Plan, make_plan
 from margent._unsupervised.states.known import Known, allowed_by
 from margent._unsupervised.states.segmentation import Segmenter
 
@@ -55,7 +55,7 @@ def find_states(
     known: Any,
     features: Features,
     min_count: int | None,
-    wish: Wish,
+    params: ClusteringParams,
     kernel: KernelOptions | None,
     rng: np.random.Generator,
     report: Report,
@@ -66,7 +66,7 @@ def find_states(
     encoder = Encoder(sources, gaps=True)
     batch = encoder.fit(X, check_integer("min_count", min_count))
     _refuse_gap_codes(batch.dense, encoder)
-    plan = make_plan(wish, int(is_observed(batch).sum()), rng, report)
+    plan = make_plan(params, int(is_observed(batch).sum()), rng, report)
     check_weight_count((encoder.n_dense + encoder.n_sparse) * plan.n_states)
     if encoder.has_bigrams:
         raise ValueError("a template's bigram lines with macros need labels; leave them out")
@@ -75,7 +75,7 @@ def find_states(
             "the template reads neighbouring tokens, which would make them agree whatever the "
             "states are. Use rows of 0 only, as in %x[0,0], or method='relabel'."
         )
-    given = Known.read(known, batch.offsets, plan.shortest)
+    given = Known.read(known, batch.offsets, plan.min_duration)
     if given is not None:
         _check_known(given, plan)
     with _one_thread():
@@ -141,11 +141,15 @@ def _kept_to(known: Known, segmenter: Segmenter, model: StateModel) -> tuple[Int
 
 
 def find_clusters(
-    X: Any, wish: Wish, kernel: KernelOptions | None, rng: np.random.Generator, report: Report
+    X: Any,
+    params: ClusteringParams,
+    kernel: KernelOptions | None,
+    rng: np.random.Generator,
+    report: Report,
 ) -> Clusters:
     """The clusters are numbered in the order of their first rows."""
     X, columns = first_rows(X, precomputed=kernel is not None and kernel.precomputed)
-    plan = make_plan(wish, X.shape[0], rng, report)
+    plan = make_plan(params, X.shape[0], rng, report)
     kernel = plan.affordable(kernel)
     check_weight_count(columns.width * plan.n_states if kernel is None else 0)
     factor = None if kernel is None else factorise(kernel, X, rng)

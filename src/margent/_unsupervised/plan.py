@@ -43,7 +43,7 @@ _SCOPES: dict[str, tuple[tuple[str, ...], Any]] = {
 _TUNING = {"n_init": ("relabel", "ratio"), "tol": ("sdp", "alternating", "ratio")}
 
 
-class Wish(NamedTuple):
+class ClusteringParams(NamedTuple):
     """The options as the user set them. The last seven are for chains alone."""
 
     chains: bool
@@ -87,7 +87,7 @@ class Plan(NamedTuple):
     report: Report = silent
     kind: str = "level"  # Or "shape"; or "auto", if the data is to decide.
     counting: bool = False  # Whether the data decides n_states, which is then the first to try.
-    shortest: int = 1  # The least length of a run, but for a sequence's first and last.
+    min_duration: int = 1  # The least length of a run, but for a sequence's first and last.
     uneven: bool = False  # Whether "relabel" may find clusters of any sizes, and is always tried.
     time_scale: int | None = None  # The length of a stretch that shows a state of shape.
 
@@ -128,17 +128,19 @@ class Plan(NamedTuple):
         """For positions that are independent: widen the margins of k-means, at any balance."""
         rounds = _ITERATIONS["relabel"]
         plan = Plan("relabel", self.n_states, 1.0, 1, rounds, 0.0, self.rng, transition_weight=0.0)
-        return plan._replace(report=self.report, shortest=self.shortest)
+        return plan._replace(report=self.report, min_duration=self.min_duration)
 
 
-def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) -> Plan:
+def make_plan(
+    params: ClusteringParams, count: int, rng: np.random.Generator, report: Report
+) -> Plan:
     """For ``count`` positions of chains, or rows."""
-    chains = wish.chains
+    chains = params.chains
     name, things = ("n_states", "positions") if chains else ("n_clusters", "rows")
-    counting = chains and isinstance(wish.n_states, str)
-    if counting and wish.n_states != "auto":
-        raise ValueError(f"n_states must be a whole number or 'auto'; got {wish.n_states!r}")
-    k = min(2, max(count, 1)) if counting else check_integer(name, wish.n_states)
+    counting = chains and isinstance(params.n_states, str)
+    if counting and params.n_states != "auto":
+        raise ValueError(f"n_states must be a whole number or 'auto'; got {params.n_states!r}")
+    k = min(2, max(count, 1)) if counting else check_integer(name, params.n_states)
     check_label_count(k, name.removeprefix("n_"))
     if k > count:
         raise ValueError(
@@ -146,20 +148,22 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
             if not chains
             else f"n_states={k} is more than the {count} observed position(s)"
         )
-    window = check_integer("window", wish.window)
+    window = check_integer("window", params.window)
     if window % 2 == 0 or window > MAX_WINDOW:
         raise ValueError(f"window must be an odd number up to {MAX_WINDOW}; got {window}")
-    weight = check_number("transition_weight", wish.transition_weight) * chains
-    center = check_flag("center", wish.center)
-    variants = {key: check_choice(key, getattr(wish, key), own) for key, own in _VARIANTS.items()}
-    method = _method(wish, count, edges=weight > 0)
+    weight = check_number("transition_weight", params.transition_weight) * chains
+    center = check_flag("center", params.center)
+    variants = {key: check_choice(key, getattr(params, key), own) for key, own in _VARIANTS.items()}
+    method = _method(params, count, edges=weight > 0)
     if counting and method != "ratio":
         raise ValueError(f"method={method!r} cannot choose the number of states; give n_states")
-    shortest = check_integer("min_duration", wish.min_duration)
-    if shortest > 1 and method != "ratio":
+    min_duration = check_integer("min_duration", params.min_duration)
+    if min_duration > 1 and method != "ratio":
         raise ValueError(f"method={method!r} cannot keep to min_duration; leave one of them out")
-    if shortest > count:
-        raise ValueError(f"min_duration={shortest} is more than the {count:,} observed position(s)")
+    if min_duration > count:
+        raise ValueError(
+            f"min_duration={min_duration} is more than the {count:,} observed position(s)"
+        )
     variant, solver, small = (
         variants["update" if method == "alternating" else "relaxation"],
         None,
@@ -167,7 +171,7 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
     )
     if method in _CONVEX:
         small = count <= (limit := _LIMITS[method][weight == 0])
-        asked = check_choice("solver", wish.solver, ("auto", "low-rank", "conic"))
+        asked = check_choice("solver", params.solver, ("auto", "low-rank", "conic"))
         needs = "relaxation='indicator'" if variant == "indicator" else "method='alternating'"
         if (method, variant) == ("sdp", "equivalence"):
             needs = "solver='conic'" if asked == "conic" else ""
@@ -181,7 +185,7 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
         solver = "conic" if needs else "low-rank"
 
     def option(key: str, check: Any, default: Any, **rules: bool) -> Any:
-        value = getattr(wish, key)
+        value = getattr(params, key)
         return default if value is None else check(key, value, **rules)
 
     return Plan(
@@ -194,37 +198,37 @@ def make_plan(wish: Wish, count: int, rng: np.random.Generator, report: Report) 
         option("max_iter", check_integer, _ITERATIONS[method]),
         option("tol", check_number, _TOLS[method], zero=False),
         rng,
-        _slack(wish.balance, method, count, k),
+        _slack(params.balance, method, count, k),
         center,
         window,
         weight,
         variant,
         solver,
         small,
-        (wish.method, chains, k) == ("auto", False, 2) and count <= _CONVEX_START,
+        (params.method, chains, k) == ("auto", False, 2) and count <= _CONVEX_START,
         report,
-        _kind(wish, method),
+        _kind(params, method),
         counting,
-        shortest,
+        min_duration,
         not chains
-        and wish.balance is None
-        and wish.solver == "auto"
-        and wish.method in ("auto", "relabel"),
+        and params.balance is None
+        and params.solver == "auto"
+        and params.method in ("auto", "relabel"),
         option("time_scale", check_integer, None),
     )
 
 
-def _method(wish: Wish, count: int, *, edges: bool) -> str:
-    methods = (*MARGIN_METHODS, "ratio") if wish.chains else MARGIN_METHODS
-    method = check_choice("method", wish.method, ("auto", *methods))
-    given = {key: scope for key, (scope, unset) in _SCOPES.items() if getattr(wish, key) != unset}
+def _method(params: ClusteringParams, count: int, *, edges: bool) -> str:
+    methods = (*MARGIN_METHODS, "ratio") if params.chains else MARGIN_METHODS
+    method = check_choice("method", params.method, ("auto", *methods))
+    given = {key: scope for key, (scope, unset) in _SCOPES.items() if getattr(params, key) != unset}
     if method == "auto":
-        convex = count <= _QUICK[not edges] or (edges and _suits_factors(wish, count))
+        convex = count <= _QUICK[not edges] or (edges and _suits_factors(params, count))
         order = ["sdp", "relabel"] if convex else ["relabel", "sdp"]
-        order = ["ratio"] * wish.chains + order + ["alternating"]
+        order = ["ratio"] * params.chains + order + ["alternating"]
         method = next((m for m in order if all(m in scope for scope in given.values())), order[0])
     else:
-        given |= {key: scope for key, scope in _TUNING.items() if getattr(wish, key) is not None}
+        given |= {key: scope for key, scope in _TUNING.items() if getattr(params, key) is not None}
     for key, scope in given.items():
         if method not in scope:
             users = " or ".join(repr(m) for m in scope if m in methods)
@@ -232,28 +236,28 @@ def _method(wish: Wish, count: int, *, edges: bool) -> str:
     return method
 
 
-def _kind(wish: Wish, method: str) -> str:
+def _kind(params: ClusteringParams, method: str) -> str:
     """Choose states of level if one of their methods is asked for, and else the given kind."""
-    kind = check_choice("kind", wish.kind, ("auto", "level", "shape"))
-    if wish.time_scale is not None:
-        implied = "level" if check_integer("time_scale", wish.time_scale) == 1 else "shape"
+    kind = check_choice("kind", params.kind, ("auto", "level", "shape"))
+    if params.time_scale is not None:
+        implied = "level" if check_integer("time_scale", params.time_scale) == 1 else "shape"
         if kind not in ("auto", implied):
-            raise ValueError(f"time_scale={wish.time_scale} means kind={implied!r}; got {kind!r}")
+            raise ValueError(f"time_scale={params.time_scale} means kind={implied!r}; got {kind!r}")
         kind = implied
     unset = {"method": "auto"} | {key: value for key, (_, value) in _SCOPES.items()}
     unset |= dict.fromkeys(["l2", "max_iter", *_TUNING])
-    given = [key for key, value in unset.items() if getattr(wish, key) != value]
+    given = [key for key, value in unset.items() if getattr(params, key) != value]
     if given and kind == "shape":
         raise ValueError(f"{given[0]} has no effect with kind='shape'")
-    return kind if (wish.method, method) == ("auto", "ratio") else "level"
+    return kind if (params.method, method) == ("auto", "ratio") else "level"
 
 
-def _suits_factors(wish: Wish, count: int) -> bool:
+def _suits_factors(params: ClusteringParams, count: int) -> bool:
     """Whether "sdp" takes these chains, and they are of the kind on which it beats "relabel"."""
-    k, (least, most) = wish.n_states, _FACTORED
+    k, (least, most) = params.n_states, _FACTORED
     if k not in (2, 3) or not least <= count <= most:
         return False
-    return wish.balance is None or check_number("balance", wish.balance) < 1 / (k * (k - 1))
+    return params.balance is None or check_number("balance", params.balance) < 1 / (k * (k - 1))
 
 
 def _slack(balance: float | None, method: str, count: int, k: int) -> float:

@@ -25,15 +25,15 @@ class Positions(NamedTuple):
     def of(cls, batch: Batch, numeric: Ints) -> "Positions":
         return cls(np.unique(batch.offsets), *separate(batch, numeric), is_observed(batch))
 
-    def spread(self, most: int, shortest: int = 1) -> "Positions":
+    def spread(self, most: int, min_duration: int = 1) -> "Positions":
         """At most about this many positions, in stretches from all over the data.
 
-        A stretch has room for several runs of the ``shortest`` length.
+        A stretch has room for several runs of the ``min_duration`` length.
         """
         if len(self.seen) <= most:
             return self
         # Random stretches, since evenly spaced ones could keep step with a cycle in the data.
-        bounds = stretches(self.offsets, max(_STRETCH, 8 * shortest))
+        bounds = stretches(self.offsets, max(_STRETCH, 8 * min_duration))
         useful = np.flatnonzero(np.add.reduceat(self.seen, bounds[:-1]))
         order = np.random.default_rng(0).permutation(useful)
         count = np.searchsorted(np.diff(bounds)[order].cumsum(), most) + 1
@@ -47,7 +47,7 @@ def stretches(offsets: Ints, length: int) -> Ints:
     return np.append(np.flatnonzero(places % length == 0), offsets[-1])
 
 
-def followers(offsets: Ints, seen: Bools | None = None) -> Ints:
+def edge_heads(offsets: Ints, seen: Bools | None = None) -> Ints:
     """The positions that have one before them; with ``seen``, only where both are."""
     inside = np.ones(offsets[-1], bool) if seen is None else seen & np.roll(seen, 1)
     inside[offsets[:-1]] = False

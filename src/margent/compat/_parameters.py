@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from margent._data.checks import check_choice, describe
-from margent._solvers.online import AROW, PASSIVE_AGGRESSIVE, PERCEPTRON, Rule
+from margent._solvers.online import AROW, PASSIVE_AGGRESSIVE, PERCEPTRON, StepRule
 
 NO_LIMIT = 2**31 - 1
 _SHARED = {
@@ -93,15 +93,15 @@ class Parameters:
         self.get(name)
         return _HELP.get(name, "No effect: it tunes a search that margent does not use.")
 
-    def rule(self) -> Rule | None:
+    def rule(self) -> StepRule | None:
         """The online rule, or None for an algorithm that names an objective."""
         values = self.values
         if self.algorithm == "arow":
-            return Rule(AROW, False, softness=values["gamma"], variance=values["variance"])
+            return StepRule(AROW, False, softness=values["gamma"], variance=values["variance"])
         if self.algorithm != "pa":
-            return Rule(PERCEPTRON, True) if self.algorithm == "ap" else None
+            return StepRule(PERCEPTRON, True) if self.algorithm == "ap" else None
         softness = 0.5 / values["c"] if values["type"] == 2 else 0.0
         largest = values["c"] if values["type"] == 1 else math.inf
-        return Rule(
+        return StepRule(
             PASSIVE_AGGRESSIVE, values["averaging"], values["error_sensitive"], softness, largest
         )

@@ -181,10 +181,12 @@ class Tagger:
 
     def marginal(self, y: Any, pos: int) -> float:
         """Give the probability of the label ``y`` at a position of the current sequence."""
-        chances = self._current().marginals[0]
-        if not 0 <= pos < len(chances):
-            raise ValueError(f"the position {pos} is outside the sequence of {len(chances)} items")
-        return min(float(chances[pos, self._number(y)]), 1.0)
+        probabilities = self._current().marginals[0]
+        if not 0 <= pos < len(probabilities):
+            raise ValueError(
+                f"the position {pos} is outside the sequence of {len(probabilities)} items"
+            )
+        return min(float(probabilities[pos, self._number(y)]), 1.0)
 
     def info(self) -> ParsedDump:
         """Give ``header``, ``labels``, ``attributes``, ``transitions`` and ``state_features``."""

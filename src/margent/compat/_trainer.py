@@ -181,7 +181,9 @@ class BaseTrainer:
             "on_optimization_end",
         )
         scorer = self._scorer(training, weights)
-        content = crfsuite.serialise(crfsuite.Parts(scorer.encoder, scorer.classes, scorer.weights))
+        content = crfsuite.serialise(
+            crfsuite.CrfsuiteModel(scorer.encoder, scorer.classes, scorer.weights)
+        )
         log.storing_seconds = time.perf_counter() - started - log.training_seconds
         self._say(
             f"Number of active features: {np.count_nonzero(weights)} ({training.n_features})\n",

@@ -9,14 +9,14 @@ from margent._data.types import Label, Sequences
 from margent._native.types import Floats
 
 
-class Trained(Protocol):
+class HasHistory(Protocol):
     """An estimator that was fitted to labels."""
 
     @property
     def history_(self) -> Sequence[Mapping[str, object]]: ...
 
 
-class Tuned(Protocol):
+class HasCVResults(Protocol):
     """A `ChainTaggerCV`."""
 
     @property
@@ -52,7 +52,7 @@ class HasCandidates(Protocol):
     def candidates_(self) -> Sequence[Mapping[str, object]]: ...
 
 
-class Clusterer(Protocol):
+class HasEquivalence(Protocol):
     """An estimator that was fitted without labels."""
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from margent.plots._canvas import axes, literal, result
-from margent.plots._needs import Clusterer, HasTransitionMatrix, HasTransitionWeights
+from margent.plots._needs import HasEquivalence, HasTransitionMatrix, HasTransitionWeights
 
 _MOST_NAMES, _MOST_NUMBERS, _MOST_ITEMS = 60, 12, 2000
 
@@ -25,7 +25,7 @@ def transitions(
     -------
     matplotlib.axes.Axes
     """
-    if chances := hasattr(model, "transition_matrix_"):
+    if probabilities := hasattr(model, "transition_matrix_"):
         table = result(model, "transition_matrix_", "ChainClustering")
         names: list[Any] = list(range(len(table)))
         style: dict[str, Any] = {"cmap": "Blues", "vmin": 0.0, "vmax": 1.0}
@@ -38,19 +38,19 @@ def transitions(
     side = float(np.clip(2.5 + 0.25 * len(table), 4.5, 11))
     ax = axes(ax, (side + 1, side))
     image = ax.imshow(table, interpolation="nearest", **style)
-    ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability" if chances else "weight")
+    ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability" if probabilities else "weight")
     if len(table) <= _MOST_NAMES:
-        ax.set_xticks(range(len(table)), map(literal, names), rotation=0 if chances else 90)
+        ax.set_xticks(range(len(table)), map(literal, names), rotation=0 if probabilities else 90)
         ax.set_yticks(range(len(table)), map(literal, names))
     for (i, j), value in np.ndenumerate(table) if len(table) <= _MOST_NUMBERS else []:
         colour = "white" if abs(value) > 0.6 * style["vmax"] else "black"
-        text = f"{value:.{1 + chances}f}" if value else ""
+        text = f"{value:.{1 + probabilities}f}" if value else ""
         ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=8)
     ax.set(xlabel="to", ylabel="from")
     return ax
 
 
-def equivalence(model: Clusterer, *, sort: bool = True, ax: Axes | None = None) -> Axes:
+def equivalence(model: HasEquivalence, *, sort: bool = True, ax: Axes | None = None) -> Axes:
     """Draw which pairs of training items share a cluster or a state.
 
     This is the relaxed matrix ``equivalence_``, whose greys show what rounding had to decide.

@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from margent._native.types import Floats
 from margent.plots._canvas import axes, result
-from margent.plots._needs import Trained, Tuned
+from margent.plots._needs import HasCVResults, HasHistory
 
 _MOST_MARKS = 60
 
 
-def convergence(model: Trained, *, ax: Axes | None = None) -> Axes:
+def convergence(model: HasHistory, *, ax: Axes | None = None) -> Axes:
     """Draw the objective and its lower bound after each pass, and on a second axis their gap.
 
     The dual solver measures the objective only near the end. Before that, dashed lines show
@@ -66,7 +66,7 @@ def convergence(model: Trained, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def error_by_beta(model: Tuned, *, ax: Axes | None = None) -> Axes:
+def error_by_beta(model: HasCVResults, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out error, which is 1 minus the score, at the best ``l2`` for each ``beta``.
 
     Each cost scale has a line, with bars for the standard deviation over the folds. The CRF has no

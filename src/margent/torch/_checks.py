@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from margent._data.checks import describe
-from margent.torch._log_sums import Sweep
-from margent.torch._rows import Rows, Scores
+from margent.torch._log_sums import LogSweep
+from margent.torch._rows import ChainScores, Rows
 
 _CAUSE = "the constraints or a score of -inf"
 
@@ -103,16 +103,18 @@ def all_finite(values: Tensor) -> bool:
     return math.isfinite(sum(values.tolist()))
 
 
-def require_labelling(scores: Scores, reason: str = f"no labelling is left by {_CAUSE}") -> None:
+def require_labelling(
+    scores: ChainScores, reason: str = f"no labelling is left by {_CAUSE}"
+) -> None:
     """Raise at the first position of a row that no labelling reaches."""
-    sweep = Sweep.of(Rows.of(scores), math.inf)
+    sweep = LogSweep.of(Rows.of(scores), math.inf)
     dead = (sweep.forward.amax(2) == -math.inf) & sweep.rows.live & (sweep.values == -math.inf)
     if dead.any():
         row, step = _first(dead.T)
         _refuse(row, int(sweep.rows.places[step, row]), reason)
 
 
-def require_legal(scores: Scores, labels: Tensor) -> None:
+def require_legal(scores: ChainScores, labels: Tensor) -> None:
     """Raise at the first label that cannot stand where it does."""
     emissions, table, active = scores
     for row in torch.where(active.any(1) & ~Rows.of(scores).unsound())[0].tolist():
@@ -134,7 +136,7 @@ def require_legal(scores: Scores, labels: Tensor) -> None:
         _refuse(row, position, f"the label {label} is forbidden {where}, by {_CAUSE}")
 
 
-def require_sound(scores: Scores) -> None:
+def require_sound(scores: ChainScores) -> None:
     """Raise unless every row has a best labelling, since labels cannot be NaN."""
     emissions, table, active = scores
     if not table.amax() < math.inf:

@@ -35,14 +35,14 @@ def _soft_max(scores: Tensor, dim: int, beta: float) -> Tensor:
     return weights.sum(dim).log_().div_(beta).add_(top.squeeze(dim))
 
 
-class Sweep(NamedTuple):
+class LogSweep(NamedTuple):
     rows: Rows
     beta: float
     forward: Tensor  # (length, batch, n_classes), each row shifted to a maximum of 0.
     values: Tensor  # (batch,): the tempered maximum; NaN if the row has a score of NaN or +inf.
 
     @classmethod
-    def of(cls, rows: Rows, beta: float) -> "Sweep":
+    def of(cls, rows: Rows, beta: float) -> "LogSweep":
         forward, lowest = rows.nodes.clone(), torch.finfo(rows.nodes.dtype).min
         shifts, before = [], None
         for row in forward.unbind():
@@ -124,7 +124,7 @@ class Sweep(NamedTuple):
             by_pair += onward + back * marginals[t, :, None] * past[t - 1, :, :, None]
         return self.beta * (marginals * past + future), self.beta * by_pair
 
-    def span_chances(self, states: Tensor, kinds: Tensor, joins: Tensor) -> Tensor:
+    def span_probabilities(self, states: Tensor, kinds: Tensor, joins: Tensor) -> Tensor:
         """At the first step of each span of ``(length, batch)`` states, that span's probability.
 
         ``kinds`` numbers each state's kind of span, and ``joins[i, j]`` says that state j continues
@@ -132,14 +132,14 @@ class Sweep(NamedTuple):
         """
         marginals, members = self.marginals()[0], kinds == kinds[states][..., None]
         goes_on = joins[states[:-1], states[1:]] & self.rows.live[1:]
-        inside, chances = marginals[-1] * members[-1], torch.empty_like(marginals[..., 0])
+        inside, probabilities = marginals[-1] * members[-1], torch.empty_like(marginals[..., 0])
         for t in range(len(states) - 1, 0, -1):
             back = self.predecessors(t)
             breaks = back * ~joins
-            chances[t] = (breaks * inside[:, None]).sum((1, 2))
+            probabilities[t] = (breaks * inside[:, None]).sum((1, 2))
             longer = (back * joins * inside[:, None]).sum(2)
             ended = (breaks * marginals[t, :, None]).sum(2)
             ended = torch.where(self.rows.last[t - 1, :, None], marginals[t - 1], ended)
             inside = torch.where(goes_on[t - 1, :, None], longer, ended) * members[t - 1]
-        chances[0] = inside.sum(1)
-        return chances.clamp_(max=1.0)
+        probabilities[0] = inside.sum(1)
+        return probabilities.clamp_(max=1.0)

@@ -13,19 +13,19 @@ from margent._inference import masked_chains
 from margent._inference.lattice import Lattice
 from margent._native.memory import require_memory
 from margent._native.types import Bools, Floats
-from margent.torch._rows import SKIPPED, Scores
+from margent.torch._rows import SKIPPED, ChainScores
 
 
 def _array(tensor: Tensor, dtype: type | None = None) -> NDArray[Any]:
     return np.ascontiguousarray(tensor.numpy(force=True), dtype)
 
 
-def _arrays(scores: Scores) -> tuple[masked_chains.Reals, Bools, Floats]:
+def _arrays(scores: ChainScores) -> tuple[masked_chains.Reals, Bools, Floats]:
     return _array(scores.emissions), _array(scores.active), _array(scores.table, np.float64)
 
 
 def expectations(
-    scores: Scores, labels: Tensor | None, costs: Tensor | None, beta: float
+    scores: ChainScores, labels: Tensor | None, costs: Tensor | None, beta: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     values, by_node, by_table = masked_chains.expectations(
         *_arrays(scores),
@@ -37,12 +37,12 @@ def expectations(
     return torch.from_numpy(values), torch.from_numpy(by_node), torch.from_numpy(by_table)
 
 
-def best_paths(scores: Scores) -> tuple[Tensor, Tensor]:
+def best_paths(scores: ChainScores) -> tuple[Tensor, Tensor]:
     paths, values = masked_chains.best_paths(*_arrays(scores), SKIPPED, torch.get_num_threads())
     return torch.from_numpy(paths), torch.from_numpy(values)
 
 
-def ranked_paths(scores: Scores, count: int) -> tuple[Tensor, Tensor]:
+def ranked_paths(scores: ChainScores, count: int) -> tuple[Tensor, Tensor]:
     emissions, active, table = _arrays(scores)
     require_memory(16 * count * (active.size + len(active)), f"{count:,} labellings", "Lower n.")
     paths = np.full((len(active), count, active.shape[1]), SKIPPED, np.int64)

@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from margent.torch._log_sums import Sweep
-from margent.torch._rows import SKIPPED, Rows, Scores
+from margent.torch._log_sums import LogSweep
+from margent.torch._rows import SKIPPED, ChainScores, Rows
 from margent.torch._scaled_sums import scaled_marginals
 
 
 def expectations(
-    scores: Scores, labels: Tensor | None, costs: Tensor | None, beta: float
+    scores: ChainScores, labels: Tensor | None, costs: Tensor | None, beta: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each row's tempered maximum, and its gradients by the emissions and by the table.
 
@@ -30,13 +30,13 @@ def expectations(
     return values, *rows.gradients(by_step, by_pair)
 
 
-def best_paths(scores: Scores) -> tuple[Tensor, Tensor]:
+def best_paths(scores: ChainScores) -> tuple[Tensor, Tensor]:
     """Each row's best labelling, and its score."""
-    sweep = Sweep.of(Rows.of(scores), math.inf)
+    sweep = LogSweep.of(Rows.of(scores), math.inf)
     return sweep.rows.labels(sweep.best())[:, 0], sweep.values
 
 
-def ranked_paths(scores: Scores, count: int) -> tuple[Tensor, Tensor]:
+def ranked_paths(scores: ChainScores, count: int) -> tuple[Tensor, Tensor]:
     """Each row's best labellings and their scores, by keeping ``count`` for every state."""
     rows = Rows.of(scores)
     _, batch, n_classes = rows.nodes.shape
@@ -70,7 +70,7 @@ def _infer(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _infer_in_logs(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor]:
-    sweep = Sweep.of(rows, beta)
+    sweep = LogSweep.of(rows, beta)
     if beta < math.inf:
         by_step, by_pair = sweep.marginals()
     else:

@@ -1,7 +1,7 @@
 """The custom operators, which `torch.compile` sees as single steps with known shapes.
 
 Whatever looks at the values in a tensor is inside one, errors included. Each takes the emissions,
-the table of `Scores`, and a mask.
+the table of `ChainScores`, and a mask.
 """
 
 import math
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from margent.torch import _checks, _on_cpu, _on_device
-from margent.torch._log_sums import Sweep
-from margent.torch._rows import SKIPPED, Rows, Scores, precision
+from margent.torch._log_sums import LogSweep
+from margent.torch._rows import SKIPPED, ChainScores, Rows, precision
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,8 +41,8 @@ def operator(shapes: Callable[..., Any], name: str = "") -> Callable[[F], F]:
     return register
 
 
-def scores_of(emissions: Tensor, table: Tensor, mask: Tensor) -> Scores:
-    return Scores(emissions, table, _checks.active_positions(mask))
+def scores_of(emissions: Tensor, table: Tensor, mask: Tensor) -> ChainScores:
+    return ChainScores(emissions, table, _checks.active_positions(mask))
 
 
 def _backend(emissions: Tensor) -> ModuleType:
@@ -78,11 +78,11 @@ def _losses(
 
 
 def _label_losses(
-    scores: Scores, labels: Tensor, costs: Tensor | None, beta: float
+    scores: ChainScores, labels: Tensor, costs: Tensor | None, beta: float
 ) -> list[Tensor]:
     emissions, table, active = scores
     if not _checks.all_in_range(labels, table.shape[1]):
-        scores = Scores(emissions, table, active & (labels != SKIPPED))
+        scores = ChainScores(emissions, table, active & (labels != SKIPPED))
         _checks.check_range(labels, scores.active, table.shape[1], f", or {SKIPPED} to be skipped")
     found = list(_backend(emissions).expectations(scores, labels, costs, beta))
     if not _checks.all_finite(found[0]):
@@ -90,7 +90,9 @@ def _label_losses(
     return found
 
 
-def _set_losses(scores: Scores, sets: Tensor, costs: Tensor | None, beta: float) -> list[Tensor]:
+def _set_losses(
+    scores: ChainScores, sets: Tensor, costs: Tensor | None, beta: float
+) -> list[Tensor]:
     """A(emissions + cost) - A(emissions + clamp), where a cost is the least over the set."""
     expectations = _backend(scores.emissions).expectations
     nodes = scores.emissions.to(precision(sets.device))
@@ -173,7 +175,7 @@ def marginals_gradient(
         return emissions.new_zeros(emissions.shape), table.new_zeros(table.shape)
     rows = Rows.of(scores_of(emissions, table, mask))
     outer = rows.by_step(outer).to(rows.nodes)
-    by_node, by_table = rows.gradients(*Sweep.of(rows, beta).covariances(outer))
+    by_node, by_table = rows.gradients(*LogSweep.of(rows, beta).covariances(outer))
     return by_node.to(emissions), by_table.sum(0).to(table)
 
 
@@ -227,7 +229,7 @@ def drawn_paths(
     if not emissions.numel():
         return _labels_shape(emissions, uniform.shape[2])
     scores = scores_of(emissions, table, mask)
-    sweep = Sweep.of(Rows.of(scores), beta)
+    sweep = LogSweep.of(Rows.of(scores), beta)
     if not _checks.all_finite(sweep.values):
         _checks.require_sound(scores)
     return sweep.rows.labels(sweep.draw(uniform))

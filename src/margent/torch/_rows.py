@@ -9,7 +9,7 @@ from torch import Tensor
 SKIPPED = -100  # As `torch.nn.CrossEntropyLoss` has it.
 
 
-class Scores(NamedTuple):
+class ChainScores(NamedTuple):
     emissions: Tensor  # (batch, length, n_classes), float32 or float64.
     table: Tensor  # (n_classes + 2, n_classes): the transitions, the start and the end.
     active: Tensor  # (batch, length): the positions that are not skipped.
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     places: Tensor  # (length, batch): each step's position. The skipped ones follow the last step.
 
     @classmethod
-    def of(cls, scores: Scores) -> "Rows":
+    def of(cls, scores: ChainScores) -> "Rows":
         """The batch must have a position, though it need not be active."""
         active, dtype = scores.active.T, precision(scores.active.device)
         live, places = active.sort(dim=0, descending=True, stable=True)

@@ -11,7 +11,7 @@ from margent._data.types import Label
 from margent._models.chain import unconstrained
 from margent._models.chain_details import runs, span_rules
 from margent.torch import _operators
-from margent.torch._log_sums import Sweep
+from margent.torch._log_sums import LogSweep
 from margent.torch._rows import Rows
 
 
@@ -28,18 +28,25 @@ def find_spans(
     pairs = unconstrained(len(classes)) if forbidden is None else forbidden.numpy(force=True)
     kinds, joins = span_rules(classes, pairs)
     rows = Rows.of(_operators.scores_of(*scores))
-    states, chances = rows.by_step(labels[..., None])[..., 0].clamp(min=0), None
+    states, probabilities = rows.by_step(labels[..., None])[..., 0].clamp(min=0), None
     if beta < math.inf:
         numbers = states.new_tensor([kinds.index(kind) for kind in kinds])
         joined = torch.as_tensor(joins, device=states.device)
-        chances = Sweep.of(rows, beta).span_chances(states, numbers, joined).T.tolist()
+        probabilities = (
+            LogSweep.of(rows, beta).span_probabilities(states, numbers, joined).T.tolist()
+        )
 
     found, lengths = [], rows.live.sum(0).tolist()
     for n, (path, places) in enumerate(zip(states.T.tolist(), rows.places.T.tolist(), strict=True)):
         own = runs(np.array(path[: lengths[n]], np.int64), kinds, joins)
         found.append(
             [
-                Span(kind, places[a], places[b - 1] + 1, chances[n][a] if chances else None)
+                Span(
+                    kind,
+                    places[a],
+                    places[b - 1] + 1,
+                    probabilities[n][a] if probabilities else None,
+                )
                 for kind, a, b, _ in own
             ]
         )

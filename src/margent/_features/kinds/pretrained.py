@@ -19,7 +19,7 @@ from margent._features.tokens.passages import Passage
 from margent._native.types import Floats, Ints, Singles
 
 if TYPE_CHECKING:
-    from margent._features.pretrained.encoder import Encoder
+    from margent._features.pretrained.encoder import TransformerEncoder
 
 _LENGTH = 8.0  # That of a token's row, once its columns are standardised.
 _BLOCK = 4096
@@ -82,7 +82,7 @@ class Contextual(Source):
         self._mean, self._factor = mean, _LENGTH / math.sqrt(len(mean)) / spread
         self._standardised(rows)
 
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> "TransformerEncoder":
         """Loads it if need be, and raises unless it is the one that the model was trained with."""
         try:
             encoder = self._option._encoder

@@ -33,7 +33,7 @@ _BATCH = {"cpu": 1024, "cuda": 16384, "mps": 8192}  # Pieces.
 _PROBE = "The Café in 東京 sold 12 cakes."
 
 
-class _Window(NamedTuple):
+class _PieceWindow(NamedTuple):
     """Some pieces, and the range of them that each token from ``first`` on has."""
 
     pieces: Ints
@@ -42,7 +42,7 @@ class _Window(NamedTuple):
     stops: Ints
 
 
-class Encoder:
+class TransformerEncoder:
     """The first layers of a model. With no ``layers``, those are about two thirds of them."""
 
     def __init__(self, name: str, layers: int | None, revision: str | None) -> None:
@@ -132,7 +132,7 @@ class Encoder:
         texts = tokenizer.batch_decode([[*anchor, k] for k in ids], **plain)
         return [text[skipped:] for text in texts], table[ids], upper == anchor, accented == anchor
 
-    def _windows(self, text: str, starts: Ints, stops: Ints, first: int) -> Iterator[_Window]:
+    def _windows(self, text: str, starts: Ints, stops: Ints, first: int) -> Iterator[_PieceWindow]:
         if not len(starts):
             return
         # The tokenizer refuses lone surrogates.
@@ -149,12 +149,12 @@ class Encoder:
         while t < len(starts):
             end = int(ends.searchsorted(begins[t] + core, "right"))
             low = max(begins[t] - margin, 0)
-            yield _Window(
+            yield _PieceWindow(
                 pieces[low : low + self._room], first + t, begins[t:end] - low, ends[t:end] - low
             )
             t = end
 
-    def _run(self, windows: list[_Window], rows: Singles) -> int:
+    def _run(self, windows: list[_PieceWindow], rows: Singles) -> int:
         """Fill in the rows of a batch's tokens, and return how many there are."""
         runs = [[*self._opening, *window.pieces.tolist(), *self._closing] for window in windows]
         ids = np.full((len(runs), len(runs[0])), self._tokenizer.pad_token_id or 0)

@@ -9,7 +9,7 @@ from margent._data.public import public
 from margent._features.pretrained.pieces import PieceVectors
 
 if TYPE_CHECKING:
-    from margent._features.pretrained.encoder import Encoder
+    from margent._features.pretrained.encoder import TransformerEncoder
 
 
 @public
@@ -43,10 +43,10 @@ class Pretrained:
         self._pinned: tuple[int | None, str | None] = self.layers, None
 
     @functools.cached_property
-    def _encoder(self) -> "Encoder":
-        from margent._features.pretrained.encoder import Encoder
+    def _encoder(self) -> "TransformerEncoder":
+        from margent._features.pretrained.encoder import TransformerEncoder
 
-        return Encoder(self.name_or_folder, *self._pinned)
+        return TransformerEncoder(self.name_or_folder, *self._pinned)
 
     @functools.cached_property
     def _vectors(self) -> PieceVectors:

@@ -15,7 +15,7 @@ from margent._data.batch import Shared
 from margent._data.limits import MAX_PIECES
 from margent._data.sparse_rows import SparseRows, offsets_of
 from margent._data.vocabulary import Strings, Vocabulary
-from margent._features.tokens.spelling import Job, Programme, spell
+from margent._features.tokens.spelling import CompiledPattern, PatternJob, spell
 from margent._features.tokens.transforms import TRANSFORMS, Transform, Transformed
 from margent._features.tokens.wapiti_regex import Regex
 from margent._native.types import Ids, Ints
@@ -114,14 +114,20 @@ class Patterns:
         Returns names, in order of first use, and for each token and pattern the number of its name.
         """
         read = self._read(columns)
-        return spell(read.pool, read.ids, [Job(self._all, self._cells(read, self._all), offsets)])
+        return spell(
+            read.pool, read.ids, [PatternJob(self._all, self._cells(read, self._all), offsets)]
+        )
 
     def expand_shared(
         self, columns: Sequence[Strings], offsets: Ints
     ) -> tuple[Strings, SparseRows, Shared]:
         """The same attributes, with those of one cell given once for each distinct cell."""
         read, n_tokens, n_outside = self._read(columns), int(offsets[-1]), 2 * self._reach
-        jobs, sizes, picks = [Job(self._joint, self._cells(read, self._joint), offsets)], [], []
+        jobs, sizes, picks = (
+            [PatternJob(self._joint, self._cells(read, self._joint), offsets)],
+            [],
+            [],
+        )
         n_sets, neighbours = 0, functools.cache(functools.partial(_neighbours, offsets))
         for column, (programme, rows) in self._alone.items():
             # The cells outside a sequence and then the distinct ones, as if they were a sequence.
@@ -131,7 +137,7 @@ class Patterns:
                 if view.column == column:
                     cells[k, :n_outside] = read.ids[n_outside * k : n_outside * (k + 1)]
                     cells[k, n_outside:] = read.ids[read.firsts[k] : read.firsts[k + 1]]
-            jobs.append(Job(programme, cells, np.array([0, count])))
+            jobs.append(PatternJob(programme, cells, np.array([0, count])))
             sizes.append(np.tile([len(own) for own in rows.values()], count))
             sets = np.append(np.arange(n_outside, dtype=np.int32), read.numbers[column] + n_outside)
             sets = n_sets + sets * len(rows)
@@ -145,7 +151,7 @@ class Patterns:
         shared = Shared(SparseRows(bounds, common, np.empty(0)), chosen)
         return names, SparseRows(indptr, own, np.empty(0)), shared
 
-    def _programme(self, patterns: Sequence[Pattern]) -> Programme:
+    def _programme(self, patterns: Sequence[Pattern]) -> CompiledPattern:
         pieces, bounds, n_outside = [], [0], 2 * self._reach
         for pattern in patterns:
             rows = []
@@ -160,7 +166,7 @@ class Patterns:
             for run in ([row for row in rows if row[0] >= 0], rows):
                 pieces += run
                 bounds.append(len(pieces))
-        return Programme(np.array(pieces, np.int64).reshape(-1, 4), np.array(bounds))
+        return CompiledPattern(np.array(pieces, np.int64).reshape(-1, 4), np.array(bounds))
 
     def _read(self, columns: Sequence[Strings]) -> _Read:
         distinct = {c: Vocabulary.distinct(columns[c]) for c in {v.column for v in self._views}}
@@ -175,7 +181,7 @@ class Patterns:
             len(columns[0].offsets) - 1,
         )
 
-    def _cells(self, read: _Read, programme: Programme) -> Ids:
+    def _cells(self, read: _Read, programme: CompiledPattern) -> Ids:
         """Each token's string, in the views that the programme reads."""
         cells, used = np.empty((len(self._views), read.n_tokens), np.int32), programme.pieces[:, 0]
         for view, k in self._views.items():

@@ -13,7 +13,7 @@ from margent._native.types import Ids, Ints, Pointer
 _MEMO_BITS = 14
 
 
-class Programme(NamedTuple):
+class CompiledPattern(NamedTuple):
     """A pattern has two runs of pieces: its macros, which decide a name; and all that spell it."""
 
     pieces: Ints
@@ -24,15 +24,15 @@ class Programme(NamedTuple):
         return len(self.bounds) // 2
 
 
-class Job(NamedTuple):
+class PatternJob(NamedTuple):
     """A programme to run at every token of some sequences."""
 
-    programme: Programme
+    programme: CompiledPattern
     cells: Ids  # (n_views, n_tokens): numbers of strings in the pool.
     offsets: Ints
 
 
-def spell(pool: Strings, ids: Ids, jobs: Sequence[Job]) -> tuple[Strings, Ids]:
+def spell(pool: Strings, ids: Ids, jobs: Sequence[PatternJob]) -> tuple[Strings, Ids]:
     """Names in order of first use, and for each job, token and pattern the number of its name."""
     counts = [int(job.offsets[-1]) * job.programme.n_patterns for job in jobs]
     uses = np.empty(sum(counts), np.int32)

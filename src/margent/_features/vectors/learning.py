@@ -35,14 +35,14 @@ _PRIOR_COUNT, _RIDGE = 3.0, 3.0
 _POWER_STEPS, _SPARE_DIMENSIONS, _RIDGE_STEPS = 5, 20, 25
 
 
-class Learnt(NamedTuple):
+class LearntVectors(NamedTuple):
     keys: Vocabulary
     of_keys: Singles  # (n_keys, dimensions)
     spellings: Vocabulary
     of_spellings: Singles  # (n_spellings + 1, dimensions): the last row is the intercept.
 
 
-def learn(neighbours: Neighbours, dimensions: int) -> Learnt:
+def learn(neighbours: Neighbours, dimensions: int) -> LearntVectors:
     words, pairs = neighbours
     keys = Vocabulary()
     key_of = keys.add(keys_of(words))
@@ -81,7 +81,9 @@ def learn(neighbours: Neighbours, dimensions: int) -> Learnt:
     stored = _by_count(keys, counts[kept], 2 if seen.sum() >= FEWEST_TO_FORGET else 1)
     pieces = _by_count(known := known.subset(shared), np.asarray(spelt.sum(axis=0)), 1)
     of_keys = of_unit_length(vectors - centre)[stored]
-    return Learnt(keys.subset(stored), of_keys, known.subset(pieces), of_spellings[[*pieces, -1]])
+    return LearntVectors(
+        keys.subset(stored), of_keys, known.subset(pieces), of_spellings[[*pieces, -1]]
+    )
 
 
 def _by_count(names: Vocabulary, counts: NDArray[Any], least: int) -> Ints:

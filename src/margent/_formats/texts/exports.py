@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from margent._data.checks import describe, warn
 from margent._data.spans import Span
 from margent._formats.faults import Faults
-from margent._formats.json_records import Record
+from margent._formats.json_records import JsonRecord
 from margent._formats.options import ReadingOptions
 from margent._formats.roles import find_column
 from margent._formats.texts.documents import Document
@@ -21,11 +21,11 @@ _SAMPLE = 200  # So many records show the tool, and the key of the text.
 
 
 def read_export(
-    name: str, groups: Iterable[list[Record]], options: ReadingOptions, *, labelled: bool
+    name: str, groups: Iterable[list[JsonRecord]], options: ReadingOptions, *, labelled: bool
 ) -> Iterator[list[Document]]:
     """Yield the documents of each group. Unless they are to be ``labelled``, they have no marks."""
     if labelled:  # There is no hurry, so the first group is made large enough to go by.
-        first: list[Record] = []
+        first: list[JsonRecord] = []
         groups = iter(groups)
         while len(first) < _SAMPLE and (group := next(groups, None)) is not None:
             first += group
@@ -99,7 +99,7 @@ def _document(tool: Export, key: str, fields: Fields, place: str, labelled: bool
     return Document(text, None, place, {k: v for k, v in fields.items() if k not in used})
 
 
-def _text_key(name: str, tool: Export, records: list[Record], options: ReadingOptions) -> str:
+def _text_key(name: str, tool: Export, records: list[JsonRecord], options: ReadingOptions) -> str:
     """The key whose texts the spans quote; or else that has a usual name, or far the most text."""
     sizes, quoted = collections.Counter[str](), collections.Counter[str]()
     for record in records:

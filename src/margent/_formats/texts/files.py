@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from margent._data.limits import MAX_DOCUMENT
 from margent._data.streams import TextStream
 from margent._formats import json_records
-from margent._formats.json_records import Record
+from margent._formats.json_records import JsonRecord
 from margent._formats.options import CSV, SPANS, TEXT, Kind, ReadingOptions
 from margent._formats.table import Table
 from margent._formats.texts import brat
@@ -83,11 +83,13 @@ def from_table(stream: TextStream, options: ReadingOptions, labelled: bool) -> T
     # Offsets count the spaces at the start of a text, unless the file has one after each comma.
     spaced = table.header is not None and f"{table.delimiter} " in table.header.text
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[JsonRecord]:
         for row in table.records(skip_spaces=spaced):
             if any(row.cells):
                 pairs = enumerate(zip(table.names, table.cells(row), strict=True))
-                yield Record({n or str(j): _value(x) for j, (n, x) in pairs if n or x}, row.line)
+                yield JsonRecord(
+                    {n or str(j): _value(x) for j, (n, x) in pairs if n or x}, row.line
+                )
 
     rows = records()
     parts = iter(lambda: list(itertools.islice(rows, _ROWS)), [])

@@ -9,7 +9,7 @@ from margent._data.checks import describe, warn
 from margent._data.limits import MAX_COLUMNS
 from margent._data.types import Label
 from margent._formats.faults import Faults
-from margent._formats.json_records import Record, records
+from margent._formats.json_records import JsonRecord, records
 from margent._formats.roles import PREDICTED, role_of
 from margent._formats.sequences import Block, Row, SequenceFile
 from margent._formats.table import new_name
@@ -35,7 +35,7 @@ class JsonTokenFile(SequenceFile):
     """A record is a sequence. Its columns are the tokens, and the other lists of their length."""
 
     title = "JSON"
-    _records: list[Record]  # The sound ones of the last block.
+    _records: list[JsonRecord]  # The sound ones of the last block.
     _unit = "line"
     _numbered = False
 
@@ -61,7 +61,7 @@ class JsonTokenFile(SequenceFile):
     def place(self, line: int) -> str:
         return f"{self.name}, {self._unit} {line}"
 
-    def _name_columns(self, group: list[Record]) -> None:
+    def _name_columns(self, group: list[JsonRecord]) -> None:
         """A column is a list that fits the tokens in most records, or is named as labels are."""
         filled = [record for record in group if _tokens(record.fields)]
         if not filled:

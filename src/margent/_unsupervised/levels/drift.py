@@ -15,41 +15,41 @@ RESOLUTION = 1e-3
 _MEANS = (1, 2, 3, 8, 32)
 
 
-def correlation_left(z: Floats, labels: Ints, after: Ints) -> float:
+def correlation_left(z: Floats, labels: Ints, heads: Ints) -> float:
     """Find the largest correlation of neighbours within states, or 0 if chance could give it."""
     rest = residuals(np.eye(labels.max() + 1)[labels], z)
     white = rest @ whitening(rest)
-    lagged = white[after - 1].T @ white[after] / max(len(after), 1)
+    lagged = white[heads - 1].T @ white[heads] / max(len(heads), 1)
     largest = float(np.linalg.eigvalsh((lagged + lagged.T) / 2).max(initial=0.0))
-    return largest if largest > 2 * np.sqrt(z.shape[1] / max(len(after), 1)) else 0.0
+    return largest if largest > 2 * np.sqrt(z.shape[1] / max(len(heads), 1)) else 0.0
 
 
-def history(z: Floats, offsets: Ints, after: Ints) -> Floats:
-    """Give the inputs of a plain autoregression for the positions that come ``after`` another."""
-    starts = offsets[np.searchsorted(offsets, after, side="right") - 1]
+def history(z: Floats, offsets: Ints, heads: Ints) -> Floats:
+    """Give the inputs of a plain autoregression for the positions that come ``heads`` another."""
+    starts = offsets[np.searchsorted(offsets, heads, side="right") - 1]
     sums = np.pad(z.cumsum(axis=0), [(1, 0), (0, 0)])
-    firsts = (np.maximum(after - length, starts) for length in _MEANS)
-    means = [(sums[after] - sums[first]) / (after - first)[:, None] for first in firsts]
-    return np.column_stack([*means, np.ones(len(after))])
+    firsts = (np.maximum(heads - length, starts) for length in _MEANS)
+    means = [(sums[heads] - sums[first]) / (heads - first)[:, None] for first in firsts]
+    return np.column_stack([*means, np.ones(len(heads))])
 
 
-def gain_over_autoregression(z: Floats, labels: Ints, offsets: Ints, after: Ints) -> float:
+def gain_over_autoregression(z: Floats, labels: Ints, offsets: Ints, heads: Ints) -> float:
     """Measure the log-likelihood per position that labels add to the `history`, less theirs.
 
     Nothing happens in the data when the edge of a band is crossed, so bands gain less than nothing.
     """
     members = np.eye(labels.max() + 1)[labels]
-    past = history(z, offsets, after)
+    past = history(z, offsets, heads)
     plain, informed = (
-        residuals(inputs, z[after])
-        for inputs in (past, np.hstack([past, members[after], members[after - 1]]))
+        residuals(inputs, z[heads])
+        for inputs in (past, np.hstack([past, members[heads], members[heads - 1]]))
     )
-    floor = RESOLUTION * len(after) * np.eye(z.shape[1])
+    floor = RESOLUTION * len(heads) * np.eye(z.shape[1])
     volumes = [np.linalg.slogdet(errors.T @ errors + floor)[1] for errors in (plain, informed)]
-    pairs = members[after - 1].T @ members[after]
+    pairs = members[heads - 1].T @ members[heads]
     price = -(pairs * np.log((pairs + 0.5) / (pairs + 0.5).sum(axis=1, keepdims=True))).sum()
-    price += (len(pairs) - 1) * z.shape[1] * np.log(len(after))  # Schwarz's, for the weights.
-    return float((volumes[0] - volumes[1]) / 2 - price / len(after))
+    price += (len(pairs) - 1) * z.shape[1] * np.log(len(heads))  # Schwarz's, for the weights.
+    return float((volumes[0] - volumes[1]) / 2 - price / len(heads))
 
 
 def residuals(inputs: Floats, outputs: Floats) -> Floats:

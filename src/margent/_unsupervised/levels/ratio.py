@@ -17,24 +17,24 @@ import scipy.sparse
 from scipy.special import log_softmax
 
 from margent._data.sparse_rows import gather_ranges
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._models.states import Dynamics
 from margent._native.types import Bools, Floats, Ints
-from margent._unsupervised.positions import followers
+from margent._unsupervised.positions import edge_heads
 
 _STEPS = 5  # Of L-BFGS in each M step.
 _SMOOTHING = 0.5  # Made-up steps from each state, so that none is ruled out.
 _NEGLIGIBLE = 0.01
 
 
-class Series(NamedTuple):
+class RatioData(NamedTuple):
     """Features by position. Positions that are alike, such as one word's, may share a row."""
 
     rows: Any  # An array or a sparse matrix.
     ids: Ints  # Each position's row, or -1 if it is missing.
     offsets: Ints
     penalty: Floats  # Each feature's share of l2.
-    shortest: int = 1  # The least length of a run.
+    min_duration: int = 1  # The least length of a run.
     allowed: Bools | None = None  # (n_positions, n_states)
 
     @property
@@ -45,16 +45,16 @@ class Series(NamedTuple):
     def counts(self) -> Floats:
         return np.bincount(self.ids[self.seen], minlength=self.rows.shape[0]).astype(np.float64)
 
-    def take(self, bounds: Ints, chosen: Ints) -> "Series":
+    def take(self, bounds: Ints, chosen: Ints) -> "RatioData":
         """The chosen ranges of ``bounds``, each as a sequence."""
         offsets, positions = gather_ranges(bounds, chosen)
         used, ids = np.unique(np.append(self.ids[positions], -1), return_inverse=True)
         allowed = None if self.allowed is None else self.allowed[positions]
         rows = self.rows[used[1:]]
-        return Series(rows, ids[:-1] - 1, offsets, self.penalty, self.shortest, allowed)
+        return RatioData(rows, ids[:-1] - 1, offsets, self.penalty, self.min_duration, allowed)
 
 
-class Fit(NamedTuple):
+class RatioFit(NamedTuple):
     """A model, and what it says of the positions that it was fitted to."""
 
     weights: Floats  # (n_features + 1, n_states), the bias last.
@@ -69,9 +69,11 @@ class Fit(NamedTuple):
     def labels(self) -> Ints:
         return np.asarray(self.posterior.argmax(axis=1))
 
-    def held_out_gain(self, series: Series) -> float:
+    def held_out_gain(self, series: RatioData) -> float:
         scores = series.rows @ self.weights[:-1] + self.weights[-1] - np.log(self.dynamics.shares)
-        return self.dynamics.gain(series.offsets, scores[series.ids], series.seen, series.shortest)
+        return self.dynamics.gain(
+            series.offsets, scores[series.ids], series.seen, series.min_duration
+        )
 
 
 def estimate_dynamics(offsets: Ints, posterior: Floats, pairs: Floats) -> Dynamics:
@@ -81,30 +83,30 @@ def estimate_dynamics(offsets: Ints, posterior: Floats, pairs: Floats) -> Dynami
     return Dynamics(shares, start, _normalised(pairs))
 
 
-def from_labels(series: Series, labels: Ints, n_states: int) -> Fit:
+def from_labels(series: RatioData, labels: Ints, n_states: int) -> RatioFit:
     """A start with zero weights, whose posterior leans to these labels."""
     posterior = 0.9 * np.eye(n_states)[labels] + 0.1 / n_states
-    after = followers(series.offsets)
-    pairs = posterior[after - 1].T @ posterior[after]
+    heads = edge_heads(series.offsets)
+    pairs = posterior[heads - 1].T @ posterior[heads]
     weights = np.zeros((series.rows.shape[1] + 1, n_states))
-    return Fit(
+    return RatioFit(
         weights, estimate_dynamics(series.offsets, posterior, pairs), -np.inf, posterior, pairs
     )
 
 
-def evaluate(series: Series, weights: Floats, dynamics: Dynamics, l2: float) -> Fit:
+def evaluate(series: RatioData, weights: Floats, dynamics: Dynamics, l2: float) -> RatioFit:
     """The E step."""
     counts = series.counts
-    chances = log_softmax(weights[:-1].T @ series.rows.T + weights[-1:].T, axis=0)
-    shares = np.maximum(np.exp(chances) @ counts / counts.sum(), 1e-300)
-    ratios = np.vstack([chances.T - np.log(shares), np.zeros(len(shares))])[series.ids]
+    probabilities = log_softmax(weights[:-1].T @ series.rows.T + weights[-1:].T, axis=0)
+    shares = np.maximum(np.exp(probabilities) @ counts / counts.sum(), 1e-300)
+    ratios = np.vstack([probabilities.T - np.log(shares), np.zeros(len(shares))])[series.ids]
     lattice = dynamics.lattice(series.offsets, ratios).restricted(series.allowed)
-    posterior, values, pairs = lasting(lattice, series.shortest).expectations(1.0)
+    posterior, values, pairs = with_min_duration(lattice, series.min_duration).expectations(1.0)
     gain = (values.sum() - l2 / 2 * (series.penalty @ weights[:-1] ** 2).sum()) / counts.sum()
-    return Fit(weights, dynamics._replace(shares=shares), float(gain), posterior.copy(), pairs)
+    return RatioFit(weights, dynamics._replace(shares=shares), float(gain), posterior.copy(), pairs)
 
 
-def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit:
+def improve(series: RatioData, fit: RatioFit, l2: float, rounds: int, tol: float) -> RatioFit:
     """Run EM until a round raises J by less than ``tol`` of it. One that lowers it is dropped."""
     seen = np.flatnonzero(series.seen)
     shape = (series.rows.shape[0], len(series.ids))
@@ -122,7 +124,7 @@ def improve(series: Series, fit: Fit, l2: float, rounds: int, tol: float) -> Fit
 
 
 def regress(
-    series: Series, targets: Floats, weights: Floats, l2: float, steps: int = _STEPS
+    series: RatioData, targets: Floats, weights: Floats, l2: float, steps: int = _STEPS
 ) -> Floats:
     """Some steps of logistic regression on ``(n_states, n_rows)`` expected counts."""
     rows, counts = series.rows, targets.sum(axis=0)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margent._models.expansion import Numbers
+from margent._models.expansion import FeatureMap
 from margent._models.state_report import Candidate
 from margent._native.types import Floats, Ints
 from margent._unsupervised import thresholds
 from margent._unsupervised.levels import starts
 from margent._unsupervised.levels.drift import correlation_left, gain_over_autoregression, residuals
 from margent._unsupervised.levels.ratio import (
-    Fit,
-    Series,
+    RatioData,
+    RatioFit,
     estimate_dynamics,
     evaluate,
     from_labels,
@@ -31,7 +31,7 @@ from margent._unsupervised.levels.views import (
     with_basis,
 )
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions, followers, stretches
+from margent._unsupervised.positions import Positions, edge_heads, stretches
 
 L2 = 3.0
 _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
@@ -50,9 +50,9 @@ class LevelFit(NamedTuple):
 
     positions: Positions
     view: View
-    series: Series
+    series: RatioData
     l2: float
-    fit: Fit
+    fit: RatioFit
     method: str = "ratio"
 
     @property
@@ -67,13 +67,13 @@ class LevelFit(NamedTuple):
 def count_levels(positions: Positions, plan: Plan, most: int) -> tuple[int, list[Candidate]]:
     """Add states to two, by quick fits, for as long as each is worth its weights."""
     if positions.values.shape[1]:
-        positions = positions.spread(_COUNT_POSITIONS, plan.shortest)
+        positions = positions.spread(_COUNT_POSITIONS, plan.min_duration)
     best, tried = 2, [Candidate("ratio", 1, 1, 0.0)]
     for k in range(2, min(most, int(positions.seen.sum())) + 1):
         search = LevelSearch(positions, plan._replace(n_states=k))
         tried.append(search.candidate(search.quick()))
-        before, after = tried[best - 1].score, tried[-1].score
-        if after - before > thresholds.LEVEL_SHARE * abs(before):
+        so_far = tried[best - 1].score
+        if tried[-1].score - so_far > thresholds.LEVEL_SHARE * abs(so_far):
             best = k
         elif k > best:
             break
@@ -86,11 +86,11 @@ class LevelSearch:
     def __init__(self, positions: Positions, plan: Plan) -> None:
         self._all, self._plan = positions, plan
         measured = positions.values.shape[1] > 0
-        some = positions.spread(_SEARCH_POSITIONS, plan.shortest) if measured else positions
+        some = positions.spread(_SEARCH_POSITIONS, plan.min_duration) if measured else positions
         self.positions = some
         self._numbers = standardising(some.values[some.seen], clip=True)
         self.z = self._numbers.linear(some.values)
-        self._after = followers(some.offsets, some.seen)
+        self._heads = edge_heads(some.offsets, some.seen)
 
     def best(self) -> LevelFit:
         """Run a few rounds from each kind of start, and keep the best fit."""
@@ -123,7 +123,7 @@ class LevelSearch:
         return Candidate("ratio", 1, level_fit.n_states, score)
 
     def leaves_drift(self, labels: Ints) -> bool:
-        return correlation_left(self.z, labels, self._after) > thresholds.DRIFT_CORRELATION
+        return correlation_left(self.z, labels, self._heads) > thresholds.DRIFT_CORRELATION
 
     def are_bands(self, labels: Ints) -> bool:
         """Tell whether what the states read is slow, and they add nothing to an autoregression."""
@@ -133,16 +133,16 @@ class LevelSearch:
         return self._is_slow(read) and self._beyond_drift(read, labels) < 0
 
     def _is_slow(self, z: Floats) -> bool:
-        left = correlation_left(z, np.zeros(len(z), np.int64), self._after)
-        return len(self._after) >= _AMPLE and left > thresholds.PLAIN_CORRELATION
+        left = correlation_left(z, np.zeros(len(z), np.int64), self._heads)
+        return len(self._heads) >= _AMPLE and left > thresholds.PLAIN_CORRELATION
 
     def _beyond_drift(self, z: Floats, labels: Ints) -> float:
-        return gain_over_autoregression(z, labels, self.positions.offsets, self._after)
+        return gain_over_autoregression(z, labels, self.positions.offsets, self._heads)
 
     def is_chance(self, level_fit: LevelFit) -> bool:
         """Tell whether the gain is no more than fitting independent positions gives."""
         count, k = int(level_fit.series.seen.sum()), self._plan.n_states
-        if not len(self._after):
+        if not len(self._heads):
             return True
         # Chance gives about a half for each weight; but most attributes are too rare for that.
         width = level_fit.series.rows.shape[1]
@@ -165,8 +165,8 @@ class LevelSearch:
         positions = self._all
         if self.positions is not positions:
             most = max(_FIT_VALUES // len(view.mean), _SEARCH_POSITIONS)
-            positions = positions.spread(most, series.shortest)
-            series = view.series(positions)._replace(shortest=series.shortest)
+            positions = positions.spread(most, series.min_duration)
+            series = view.series(positions)._replace(min_duration=series.min_duration)
             fit = evaluate(series, fit.weights, fit.dynamics, l2)
         alone = (series.rows @ fit.weights[:-1] + fit.weights[-1]).argmax(axis=1)[series.ids]
         if self._plan.l2 is None and (alone == fit.labels)[series.seen].mean() > _DISTINCT:
@@ -189,9 +189,9 @@ class LevelSearch:
                 starts.local_means(spaces[0], offsets, 3),
                 starts.local_means(z, offsets, 3),
             ]
-            if self._plan.shortest > 7:
+            if self._plan.min_duration > 7:
                 # A quick column with wide swings would hide a slow one, so some start alone.
-                means = starts.local_means(z, offsets, self._plan.shortest // 2)
+                means = starts.local_means(z, offsets, self._plan.min_duration // 2)
                 spaces += [means, *means.T[: 4 * (z.shape[1] > 1), :, None]]
         for rows in spaces * self._plan.n_init:
             yield self._from_clusters(base, rows)
@@ -246,19 +246,19 @@ class LevelSearch:
             rich._replace(l2=l2),
         ]
         if len(values) < _AMPLE * values.shape[1] and (
-            few := persistent(numbers, self.z, self._after)
+            few := persistent(numbers, self.z, self._heads)
         ):
             choices.append(self._blank(few, rich.l2))
         return choices[int(np.argmax([gains[l2], *map(self._cross_validate, choices[1:])]))]
 
-    def _rich(self, numbers: Numbers) -> LevelFit:
+    def _rich(self, numbers: FeatureMap) -> LevelFit:
         plan, values = self._plan, self.positions.values[self.positions.seen]
         basis = with_basis(numbers, values, max(30, 5 * plan.n_states), plan.rng)
         return self._blank(basis, L2 if plan.l2 is None else plan.l2)
 
-    def _blank(self, numbers: Numbers, l2: float) -> LevelFit:
+    def _blank(self, numbers: FeatureMap, l2: float) -> LevelFit:
         view = View.of(self.positions, numbers)
-        series = view.series(self.positions)._replace(shortest=self._plan.shortest)
+        series = view.series(self.positions)._replace(min_duration=self._plan.min_duration)
         empty = from_labels(series, np.zeros_like(series.ids), self._plan.n_states)
         return LevelFit(self.positions, view, series, l2, empty)
 

@@ -7,22 +7,22 @@ import scipy.stats
 from margent._models.expansion import dense
 from margent._native.types import Floats, Ints
 from margent._unsupervised.k_means import k_means, unit_rows
-from margent._unsupervised.levels.ratio import Series
-from margent._unsupervised.positions import followers
+from margent._unsupervised.levels.ratio import RatioData
+from margent._unsupervised.positions import edge_heads
 
 _POWER_STEPS, _SPARE_DIRECTIONS, _EXACT_WIDTH = 6, 10, 500
 _SIZE_LAGS = range(1, 6)
 
 
-def predictable(series: Series, count: int, rng: np.random.Generator) -> Floats:
+def predictable(series: RatioData, count: int, rng: np.random.Generator) -> Floats:
     """Each position along the ``count`` directions in which neighbours agree most, the best first.
 
     With R the covariance of neighbours' features, they are the top eigenvectors of R R' + R' R.
     """
-    rows, after = series.rows, followers(series.offsets, series.seen)
+    rows, heads = series.rows, edge_heads(series.offsets, series.seen)
     entries = (
-        np.full(len(after), 1 / max(len(after), 1)),
-        (series.ids[after - 1], series.ids[after]),
+        np.full(len(heads), 1 / max(len(heads), 1)),
+        (series.ids[heads - 1], series.ids[heads]),
     )
     pairs = scipy.sparse.csr_matrix(entries, shape=(rows.shape[0],) * 2)
     mean = series.counts @ rows / series.counts.sum()
@@ -46,7 +46,7 @@ def predictable(series: Series, count: int, rng: np.random.Generator) -> Floats:
     return np.asarray((dense(rows @ best) - mean @ best)[series.ids] * series.seen[:, None])
 
 
-def spectral_spaces(series: Series, k: int, rng: np.random.Generator) -> list[Floats]:
+def spectral_spaces(series: RatioData, k: int, rng: np.random.Generator) -> list[Floats]:
     """Spaces to cluster. In a large vocabulary rare words have long rows, so length is dropped."""
     places = predictable(series, 2 * k, rng)
     if not scipy.sparse.issparse(series.rows):
@@ -54,7 +54,7 @@ def spectral_spaces(series: Series, k: int, rng: np.random.Generator) -> list[Fl
     return [places[:, : k - 1]] * (series.rows.shape[1] <= _EXACT_WIDTH) + [unit_rows(places)]
 
 
-def clusters(rows: Floats, series: Series, k: int, rng: np.random.Generator) -> Ints:
+def clusters(rows: Floats, series: RatioData, k: int, rng: np.random.Generator) -> Ints:
     """k-means on the observed positions. Unused states get a few, or they could never differ."""
     labels = rng.integers(k, size=len(rows))
     labels[series.seen] = k_means(rows[series.seen], k, rng)[0]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._inference.lattice import Lattice
 from margent._models.state_report import Candidate
 from margent._native.types import Floats, Ints
@@ -53,27 +53,27 @@ class Steps(NamedTuple):
         return bool(self.gain > 0 and self.information > least and used)
 
     @property
-    def lasting(self) -> bool:
+    def persistent(self) -> bool:
         """Whether every state lasts, which a spike does not."""
         stays = self.pairs.diagonal() / self.pairs.sum(axis=1)
         return self.ordered and bool(stays.min() > 1 - 1 / thresholds.STEP_RUN)
 
 
 class StepSearch:
-    """A search in the standardised columns ``z``. The positions ``after`` have one before them."""
+    """A search in the standardised columns ``z``. The positions ``heads`` have one before them."""
 
     def __init__(
-        self, z: Floats, offsets: Ints, after: Ints, min_duration: int, rng: np.random.Generator
+        self, z: Floats, offsets: Ints, heads: Ints, min_duration: int, rng: np.random.Generator
     ) -> None:
-        self._z, self._offsets, self._after = z, offsets, after
+        self._z, self._offsets, self._heads = z, offsets, heads
         self._min_duration, self._rng = min_duration, rng
-        self._before, self._now = z[after - 1], z[after]
-        inputs = history(z, offsets, after)
+        self._before, self._now = z[heads - 1], z[heads]
+        inputs = history(z, offsets, heads)
         errors = residuals(inputs, self._now)
-        unit, volume = _standardised(errors.T @ errors / len(after))
-        self._rival = -volume - ((errors @ unit) ** 2).sum() / 2 / len(after)
+        unit, volume = _standardised(errors.T @ errors / len(heads))
+        self._rival = -volume - ((errors @ unit) ** 2).sum() / 2 / len(heads)
         # Chance gives the plain autoregression a half for each weight that this model lacks.
-        self._rival -= (inputs.shape[1] - z.shape[1]) * z.shape[1] / 2 / len(after)
+        self._rival -= (inputs.shape[1] - z.shape[1]) * z.shape[1] / 2 / len(heads)
         # A column that only creeps counts little in a start, and so does one with no memory.
         noise = errors.var(axis=0).clip(0, 1)
         self._rows = z * np.sqrt(noise * (1 - noise) + 1e-9)
@@ -98,7 +98,7 @@ class StepSearch:
             ]
         best = _fewest(fits)
         if not best.normal:  # More states would go on fitting the tails.
-            best = max(fits, key=lambda fit: (fit.lasting, fit.gain / (fit.n_states - 1)))
+            best = max(fits, key=lambda fit: (fit.persistent, fit.gain / (fit.n_states - 1)))
         tried = [Candidate("steps", 1, fit.n_states, fit.gain) for fit in fits]
         best = self._fit(best.labels, best.n_states, _ROUNDS)
         return best, [Candidate("steps", 1, 1, 0.0), *tried]
@@ -110,8 +110,8 @@ class StepSearch:
         rows, means = self._whitened(steps)
         scores = rows @ means.T - (means**2).sum(axis=1) / 2 + np.log(steps.posterior.mean(axis=0))
         agreement = steps.posterior[np.arange(len(rows)), scores.argmax(axis=1)].mean()
-        white = correlation_left(self._z, steps.labels, self._after) < thresholds.PLAIN_CORRELATION
-        return white and (steps.lasting or bool(agreement > thresholds.PLAIN_AGREEMENT))
+        white = correlation_left(self._z, steps.labels, self._heads) < thresholds.PLAIN_CORRELATION
+        return white and (steps.persistent or bool(agreement > thresholds.PLAIN_AGREEMENT))
 
     def _whitened(self, steps: Steps) -> tuple[Floats, Floats]:
         """Give the positions and the states' means, in units of the spread within states."""
@@ -133,11 +133,11 @@ class StepSearch:
 
     def _fit(self, start: Ints, k: int, rounds: int) -> Steps:
         """Run EM. The noise at t depends on the states at t - 1 and t alone, so it is a chain."""
-        after, before, now = self._after, self._before, self._now
+        heads, before, now = self._heads, self._before, self._now
         (count, width), posterior = now.shape, np.eye(k)[start]
-        pairs, likelihood = posterior[after - 1].T @ posterior[after], -math.inf
+        pairs, likelihood = posterior[heads - 1].T @ posterior[heads], -math.inf
         for _ in range(rounds):
-            inputs = np.hstack([before, posterior[after], posterior[after - 1]])
+            inputs = np.hstack([before, posterior[heads], posterior[heads - 1]])
             gram, moments = inputs.T @ inputs, inputs.T @ now
             gram[width:, width:] = np.block(
                 [[np.diag(pairs.sum(axis=0)), pairs.T], [pairs, np.diag(pairs.sum(axis=1))]]
@@ -147,18 +147,20 @@ class StepSearch:
             news = (now - before @ weights[:width]) @ unit
             mu, nu = np.split(weights[width:] @ unit, 2)
             scores = np.zeros_like(posterior)
-            scores[after] += news @ mu.T
-            scores[after - 1] += news @ nu.T
+            scores[heads] += news @ mu.T
+            scores[heads - 1] += news @ nu.T
             table = np.log((pairs + 0.1) / (pairs + 0.1).sum(axis=1, keepdims=True))
             table -= ((nu[:, None] + mu) ** 2).sum(axis=2) / 2
             lattice = Lattice.of(self._offsets, scores, table)
             lattice.nodes[self._offsets[:-1], :k] += np.log(posterior.mean(axis=0) + 1e-9)
-            posterior, values, pairs = lasting(lattice, self._min_duration).expectations(1.0)
+            posterior, values, pairs = with_min_duration(lattice, self._min_duration).expectations(
+                1.0
+            )
             last, likelihood = likelihood, (values.sum() - (news**2).sum() / 2) / count - volume
             if likelihood - last < _TOL:
                 break
         labels = posterior.argmax(axis=1)
-        errors = news - mu[labels[after]] - nu[labels[after - 1]]
+        errors = news - mu[labels[heads]] - nu[labels[heads - 1]]
         price = (k - 1) * (2 * width + k) * math.log(count) / 2 / count
         gain = float(likelihood - self._rival - price)
         return Steps(posterior, pairs + 1e-9, gain, are_normal(errors))

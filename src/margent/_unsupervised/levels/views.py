@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from margent._models.expansion import NO_ROWS, Numbers, joined, normal_scores
+from margent._models.expansion import NO_ROWS, FeatureMap, joined, normal_scores
 from margent._native.types import Floats, Ints
 from margent._unsupervised.k_means import k_means
-from margent._unsupervised.levels.ratio import Series
+from margent._unsupervised.levels.ratio import RatioData
 from margent._unsupervised.positions import Positions
 
 _KNOTS = 256
@@ -22,13 +22,13 @@ _RIDGE = 1e-6
 class View(NamedTuple):
     """The features are ``(numbers(values) - mean) @ whitening``, then the scaled attributes."""
 
-    numbers: Numbers
+    numbers: FeatureMap
     mean: Floats
     whitening: Floats
     attribute_scale: Floats
 
     @classmethod
-    def of(cls, positions: Positions, numbers: Numbers) -> "View":
+    def of(cls, positions: Positions, numbers: FeatureMap) -> "View":
         features = numbers(positions.values[positions.seen])
         mean = features.mean(axis=0)
         squares = np.asarray(positions.attributes.power(2).sum(axis=0)).ravel()
@@ -36,7 +36,7 @@ class View(NamedTuple):
             numbers, mean, whitening(features - mean), np.sqrt(len(features) / (squares + 10))
         )
 
-    def series(self, positions: Positions) -> Series:
+    def series(self, positions: Positions) -> RatioData:
         kept = np.flatnonzero(positions.seen)
         ids = np.where(positions.seen, positions.seen.cumsum() - 1, -1)
         attributes = positions.attributes[kept]
@@ -53,7 +53,7 @@ class View(NamedTuple):
             ) @ self.whitening
         rows = joined(columns, attributes @ scipy.sparse.diags(self.attribute_scale))
         penalty = np.append(np.ones(columns.shape[1]), _ATTRIBUTE_PENALTY * self.attribute_scale**2)
-        return Series(rows, ids, positions.offsets, penalty)
+        return RatioData(rows, ids, positions.offsets, penalty)
 
     def unfolded(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weights of the plain numbers and attributes, and the bias, that score alike."""
@@ -68,7 +68,7 @@ def knots_of(values: Floats) -> Floats:
     return np.asarray(np.quantile(values, levels, axis=0, method="inverted_cdf"))
 
 
-def standardising(values: Floats, *, clip: bool) -> Numbers:
+def standardising(values: Floats, *, clip: bool) -> FeatureMap:
     """``clip`` cuts off the far tails, where one wild value could flatten all the others."""
     limits = NO_ROWS
     if clip and values.shape[1]:
@@ -79,21 +79,21 @@ def standardising(values: Floats, *, clip: bool) -> Numbers:
     size = np.abs(values).max(axis=0)
     size[size == 0] = 1.0
     mean, spread = (values / size).mean(axis=0), (values / size).std(axis=0)
-    return Numbers(mean * size, np.where(spread > 1e-14, spread, 1.0) * size, limits)
+    return FeatureMap(mean * size, np.where(spread > 1e-14, spread, 1.0) * size, limits)
 
 
-def persistent(numbers: Numbers, z: Floats, after: Ints) -> Numbers | None:
+def persistent(numbers: FeatureMap, z: Floats, heads: Ints) -> FeatureMap | None:
     """The version in which the columns are constant unless their neighbours agree beyond chance."""
-    agreement = np.abs((z[after - 1] * z[after]).sum(axis=0))
-    kept = agreement**2 > 2 * np.log(20 * z.shape[1]) * len(after)
+    agreement = np.abs((z[heads - 1] * z[heads]).sum(axis=0))
+    kept = agreement**2 > 2 * np.log(20 * z.shape[1]) * len(heads)
     if kept.all() or not kept.any():
         return None
     return numbers._replace(limits=np.where(kept, numbers.limits, numbers.shift))
 
 
 def with_basis(
-    numbers: Numbers, values: Floats, n_centres: int, rng: np.random.Generator
-) -> Numbers:
+    numbers: FeatureMap, values: Floats, n_centres: int, rng: np.random.Generator
+) -> FeatureMap:
     if not values.shape[1]:
         return numbers
     z = numbers.linear(values)

@@ -51,14 +51,14 @@ class Separation(NamedTuple):
     converged: bool = True
     equivalence: Floats | None = None
     solver: str | None = None  # None for labels that came from relabelling alone.
+    method: str | None = None  # Set if relabelling replaced the result of the planned method.
 
     def outcome(self, method: str) -> Outcome:
         figures = (self.objective, self.lower_bound, self.n_iter, self.converged)
-        method = "relabel" if self.solver is None and self.objective else method
-        return Outcome(method, *figures, self.equivalence, self.solver)
+        return Outcome(self.method or method, *figures, self.equivalence, self.solver)
 
 
-class Machine:
+class MarginSVM:
     """The structured SVM of fixed features, for any labels. Without ``offsets`` it has no edges."""
 
     def __init__(self, features: Any, offsets: Ints | None, plan: Plan, *, intercept: bool) -> None:
@@ -136,7 +136,7 @@ def separate_widely(features: Any, offsets: Ints | None, plan: Plan) -> Separati
     length = math.sqrt(squares / count) or 1.0
     features = features / length
     if relabelling:
-        machine = Machine(features, offsets, plan, intercept=True)
+        machine = MarginSVM(features, offsets, plan, intercept=True)
         found = _best_run(machine, _starts(features, plan), plan)
     else:
         found = _relax(features, offsets, plan)
@@ -183,7 +183,7 @@ def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
         yield rng.permutation(features.shape[0]) % k
 
 
-def _best_run(machine: Machine, starts: Iterable[Ints], plan: Plan) -> Separation:
+def _best_run(machine: MarginSVM, starts: Iterable[Ints], plan: Plan) -> Separation:
     runs = (_relabel(machine, labels, plan) for labels in starts)
     # A run that lost its balance has a low objective for the wrong reason.
     return min(runs, key=lambda run: (machine.balance.excess(run.labels).any(), _rank(run, plan)))
@@ -203,7 +203,7 @@ def _other_cuts(places: Floats) -> list[Ints]:
     return [(places @ way > 0).astype(np.int64) for way in ([0, 1], [1, 1], [1, -1])]
 
 
-def _relabel(machine: Machine, labels: Ints, plan: Plan) -> Separation:
+def _relabel(machine: MarginSVM, labels: Ints, plan: Plan) -> Separation:
     weights, seen = None, {hash(labels.tobytes())}
     for _ in range(plan.max_iter):
         weights = machine.train(labels, _ROUGH_TOL, weights)[0]
@@ -222,14 +222,15 @@ def _relabel(machine: Machine, labels: Ints, plan: Plan) -> Separation:
 
 def _or_relabelled(found: Separation, features: Any, plan: Plan) -> Separation:
     """The relaxation has no intercept, which clusters of unequal size need."""
-    machine = Machine(features, None, plan, intercept=True)
+    machine = MarginSVM(features, None, plan, intercept=True)
     other = _best_run(
         machine, [found.labels, *_starts(features, plan._replace(convex_start=False))], plan
     )
     if len({*zip(found.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states:
         return found  # They are the same clusters.
     ours = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
-    return other if _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan) else found
+    better = _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan)
+    return other._replace(method="relabel") if better else found
 
 
 def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
@@ -239,7 +240,7 @@ def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
         offsets is not None and plan.linked,
     )
     # A bound is for the machine without an intercept, so that one gives the objective.
-    machine = Machine(features, offsets, plan, intercept=plan.center and is_sparse(features))
+    machine = MarginSVM(features, offsets, plan, intercept=plan.center and is_sparse(features))
     if plan.solver == "conic" or (chains and plan.small):
         weights, objective = machine.train(labels, _FINAL_TOL)
         found = machine.label(weights)
@@ -247,7 +248,7 @@ def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
             objective = machine.train(found.labels, _FINAL_TOL, weights)[1]
         found = found._replace(objective=objective)
     elif chains and plan.center and not is_sparse(features):
-        freer = Machine(features, offsets, plan, intercept=True)
+        freer = MarginSVM(features, offsets, plan, intercept=True)
         found = _relabel(freer, labels, plan._replace(max_iter=_POLISH))
         found = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
     else:

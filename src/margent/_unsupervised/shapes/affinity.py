@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from margent._features.filters import Singles
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._inference.lattice import Lattice
 from margent._native.types import Bools, Floats, Ints
 
@@ -53,14 +53,14 @@ def unexplained(matrix: Singles, labels: Ints) -> float:
 
 
 def best_labels(
-    matrix: Singles, starts: list[Ints], switch: float, most: int, shortest: int
+    matrix: Singles, starts: list[Ints], switch: float, most: int, min_duration: int
 ) -> list[Ints]:
     """Merge each start's states one by one, and keep the best labels for each number of them."""
     best: dict[int, tuple[float, Ints]] = {}
     for labels in starts:
         for k in range(labels.max() + 1, 1, -1):
             if k <= most:
-                value, labels = relabelled(matrix, labels, switch, shortest)
+                value, labels = relabelled(matrix, labels, switch, min_duration)
                 if k not in best or value > best[k][0]:
                     best[k] = (value, labels)
             labels = _merged(matrix, labels, switch)
@@ -68,7 +68,7 @@ def best_labels(
 
 
 def relabelled(
-    matrix: Singles, labels: Ints, switch: float, shortest: int, allowed: Bools | None = None
+    matrix: Singles, labels: Ints, switch: float, min_duration: int, allowed: Bools | None = None
 ) -> tuple[float, Ints]:
     """Run kernel k-means with a cost for switches, while it gains and no state is lost."""
     k, best = labels.max() + 1, (-np.inf, labels)
@@ -78,19 +78,19 @@ def relabelled(
         value = scores[np.arange(len(labels)), labels].sum() - switch * switches
         if value <= best[0]:
             break
-        best, labels = (value, labels), sticky_path(scores, switch, shortest, allowed)
+        best, labels = (value, labels), sticky_path(scores, switch, min_duration, allowed)
         if not np.bincount(labels, minlength=k).all():
             break
     return best
 
 
 def sticky_path(
-    scores: Floats, switch: float, shortest: int = 1, allowed: Bools | None = None
+    scores: Floats, switch: float, min_duration: int = 1, allowed: Bools | None = None
 ) -> Ints:
     """Find the best path where every switch of state has one cost."""
     table = switch * (np.eye(scores.shape[1]) - 1)
     lattice = Lattice.of(np.array([0, len(scores)]), scores, table).restricted(allowed)
-    return lasting(lattice, shortest).states()
+    return with_min_duration(lattice, min_duration).states()
 
 
 def likeness(matrix: Singles, labels: Ints, k: int) -> Floats:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from margent._features.filters import Singles
-from margent._inference.durations import lasting
+from margent._inference.durations import with_min_duration
 from margent._models.shapes import FREEDOM, Autoregression, history
 from margent._native.types import Bools, Floats, Ints
 from margent._unsupervised import thresholds
@@ -19,7 +19,7 @@ _LAGS, _ROUNDS = (2, 4, 8, 16), 8
 _NOISE = 0.02
 
 
-class Switching:
+class SwitchingAutoregression:
     """Autoregressions on some places of a recording, with the lags that suit some ``labels``."""
 
     def __init__(self, recording: Recording, places: Ints, labels: Ints) -> None:
@@ -77,7 +77,7 @@ class Switching:
             dynamics_of(labels[labels >= 0], k),
         )
         lattice = dynamics.lattice(self._offsets, scores).restricted(allowed)
-        labels = lasting(lattice, self._min_duration).states()
+        labels = with_min_duration(lattice, self._min_duration).states()
         return ShapeFit(reader, dynamics_of(labels, k), self._places, labels)
 
     def _likelihood(self, recent: Singles, labels: Ints) -> float:

@@ -59,7 +59,7 @@ def by_filters(recording: Recording, cells: Cells, labels: Ints) -> ShapeFit:
     scores = reader.scores(signal, places)
     dynamics = dynamics_of(labels.repeat(cells.size), k)
     switch = math.log(len(labels) * cells.size * max(k - 1, 1) / count_runs(labels))
-    path = functools.partial(sticky_path, switch=switch, shortest=recording.min_duration)
+    path = functools.partial(sticky_path, switch=switch, min_duration=recording.min_duration)
     factor, found = 1.0, path(scores)
     for _ in range(24):
         if count_runs(found) <= count_runs(wanted):

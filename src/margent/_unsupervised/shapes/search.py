@@ -15,7 +15,7 @@ from margent._models.state_report import Candidate
 from margent._native.types import Floats, Ints
 from margent._unsupervised import thresholds
 from margent._unsupervised.shapes import affinity, starts
-from margent._unsupervised.shapes.autoregression import Switching
+from margent._unsupervised.shapes.autoregression import SwitchingAutoregression
 from margent._unsupervised.shapes.readers import ShapeFit, by_filters
 from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, stretches
 
@@ -25,7 +25,7 @@ _ZOOM = 4
 _VALUES, _PATIENCE = 30_000, 2
 
 
-class Labelling(NamedTuple):
+class CellLabelling(NamedTuple):
     """The labels of some cells, and their gain less the cost of their switches."""
 
     cells: Cells
@@ -41,10 +41,10 @@ class Labelling(NamedTuple):
         return len(self.labels) * self.cells.size / count_runs(self.labels)
 
 
-class Shapes(NamedTuple):
+class ShapeChoice(NamedTuple):
     """The best labelling, whether any is beyond chance, and all those that were judged."""
 
-    best: Labelling
+    best: CellLabelling
     clear: bool
     candidates: list[Candidate]
     refined: ShapeFit | None = None
@@ -55,7 +55,7 @@ class Shapes(NamedTuple):
         return self.refined or by_filters(recording, self.best.cells, self.best.labels)
 
 
-def find_shapes(recording: Recording, n_states: int | None) -> Shapes:
+def find_shapes(recording: Recording, n_states: int | None) -> ShapeChoice:
     """Search from the longest time scale down, until states appear. None chooses their number."""
     covered = min(recording.length, thresholds.CELLS * (recording.time_scale or recording.length))
     first = found = _judged(recording, covered, n_states)
@@ -65,7 +65,7 @@ def find_shapes(recording: Recording, n_states: int | None) -> Shapes:
     return found if found.clear else first
 
 
-def _judged(recording: Recording, covered: int, n_states: int | None) -> Shapes:
+def _judged(recording: Recording, covered: int, n_states: int | None) -> ShapeChoice:
     coarse, fine = recording.grids(covered, n_states or 1)
     judge, places = coarse_affinity(recording, coarse), coarse.sample(recording.rng)
     found = []
@@ -76,7 +76,7 @@ def _judged(recording: Recording, covered: int, n_states: int | None) -> Shapes:
                 judge, _shares(labels[homes], labels.max() + 1), thresholds.PRIOR_CELLS
             )
             cost = thresholds.JUDGED_SWITCH_COST * affinity.unexplained(matrix, labels)
-            found.append(Labelling(cells, labels, gain - cost * (count_runs(labels) - 1)))
+            found.append(CellLabelling(cells, labels, gain - cost * (count_runs(labels) - 1)))
 
     # Shorter runs are the phases of the cycle.
     least = recording.time_scale or thresholds.CYCLES_PER_RUN * recording.period
@@ -84,10 +84,10 @@ def _judged(recording: Recording, covered: int, n_states: int | None) -> Shapes:
     best_gain = max((one.net_gain / (one.n_states - 1) for one in sound), default=0.0)
     cost = max(thresholds.STATE_COST, thresholds.STATE_SHARE * best_gain)
 
-    def score(one: Labelling) -> float:
+    def score(one: CellLabelling) -> float:
         return one.net_gain - cost * (one.n_states - 1)
 
-    sound.insert(0, Labelling(coarse, np.zeros(len(coarse.starts), np.int64), 0.0))
+    sound.insert(0, CellLabelling(coarse, np.zeros(len(coarse.starts), np.int64), 0.0))
     best = max(sound, key=score)
     clear = best.n_states > 1
     if n_states:
@@ -95,20 +95,23 @@ def _judged(recording: Recording, covered: int, n_states: int | None) -> Shapes:
         best = max(wanted[0] or wanted[1] or [best], key=score)
     rows = [Candidate("filters", one.cells.span, one.n_states, score(one)) for one in sound]
     rivals = [one for one in sound[1:] if n_states in (None, one.n_states)]
-    return _by_likelihood(recording, fine, Shapes(best, clear, rows), rivals)
+    return _by_likelihood(recording, fine, ShapeChoice(best, clear, rows), rivals)
 
 
 def _by_likelihood(
-    recording: Recording, fine: Cells, judged: Shapes, rivals: list[Labelling]
-) -> Shapes:
+    recording: Recording, fine: Cells, judged: ShapeChoice, rivals: list[CellLabelling]
+) -> ShapeChoice:
     """Prefer a labelling that autoregressions describe, if they gain more from it."""
     places = fine.places
     places = places[stretches(len(places), max(_VALUES // len(recording.signal.columns), 4_000))]
 
-    def start(one: Labelling) -> Ints:
+    def start(one: CellLabelling) -> Ints:
         return np.unique(one.labels[one.cells.containing(places)], return_inverse=True)[1]
 
-    switching, rows = Switching(recording, places, start(judged.best)), list(judged.candidates)
+    switching, rows = (
+        SwitchingAutoregression(recording, places, start(judged.best)),
+        list(judged.candidates),
+    )
 
     def score(labels: Ints) -> float:
         further = max(int(labels.max()) + 1 - judged.best.n_states, 0)
@@ -128,7 +131,7 @@ def _by_likelihood(
             rows.append(Candidate("autoregression", fine.span, one.n_states, score(fit.labels)))
             if rows[-1].score > top:
                 top, reached = rows[-1].score, one.n_states
-                best = Shapes(one, True, rows, fit, top)
+                best = ShapeChoice(one, True, rows, fit, top)
     return best._replace(candidates=rows)
 
 

@@ -11,13 +11,13 @@ from margent._native.types import Ints
 _SHORTEST, _COMPONENTS = 3, 40
 
 
-def cuts(matrix: Singles, counts: set[int], shortest: int) -> list[Ints]:
+def cuts(matrix: Singles, counts: set[int], min_duration: int) -> list[Ints]:
     """For each count, find the best cut into so many runs with a state each, if there is room."""
     side = len(matrix) + 1
     sums = np.pad(matrix.cumsum(axis=0).cumsum(axis=1), (1, 0))
     lengths = np.subtract.outer(np.arange(side), np.arange(side)).astype(np.float32)
     within = (np.add.outer(sums.diagonal(), sums.diagonal()) - 2 * sums) / np.maximum(lengths, 1)
-    least = np.full((side, side), max(_SHORTEST, shortest))
+    least = np.full((side, side), max(_SHORTEST, min_duration))
     least[:, 0] = least[-1] = _SHORTEST
     runs = np.where(lengths >= least, within, -np.inf)
     best, starts, found = np.append(0, np.full(side - 1, -np.inf)).astype(np.float32), [], []

@@ -18,10 +18,10 @@ from margent._unsupervised.levels.drift import correlation_left, residuals
 from margent._unsupervised.levels.search import LevelFit, LevelSearch, count_levels
 from margent._unsupervised.levels.steps import Steps, StepSearch
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions, followers
+from margent._unsupervised.positions import Positions, edge_heads
 from margent._unsupervised.shapes.readers import ShapeFit
 from margent._unsupervised.shapes.recording import Recording, count_runs, period_of
-from margent._unsupervised.shapes.search import Shapes, find_shapes
+from margent._unsupervised.shapes.search import ShapeChoice, find_shapes
 
 # Steps are sought in up to this many columns, with at least this many pairs of neighbours for each.
 _MOST_COLUMNS, _LEAST_PAIRS = 64, 100
@@ -68,7 +68,7 @@ class _Choice:
         if steps and plain:
             return Chosen(self._levels.from_steps(steps), None, self._candidates)
         shapes = self._find_shapes()
-        if steps and steps.lasting and steps.gain > self._needed_by_steps(shapes):
+        if steps and steps.persistent and steps.gain > self._needed_by_steps(shapes):
             if self._levels.leaves_drift(steps.labels):  # Ratio EM would follow the drift.
                 return Chosen(self._levels.from_steps(steps), None, self._candidates)
         elif shapes and shapes.clear and not self._may_be_levels(shapes):
@@ -90,16 +90,16 @@ class _Choice:
     def _find_steps(self) -> tuple[Steps | None, bool]:
         """Find the best steps that are no phases of a cycle, and tell whether they are plain."""
         plan, levels = self._plan, self._levels
-        (offsets, values, attributes, _), after = (
+        (offsets, values, attributes, _), heads = (
             levels.positions,
-            followers(levels.positions.offsets),
+            edge_heads(levels.positions.offsets),
         )
-        suits = 0 < values.shape[1] <= min(_MOST_COLUMNS, len(after) / _LEAST_PAIRS)
+        suits = 0 < values.shape[1] <= min(_MOST_COLUMNS, len(heads) / _LEAST_PAIRS)
         if not suits or attributes.shape[1] or plan.n_states == 1:
             return None, False
         plan.report("looking for levels that switch in steps")
         # A generator of its own, so that this search leaves the others as they are.
-        search = StepSearch(levels.z, offsets, after, plan.shortest, copy.deepcopy(plan.rng))
+        search = StepSearch(levels.z, offsets, heads, plan.min_duration, copy.deepcopy(plan.rng))
         if plan.counting:
             steps, tried = search.count()
         else:
@@ -110,7 +110,7 @@ class _Choice:
             return None, False
         return steps, search.are_plain(steps)
 
-    def _find_shapes(self) -> Shapes | None:
+    def _find_shapes(self) -> ShapeChoice | None:
         if self._recording is None:
             return None
         self._plan.report("looking for states that differ in shape")
@@ -118,7 +118,7 @@ class _Choice:
         self._candidates += shapes.candidates
         return shapes
 
-    def _of_shapes(self, shapes: Shapes) -> Chosen:
+    def _of_shapes(self, shapes: ShapeChoice) -> Chosen:
         assert self._recording is not None
         fit = shapes.fit(self._recording)
         sound = shapes.clear or shapes.best.n_states == 1
@@ -144,14 +144,14 @@ class _Choice:
         worthless = plan.counting and search.candidate(fit).score <= 0
         return search, fit, "chance" if worthless or search.is_chance(fit) else None
 
-    def _needed_by_steps(self, shapes: Shapes | None) -> float:
+    def _needed_by_steps(self, shapes: ShapeChoice | None) -> float:
         """Give the gain at which steps that are not plain beat these shapes."""
         if shapes is None or not shapes.clear:
             return 0.0
         # Where a cycle changes, its level often jumps too, but that is not all that changes.
         return math.inf if self._period else min(thresholds.STEP_GAIN, shapes.evidence)
 
-    def _may_be_levels(self, shapes: Shapes) -> bool:
+    def _may_be_levels(self, shapes: ShapeChoice) -> bool:
         """Tell whether neighbours are about independent, once these states are known."""
         assert self._recording is not None
         cells, labels = shapes.best.cells, shapes.best.labels

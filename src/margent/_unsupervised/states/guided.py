@@ -14,13 +14,13 @@ from margent._data.sparse_rows import gather_ranges
 from margent._features.filters import Singles
 from margent._native.types import Floats, Ints
 from margent._unsupervised import thresholds
-from margent._unsupervised.levels.ratio import Fit, estimate_dynamics, evaluate, improve
+from margent._unsupervised.levels.ratio import RatioFit, estimate_dynamics, evaluate, improve
 from margent._unsupervised.levels.search import L2, LevelFit
 from margent._unsupervised.levels.views import View, standardising, with_basis
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions, followers, stretches
+from margent._unsupervised.positions import Positions, edge_heads, stretches
 from margent._unsupervised.shapes import affinity
-from margent._unsupervised.shapes.autoregression import Switching
+from margent._unsupervised.shapes.autoregression import SwitchingAutoregression
 from margent._unsupervised.shapes.readers import ShapeFit, by_filters
 from margent._unsupervised.shapes.recording import Cells, Recording
 from margent._unsupervised.shapes.search import coarse_affinity, fine_affinity
@@ -61,7 +61,7 @@ class Guide:
         self.recording = None
         if gappy is not None:
             self.recording = Recording(
-                gappy[kept], offsets, plan.rng, plan.shortest, plan.time_scale
+                gappy[kept], offsets, plan.rng, plan.min_duration, plan.time_scale
             )
 
     def best(self, rival: float, *, shapes_first: bool) -> LevelFit | ShapeFit | None:
@@ -110,17 +110,17 @@ class Guide:
         numbers = standardising(values[seen], clip=True)
         basis = with_basis(numbers, values[seen], max(30, 5 * plan.n_states), plan.rng)
         view = View.of(self.positions, basis)
-        series = view.series(self.positions)._replace(shortest=plan.shortest)
+        series = view.series(self.positions)._replace(min_duration=plan.min_duration)
         weights, none = np.zeros((series.rows.shape[1] + 1, plan.n_states)), np.empty((0, 0))
         dynamics = estimate_dynamics(np.array([0, 1]), weights[:1], np.eye(plan.n_states))
-        fit = Fit(weights, dynamics, -np.inf, none, none)
+        fit = RatioFit(weights, dynamics, -np.inf, none, none)
         return LevelFit(self.positions, view, series, plan.l2 or L2, fit)
 
     def _by_ratio(self, rounds: int, start: Ints, ids: Ints) -> Guided:
         (_, _, series, l2, fit, _), k = self._blank, self._plan.n_states
-        members, after = np.eye(k + 1)[start, :k], followers(series.offsets)
+        members, heads = np.eye(k + 1)[start, :k], edge_heads(series.offsets)
         # Known positions may have no known neighbours, so the states start out as lasting ones.
-        pairs = members[after - 1].T @ members[after] + 10 * np.eye(k)
+        pairs = members[heads - 1].T @ members[heads] + 10 * np.eye(k)
         held = series._replace(allowed=allowed_by(ids, k))
         fit = improve(
             held, fit._replace(posterior=members, pairs=pairs), l2, rounds, self._plan.tol
@@ -135,7 +135,9 @@ class Guide:
         places = np.arange(len(start))
         nearest = given[np.searchsorted((given[1:] + given[:-1]) / 2, places)]
         start = np.where(np.abs(nearest - places) <= _AROUND, start[nearest], -1)
-        fit = Switching(self.recording, places, start).guided(start, allowed_by(ids, k))
+        fit = SwitchingAutoregression(self.recording, places, start).guided(
+            start, allowed_by(ids, k)
+        )
         return Guided(fit, fit.labels)
 
     @functools.cached_property
@@ -176,7 +178,7 @@ def _around(positions: Positions, known: Known, plan: Plan) -> tuple[Ints, Ints]
     """The offsets and positions of some stretches. Those with a name come first, by turns."""
     if len(known.ids) <= _POSITIONS or not positions.values.shape[1]:
         return positions.offsets, np.arange(len(known.ids))
-    bounds = stretches(positions.offsets, max(_STRETCH, 4 * plan.shortest))
+    bounds = stretches(positions.offsets, max(_STRETCH, 4 * plan.min_duration))
     lengths, turns = np.diff(bounds), np.full(len(bounds) - 1, np.inf)
     homes = np.arange(len(lengths)).repeat(lengths)
     for name in range(len(known.names)):

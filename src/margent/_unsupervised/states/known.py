@@ -9,7 +9,7 @@ from margent._data.checks import is_sequence
 from margent._data.labels import pack_labels
 from margent._data.places import Place, SampleError
 from margent._data.types import Label
-from margent._inference.durations import Durable
+from margent._inference.durations import MinDurationLattice
 from margent._inference.lattice import Lattice
 from margent._native.types import Bools, Floats, Ints
 
@@ -24,7 +24,7 @@ class Known(NamedTuple):
     ids: Ints  # Each position's name, or -1.
 
     @classmethod
-    def read(cls, known: Any, offsets: Ints, shortest: int) -> "Known | None":
+    def read(cls, known: Any, offsets: Ints, min_duration: int) -> "Known | None":
         """None if nothing is known."""
         if known is None:
             return None
@@ -38,10 +38,14 @@ class Known(NamedTuple):
             return None
         ids = labels.targets(names, "known").ids.astype(np.int64)
         self, k = cls(names, np.where(ids < len(names), ids, -1)), len(names)
-        if shortest > 1:
+        if min_duration > 1:
             free = Lattice.of(offsets, np.zeros((len(ids), k)), np.zeros((k, k)))
-            if place := Durable(free.restricted(allowed_by(self.ids, k)), shortest).dead_end():
-                reason = f"the states up to here need a run shorter than min_duration={shortest}"
+            if place := MinDurationLattice(
+                free.restricted(allowed_by(self.ids, k)), min_duration
+            ).dead_end():
+                reason = (
+                    f"the states up to here need a run shorter than min_duration={min_duration}"
+                )
                 raise SampleError(Place(*place), reason, "known")
         return self
 

@@ -11,7 +11,7 @@ from margent._data.labels import sort_labels
 from margent._data.types import Label
 from margent._features.encoding import Encoder
 from margent._models.chain import unconstrained
-from margent._models.expansion import Expansion, Numbers, csr_of, dense
+from margent._models.expansion import Expansion, FeatureMap, csr_of, dense
 from margent._models.nodes import Request
 from margent._models.shapes import Shapes
 from margent._models.state_report import Candidate
@@ -25,7 +25,7 @@ from margent._unsupervised.levels.views import standardising
 from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions, followers, numeric_attributes
+from margent._unsupervised.positions import Positions, edge_heads, numeric_attributes
 from margent._unsupervised.shapes.readers import ShapeFit
 from margent._unsupervised.shapes.recording import Recording
 from margent._unsupervised.states.choice import choose
@@ -49,7 +49,7 @@ _FAULTS = {
 }
 
 
-class Found(NamedTuple):
+class FittedStates(NamedTuple):
     """A method's result. The posterior is that of the ``values``, which may be a part of all."""
 
     expansion: Expansion
@@ -97,13 +97,15 @@ class Segmenter:
         self._given, self._positions = positions, filled(positions, plan.rng)
         self._require_variety()
 
-    def by_default(self) -> Found:
+    def by_default(self) -> FittedStates:
         """Find states of level by likelihood-ratio EM and its guards, or states of shape."""
         plan, given, recording = self.plan, self._given, None
         if self._suits_shapes():
             # A generator of its own, so that this search leaves the states of level as they are.
             rng = copy.deepcopy(plan.rng)
-            recording = Recording(given.values, given.offsets, rng, plan.shortest, plan.time_scale)
+            recording = Recording(
+                given.values, given.offsets, rng, plan.min_duration, plan.time_scale
+            )
         fit, fault, self.candidates = choose(self._positions, recording, plan)
         if fault:
             self.notices.append(_FAULTS[fault])
@@ -119,7 +121,9 @@ class Segmenter:
             self.plan = plan._replace(n_states=len(found.dynamics.shares))
         return found
 
-    def named(self, found: Found, known: Known, plan: Plan) -> tuple[Found, StateModel]:
+    def named(
+        self, found: FittedStates, known: Known, plan: Plan
+    ) -> tuple[FittedStates, StateModel]:
         """Name the states that were found; or if they are not the known ones, fit again."""
         k, m = len(found.dynamics.shares), len(known.names)
         unnamed = self.model(found, np.arange(k))
@@ -163,14 +167,14 @@ class Segmenter:
             raise ValueError(f"kind='shape' {obstacle}")
         return obstacle is None
 
-    def _of_shapes(self, recording: Recording, fit: ShapeFit, values: Floats) -> Found:
+    def _of_shapes(self, recording: Recording, fit: ShapeFit, values: Floats) -> FittedStates:
         shares, start, transitions = fit.dynamics
         shapes, width = Shapes(recording.units, fit.reader), values.shape[1]
         some = fit.places[:_SCORED]
         scores = fit.reader.scores(recording.signal, some)
         gain = fit.dynamics.gain(np.array([0, len(some)]), scores, np.ones(len(some), bool))
-        return Found(
-            Expansion(self._numeric, Numbers(np.zeros(width), np.ones(width))),
+        return FittedStates(
+            Expansion(self._numeric, FeatureMap(np.zeros(width), np.ones(width))),
             np.zeros((width, len(shares))),
             np.zeros(len(shares)),
             np.log(start),
@@ -184,11 +188,11 @@ class Segmenter:
             shapes,
         )
 
-    def _of_levels(self, level_fit: LevelFit) -> Found:
+    def _of_levels(self, level_fit: LevelFit) -> FittedStates:
         positions, view, _, _, fit, method = level_fit
         coefficients, bias = view.unfolded(fit.weights)
         shares, start, transitions = fit.dynamics
-        return Found(
+        return FittedStates(
             Expansion(self._numeric, view.numbers),
             coefficients,
             bias - np.log(shares),
@@ -202,9 +206,9 @@ class Segmenter:
             Outcome(method, -fit.gain, None, len(fit.history), fit.converged),
         )
 
-    def by_margin(self, kernel: KernelOptions | None) -> Found:
+    def by_margin(self, kernel: KernelOptions | None) -> FittedStates:
         plan, (offsets, values, attributes, seen) = self.plan, self._positions
-        numbers = Numbers(np.zeros(values.shape[1]), np.ones(values.shape[1]))
+        numbers = FeatureMap(np.zeros(values.shape[1]), np.ones(values.shape[1]))
         if plan.center:
             numbers = standardising(values[seen], clip=False)
         width = plan.window * (values.shape[1] + (attributes.shape[1] if kernel else 0))
@@ -218,14 +222,14 @@ class Segmenter:
             )
             features = factor.features
         found = separate_widely(features, offsets, plan)
-        members, after = np.eye(plan.n_states)[found.labels], followers(offsets)
-        return Found(
+        members, heads = np.eye(plan.n_states)[found.labels], edge_heads(offsets)
+        return FittedStates(
             expansion,
             factor.coefficients(found.coefficients) if kernel else found.coefficients,
             found.bias,
             np.zeros(plan.n_states),
             found.transitions,
-            estimate_dynamics(offsets, members, members[after - 1].T @ members[after]),
+            estimate_dynamics(offsets, members, members[heads - 1].T @ members[heads]),
             values[seen],
             members[seen],
             math.inf,
@@ -233,7 +237,9 @@ class Segmenter:
             found.outcome(plan.method),
         )
 
-    def model(self, found: Found, order: Ints, names: list[Label] | None = None) -> StateModel:
+    def model(
+        self, found: FittedStates, order: Ints, names: list[Label] | None = None
+    ) -> StateModel:
         """Its state k is the found ``order[k]``."""
         shares, start, transitions = found.dynamics
         pairs = np.ix_(order, order)
@@ -251,7 +257,7 @@ class Segmenter:
             found.prediction_beta,
             found.shapes and found.shapes.for_states(order),
             names,
-            self.plan.shortest,
+            self.plan.min_duration,
         )
         return StateModel(found.beta, found.prediction_beta, scorer, unconstrained(len(order)))
 

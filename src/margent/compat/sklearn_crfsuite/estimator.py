@@ -270,8 +270,8 @@ calibration_samples, calibration_candidates, calibration_max_trials
     def _marginals(self, X: Any) -> list[list[dict[Any, float]]]:
         results, labels = [], self.classes_ or []
         found = self._model().each(lambda own: own.marginals(1.0)[0], X, self._n_threads())
-        for offsets, chances in found:
-            rows = np.minimum(chances, 1.0).tolist()
+        for offsets, probabilities in found:
+            rows = np.minimum(probabilities, 1.0).tolist()
             results += cut([dict(zip(labels, row, strict=True)) for row in rows], offsets)
         return results
 

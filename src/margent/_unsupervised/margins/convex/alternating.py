@@ -18,7 +18,12 @@ from margent._unsupervised.margins.convex.conic import (
     price,
     rival_value,
 )
-from margent._unsupervised.margins.convex.problem import Programme, Relaxed, Rival, root_of
+from margent._unsupervised.margins.convex.problem import (
+    AugmentedMarginals,
+    Relaxed,
+    RelaxedProblem,
+    root_of,
+)
 
 _INNER_ITERATIONS = 2500
 _STALL = 1e-3
@@ -29,28 +34,28 @@ class Round(NamedTuple):
 
     related: Relations
     value: float
-    rival: Rival
+    rival: AugmentedMarginals
 
 
-def worst_rival(programme: Programme, related: Relations) -> Round:
+def worst_rival(programme: RelaxedProblem, related: Relations) -> Round:
     """Solve the dual of the max-margin problem at fixed G and H."""
     wrong, edge_wrong = cp.Variable(programme.n_nodes, bounds=[0, 1]), None
     constraints = []
     if related.edges is not None:
-        edge_wrong = cp.Variable(len(programme.after), nonneg=True)
+        edge_wrong = cp.Variable(len(programme.heads), nonneg=True)
         p, q = (end @ wrong for end in programme.ends())
         constraints = [edge_wrong <= p, edge_wrong <= q, p + q - edge_wrong <= 1]
-    a, g = Rival(wrong, edge_wrong).weights(programme)
+    a, g = AugmentedMarginals(wrong, edge_wrong).weights(programme)
     norm = _quadratic(a, programme.gram() * related.nodes)
     if g is not None:
         norm += programme.transition_weight * _quadratic(g, related.edges)
     problem = cp.Problem(cp.Maximize(cp.sum(wrong) - norm / (2 * programme.l2)), constraints)
     value = problem.solve(cp.CLARABEL)
-    rival = Rival(wrong.value, None if edge_wrong is None else edge_wrong.value)
+    rival = AugmentedMarginals(wrong.value, None if edge_wrong is None else edge_wrong.value)
     return Round(related, float(value), rival)
 
 
-def cut_step(programme: Programme, rounds: list[Round], tol: float) -> tuple[Relations, float]:
+def cut_step(programme: RelaxedProblem, rounds: list[Round], tol: float) -> tuple[Relations, float]:
     """The best G and H against all rivals so far. No others do better, which gives a bound."""
     labellings, level = Labellings(programme, edges_psd=True), cp.Variable()
     rivals = [each.rival for each in rounds]
@@ -60,7 +65,7 @@ def cut_step(programme: Programme, rounds: list[Round], tol: float) -> tuple[Rel
     return labellings.found(), conic_bound(programme, rivals, shares, labellings.prices())
 
 
-def block_rounds(programme: Programme, tol: float) -> Iterator[Round]:
+def block_rounds(programme: RelaxedProblem, tol: float) -> Iterator[Round]:
     """Keep the rival's weights on the positions, and move G and H. The value never rises."""
     last = _first_round(programme)
     while True:
@@ -78,7 +83,7 @@ def block_rounds(programme: Programme, tol: float) -> Iterator[Round]:
 
 
 def alternate(
-    programme: Programme, rule: str, tol: float, max_iter: int, report: Report = silent
+    programme: RelaxedProblem, rule: str, tol: float, max_iter: int, report: Report = silent
 ) -> Relaxed:
     """Stop when the bound is within ``tol`` of the least value, or the block rule stalls."""
     rounds, bound, inner_tol = [_first_round(programme)], 0.0, tol / 10
@@ -102,8 +107,8 @@ def alternate(
     return Relaxed(root_of(best.related.nodes), best.value, bound, len(rounds) - 1, converged)
 
 
-def _first_round(programme: Programme) -> Round:
-    share, count = 1 / programme.stretch, len(programme.after)
+def _first_round(programme: RelaxedProblem) -> Round:
+    share, count = 1 / programme.stretch, len(programme.heads)
     unrelated = Relations(
         share * np.eye(programme.n_nodes), share**2 * np.eye(count) if count else None
     )

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._native.types import Floats
-from margent._unsupervised.margins.convex.problem import Programme, Rival, root_of
+from margent._unsupervised.margins.convex.problem import AugmentedMarginals, RelaxedProblem, root_of
 
 # A share of each sum's size that is given away, far more than rounding can take from it.
 _ROUNDING = 1e-10
 
 
-class Prices(NamedTuple):
+class Multipliers(NamedTuple):
     """Guesses at the multipliers of the constraints. Any values give a true bound.
 
     Those of constraints on entries are for the entries above the diagonal, row by row.
@@ -35,16 +35,19 @@ class Prices(NamedTuple):
 
 
 def conic_bound(
-    programme: Programme, rivals: Sequence[Rival], shares: Floats, prices: Prices
+    programme: RelaxedProblem,
+    rivals: Sequence[AugmentedMarginals],
+    shares: Floats,
+    prices: Multipliers,
 ) -> float:
     """From a mixture of rivals. ``prices.edges`` adds to what they put on H."""
-    n, k, after = programme.n_nodes, programme.n_states, programme.after
+    n, k, heads = programme.n_nodes, programme.n_states, programme.heads
     shares = np.nan_to_num(shares).clip(1e-300)
     shares = shares / shares.sum()
-    rivals = [rival.feasible(after) for rival in rivals]
+    rivals = [rival.feasible(heads) for rival in rivals]
     a, g = (np.array(own) for own in zip(*(r.weights(programme) for r in rivals), strict=True))
     nodes, constant = programme.gram() * ((a.T * shares) @ a) / (2 * programme.l2), 0.0
-    if len(after):
+    if len(heads):
         edges = programme.transition_weight * (g.T * shares) @ g / (2 * programme.l2)
         if prices.edges is not None:
             root = root_of(prices.edges)
@@ -63,7 +66,7 @@ def conic_bound(
 
 
 def factor_bound(
-    programme: Programme, wrong: Floats, rows: Floats, sizes: Floats | None = None
+    programme: RelaxedProblem, wrong: Floats, rows: Floats, sizes: Floats | None = None
 ) -> float:
     """For dense features, in time linear in the positions. G is guessed as rows rows'.
 
@@ -88,8 +91,10 @@ def factor_bound(
     triangle = np.asarray(np.linalg.qr(columns / np.sqrt(diagonal)[:, None], mode="r"))
     top = max(np.linalg.eigvalsh((triangle * signs) @ triangle.T)[-1], 0.0)
     top += _ROUNDING * np.square(triangle).sum()
-    if len(after := programme.after):
-        g = Rival(wrong, np.minimum(wrong[after - 1], wrong[after])).weights(programme)[1]
+    if len(heads := programme.heads):
+        g = AugmentedMarginals(wrong, np.minimum(wrong[heads - 1], wrong[heads])).weights(
+            programme
+        )[1]
         total = np.abs(g).sum() / c + _ROUNDING * wrong.sum()
         constant += programme.transition_weight * total**2 / (2 * programme.l2)
     return _best_scale(float(wrong.sum()), constant + top * diagonal.sum() / c)
@@ -102,9 +107,11 @@ def _best_scale(gain: float, ceiling: float) -> float:
     return float(bound) if bound > 0 else 0.0  # No objective is negative. This catches NaN too.
 
 
-def _fold_edges(programme: Programme, edges: Floats, pairs: Floats | None, nodes: Floats) -> float:
+def _fold_edges(
+    programme: RelaxedProblem, edges: Floats, pairs: Floats | None, nodes: Floats
+) -> float:
     """Add S to ``nodes`` and return a constant, such that <edges, H> <= <S, G> + constant."""
-    k, after, count = programme.n_states, programme.after, len(programme.after)
+    k, heads, count = programme.n_states, programme.heads, len(programme.heads)
     pairs = np.zeros((4, count * (count - 1) // 2)) if pairs is None else pairs
     floor, first, second, overlap = (_symmetric(own.clip(0), count) / 2 + 1e-300 for own in pairs)
     # N must drop out. What is left of its coefficient goes to the constraints of that sign.
@@ -113,7 +120,7 @@ def _fold_edges(programme: Programme, edges: Floats, pairs: Floats | None, nodes
     overlap = overlap + below * (overlap / (floor + overlap))
     np.fill_diagonal(overlap, below.diagonal())
     constant = edges.sum() / k**2 + overlap.sum()
-    for end, own in ((after - 1, first), (after, second)):
+    for end, own in ((heads - 1, first), (heads, second)):
         on_same = own + above * (own / (first + second)) - overlap - edges / k
         nodes[np.ix_(end, end)] += on_same
         constant += on_same.sum() / k

@@ -17,9 +17,9 @@ import numpy as np
 from margent._native.types import Floats
 from margent._unsupervised.margins.convex.bounds import factor_bound
 from margent._unsupervised.margins.convex.descent import Basis, Descent
-from margent._unsupervised.margins.convex.factor import Rivals
+from margent._unsupervised.margins.convex.factor import SmoothedAugmentation
 from margent._unsupervised.margins.convex.free_rows import directions, lengths_of, with_room
-from margent._unsupervised.margins.convex.problem import Programme
+from margent._unsupervised.margins.convex.problem import RelaxedProblem
 
 _FIRST_RANK, _STAGE = 8, 40
 # The smoothing falls by a factor of 3 in each stage.
@@ -27,12 +27,12 @@ _BETAS = 2.0 * 3.0 ** np.arange(9)
 
 
 def chain_bound(
-    programme: Programme, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
+    programme: RelaxedProblem, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
 ) -> float:
     """For dense features. It stops within ``tol`` of the best bound of its kind."""
     turned, steps = programme._replace(features=basis.matrix), basis.steps(programme.l2)
-    root, rivals = math.sqrt(programme.stretch), Rivals(programme)
-    linked = 0.1 * programme.transition_weight * len(programme.after)
+    root, rivals = math.sqrt(programme.stretch), SmoothedAugmentation(programme)
+    linked = 0.1 * programme.transition_weight * len(programme.heads)
     weights = rng.normal(size=(len(steps), min(len(steps), _FIRST_RANK))) / math.sqrt(_FIRST_RANK)
     step, margin = 1 / math.sqrt(programme.l2 + linked), 0.1
     # A rival that is wrong as often everywhere has little or no edge term.
@@ -43,9 +43,9 @@ def chain_bound(
         weights, margin = flat[:-1].reshape(len(steps), -1) * steps, flat[-1] * step
         scores = basis.scores(weights)
         lengths, acting = lengths_of(scores), math.sqrt(programme.transition_weight) / root**2
-        edges = np.full(len(programme.after), acting * margin)
+        edges = np.full(len(programme.heads), acting * margin)
         loss, rival = rivals.worst(lengths / root, edges, beta)
-        g = root**2 * (rival.wrong[programme.after - 1] + rival.wrong[programme.after])
+        g = root**2 * (rival.wrong[programme.heads - 1] + rival.wrong[programme.heads])
         by_margin = programme.l2 * margin - acting * (g - root**4 * rival.edge_wrong).sum()
         by_weights = programme.l2 * weights - basis.pull(
             scores * (root * rival.wrong / lengths)[:, None]

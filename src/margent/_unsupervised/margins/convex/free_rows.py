@@ -19,7 +19,7 @@ from margent._features.columns import is_sparse
 from margent._native.types import Floats
 from margent._unsupervised.margins.convex.bounds import factor_bound
 from margent._unsupervised.margins.convex.descent import Basis, Descent
-from margent._unsupervised.margins.convex.problem import Programme, Relaxed
+from margent._unsupervised.margins.convex.problem import Relaxed, RelaxedProblem
 
 _FIRST_RANK, _MOST_RANK, _STAGE = 8, 128, 150
 # A row whose margin is this many widths of the smoothing clear of the hinge has no say.
@@ -27,7 +27,7 @@ _CLEAR = 25.0
 
 
 def solve_freely(
-    programme: Programme, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
+    programme: RelaxedProblem, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
 ) -> tuple[Relaxed, Floats]:
     """The result, and its W. For sparse features nothing is proved."""
     root, steps = math.sqrt(programme.stretch), basis.steps(programme.l2)

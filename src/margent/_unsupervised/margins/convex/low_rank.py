@@ -10,10 +10,10 @@ from margent._native.types import Floats
 from margent._unsupervised.levels.starts import local_means
 from margent._unsupervised.margins.convex.bounds import factor_bound
 from margent._unsupervised.margins.convex.descent import Basis, Descent
-from margent._unsupervised.margins.convex.factor import Factored, Point, Reading
+from margent._unsupervised.margins.convex.factor import Evaluation, Factored, FactorPoint
 from margent._unsupervised.margins.convex.free_chains import chain_bound
 from margent._unsupervised.margins.convex.free_rows import solve_freely
-from margent._unsupervised.margins.convex.problem import Programme, Relaxed
+from margent._unsupervised.margins.convex.problem import Relaxed, RelaxedProblem
 from margent._unsupervised.plan import Plan
 
 _STAGE, _CONVEX_STAGE = 40, 150
@@ -27,7 +27,7 @@ _STIFFNESS = 10.0
 _LOOSE = 5e-3
 
 
-def solve(programme: Programme, plan: Plan) -> Relaxed:
+def solve(programme: RelaxedProblem, plan: Plan) -> Relaxed:
     k, (count, width) = programme.n_states, programme.features.shape
     dense = 0 if is_sparse(programme.features) else 4 * count * width
     require_memory(
@@ -37,14 +37,14 @@ def solve(programme: Programme, plan: Plan) -> Relaxed:
     )
     basis = Basis.of(programme.features, center=plan.center)
     descent = Descent(plan.max_iter, plan.report)
-    if len(programme.after) or k > 2:
+    if len(programme.heads) or k > 2:
         found = _local_optimum(programme, basis, descent, plan)
         if is_sparse(basis.matrix):
             return found
         proof = Descent(min(plan.max_iter, 1000), plan.report)
         inputs = (programme, basis, proof, max(plan.tol, _LOOSE), plan.rng)
         bound = (
-            chain_bound(*inputs) if len(programme.after) else solve_freely(*inputs)[0].lower_bound
+            chain_bound(*inputs) if len(programme.heads) else solve_freely(*inputs)[0].lower_bound
         )
         return found._replace(lower_bound=bound)
     free, weights = solve_freely(programme, basis, descent, plan.tol, plan.rng)
@@ -58,11 +58,13 @@ def _rank(n_states: int) -> int:
     return n_states + min(2 * n_states, 8)
 
 
-def _local_optimum(programme: Programme, basis: Basis, descent: Descent, plan: Plan) -> Relaxed:
+def _local_optimum(
+    programme: RelaxedProblem, basis: Basis, descent: Descent, plan: Plan
+) -> Relaxed:
     """Take the best of some short runs, until an iteration gains less than ``tol``."""
-    beta = _CHAIN_BETA if len(programme.after) else _ROW_BETA
+    beta = _CHAIN_BETA if len(programme.heads) else _ROW_BETA
     stiff = programme._replace(l2=_TRIAL_L2 * programme.n_nodes)
-    best: tuple[float, Point] | None = None
+    best: tuple[float, FactorPoint] | None = None
     for n in range(starts := 2 if programme.n_states == 2 else 4):
         descent.note = f", start {n + 1} of {starts}"
         start = _start(programme, basis, plan.rng, persistent=n % 2 == 0)
@@ -83,29 +85,34 @@ def _local_optimum(programme: Programme, basis: Basis, descent: Descent, plan: P
 
 
 def _start(
-    programme: Programme, basis: Basis, rng: np.random.Generator, *, persistent: bool
-) -> Point:
+    programme: RelaxedProblem, basis: Basis, rng: np.random.Generator, *, persistent: bool
+) -> FactorPoint:
     """Random weights, and the places that they give. States that persist are averaged over time."""
-    rank, after = _rank(programme.n_states), programme.after
+    rank, heads = _rank(programme.n_states), programme.heads
     weights = 0.3 * rng.normal(size=(len(basis.squares), rank))
-    places, persistent = basis.scores(weights), persistent and len(after) > 0
+    places, persistent = basis.scores(weights), persistent and len(heads) > 0
     if persistent:
-        places = local_means(places, np.setdiff1d(np.arange(len(places) + 1), after), 5)
+        places = local_means(places, np.setdiff1d(np.arange(len(places) + 1), heads), 5)
     places = places / (places.std() or 1.0) + 0.01 * rng.normal(size=places.shape)
     if programme.n_states > 2:
         places = np.exp(places.clip(-9, 9) / 3)
-    return Point(weights, persistent * np.eye(rank), places)
+    return FactorPoint(weights, persistent * np.eye(rank), places)
 
 
 def _rebalanced(
-    programme: Programme, basis: Basis, descent: Descent, plan: Plan, free: Relaxed, weights: Floats
+    programme: RelaxedProblem,
+    basis: Basis,
+    descent: Descent,
+    plan: Plan,
+    free: Relaxed,
+    weights: Floats,
 ) -> Relaxed:
     """Two classes of rows, going on from an answer that broke the balance."""
     turned, bound = programme._replace(features=basis.matrix), free.lower_bound
     weights = np.hstack([weights, np.zeros((len(weights), 4))])
     places = np.pad(free.rows, [(0, 0), (0, 4)])
     places += 0.1 * plan.rng.normal(size=places.shape) / math.sqrt(places.shape[1])
-    point = Point(weights, np.zeros((places.shape[1],) * 2), places)
+    point = FactorPoint(weights, np.zeros((places.shape[1],) * 2), places)
     factored, beta, last = Factored(programme, basis, _STIFFNESS), 6.0, math.inf
     reading, firmness, excess = factored.read(point, beta), _STIFFNESS, math.inf
     while True:
@@ -131,7 +138,9 @@ def _rebalanced(
             beta *= 3
 
 
-def _hinged(programme: Programme, point: Point, reading: Reading) -> tuple[float, float]:
+def _hinged(
+    programme: RelaxedProblem, point: FactorPoint, reading: Evaluation
+) -> tuple[float, float]:
     """The objective with no smoothing, and the part of its gap that the smoothing causes."""
     shortfall = 1 - programme.stretch * reading.margins
     loss = shortfall.clip(0).sum()

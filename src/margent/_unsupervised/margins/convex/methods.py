@@ -6,20 +6,20 @@ import numpy as np
 
 from margent._native.types import Floats, Ints
 from margent._unsupervised.margins.convex import low_rank
-from margent._unsupervised.margins.convex.problem import Programme, Relaxed
+from margent._unsupervised.margins.convex.problem import Relaxed, RelaxedProblem
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import followers
+from margent._unsupervised.positions import edge_heads
 
 
 def relax(features: Any, offsets: Ints | None, plan: Plan) -> Relaxed:
-    after = followers(offsets) if offsets is not None and plan.linked else np.empty(0, np.int64)
-    problem = Programme(
-        features, after, plan.n_states, plan.penalty, plan.transition_weight, plan.balance
+    heads = edge_heads(offsets) if offsets is not None and plan.linked else np.empty(0, np.int64)
+    problem = RelaxedProblem(
+        features, heads, plan.n_states, plan.penalty, plan.transition_weight, plan.balance
     )
     return low_rank.solve(problem, plan) if plan.solver == "low-rank" else _whole(problem, plan)
 
 
-def _whole(problem: Programme, plan: Plan) -> Relaxed:
+def _whole(problem: RelaxedProblem, plan: Plan) -> Relaxed:
     plan.report("solving the semidefinite programme")
     try:
         from margent._unsupervised.margins.convex import alternating, conic

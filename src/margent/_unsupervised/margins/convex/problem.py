@@ -16,11 +16,11 @@ import scipy.sparse
 from margent._native.types import Floats, Ints
 
 
-class Programme(NamedTuple):
-    """An edge joins each position in ``after`` to the one before it."""
+class RelaxedProblem(NamedTuple):
+    """An edge joins each position in ``heads`` to the one before it."""
 
     features: Any  # An array; or for the low-rank solvers, a sparse matrix.
-    after: Ints
+    heads: Ints
     n_states: int
     l2: float
     transition_weight: float
@@ -40,30 +40,30 @@ class Programme(NamedTuple):
     def ends(self) -> tuple[Any, Any]:
         """Matrices that pick each edge's first position, and its second."""
         identity = scipy.sparse.identity(self.n_nodes, format="csr")
-        return identity[self.after - 1], identity[self.after]
+        return identity[self.heads - 1], identity[self.heads]
 
 
-class Rival(NamedTuple):
+class AugmentedMarginals(NamedTuple):
     """A rival labelling's chance to be wrong at each position, and at both ends of each edge."""
 
     wrong: Any
     edge_wrong: Any  # None if there are no edges.
 
-    def weights(self, programme: Programme) -> tuple[Any, Any]:
+    def weights(self, programme: RelaxedProblem) -> tuple[Any, Any]:
         """The a and g of its value, sum(wrong) - [a' (K * G) a + eta g' H g] / (2 l2)."""
         c, (first, second) = programme.stretch, programme.ends()
         if self.edge_wrong is None:
             return c * self.wrong, None
         return c * self.wrong, c * (first + second) @ self.wrong - c**2 * self.edge_wrong
 
-    def feasible(self, after: Ints) -> "Rival":
+    def feasible(self, heads: Ints) -> "AugmentedMarginals":
         """The rival with a solver's errors cut off, so that its chances are a distribution's."""
         wrong = np.nan_to_num(self.wrong).clip(0, 1)
         if self.edge_wrong is None:
-            return Rival(wrong, None)
-        p, q = wrong[after - 1], wrong[after]
+            return AugmentedMarginals(wrong, None)
+        p, q = wrong[heads - 1], wrong[heads]
         least, most = np.maximum(p + q - 1, 0), np.minimum(p, q)
-        return Rival(wrong, np.nan_to_num(self.edge_wrong).clip(least, most))
+        return AugmentedMarginals(wrong, np.nan_to_num(self.edge_wrong).clip(least, most))
 
 
 class Relaxed(NamedTuple):
