@@ -71,7 +71,7 @@ __all__ = [
 ]
 
 # Names load on first use, because importing scikit-learn takes longer than tagging a file.
-_HOMES = {
+_MODULES = {
     "BagClassifier": "_estimators.bag_classifier",
     "ChainClustering": "_estimators.chain_clustering",
     "ChainTagger": "_estimators.chain_tagger",
@@ -108,8 +108,8 @@ if not TYPE_CHECKING:  # A type checker would take this to mean that every name 
     def __getattr__(name: str) -> object:
         if name in ("metrics", "plots"):
             return importlib.import_module(f"margent.{name}")
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"margent.{_HOMES[name]}"), name)
+        if name in _MODULES:
+            return getattr(importlib.import_module(f"margent.{_MODULES[name]}"), name)
         raise AttributeError(f"module 'margent' has no attribute {name!r}")
 
 

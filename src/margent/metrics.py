@@ -31,7 +31,7 @@ _Predictions: TypeAlias = Iterable[Iterable[GivenLabel]]
 
 
 class _Scheme(NamedTuple):
-    """The prefixes that it has, and those that an entity may start and end with."""
+    """A tagging scheme: its prefixes, and those that an entity may start and end with."""
 
     prefixes: str
     first: str
@@ -185,10 +185,10 @@ def span_errors(y_true: SpanLists, y_pred: SpanLists) -> list[dict[str, Any]]:
             "text": number,
             "kind": kind,
             "true": true and Span(true[2], *true[:2]),
-            "predicted": found and Span(found[2], *found[:2]),
+            "predicted": predicted and Span(predicted[2], *predicted[:2]),
         }
         for number, sides in enumerate(_span_pair(y_true, y_pred))
-        for kind, true, found in errors(*sides)
+        for kind, true, predicted in errors(*sides)
     ]
 
 
@@ -243,20 +243,22 @@ def covering(y_true: EntryLists | Entries, y_pred: EntryLists | Entries) -> floa
     float
     """
     true, predicted = _sequences(y_true, y_pred)
-    ours, theirs = (
+    true_cuts, pred_cuts = (
         np.union1d(
             side.offsets, [t + 1 for t, (a, b) in enumerate(pairwise(side.entries)) if a != b]
         ).astype(np.int64)
         for side in (true, predicted)
     )
-    lengths = np.diff(ours) * [true.entries[t] is not None for t in ours[:-1].tolist()]
+    lengths = np.diff(true_cuts) * [true.entries[t] is not None for t in true_cuts[:-1].tolist()]
     if not lengths.any():
         raise ValueError("there are no labelled items to score")
     # Each piece between two boundaries of either side is the whole intersection of two runs.
-    cuts, best = np.union1d(ours, theirs), np.zeros(len(lengths))
-    own, other = (np.searchsorted(side, cuts[:-1], side="right") - 1 for side in (ours, theirs))
-    unions = np.diff(ours)[own] + np.diff(theirs)[other] - np.diff(cuts)
-    np.maximum.at(best, own, np.diff(cuts) / unions)
+    cuts, best = np.union1d(true_cuts, pred_cuts), np.zeros(len(lengths))
+    true_run, pred_run = (
+        np.searchsorted(side, cuts[:-1], side="right") - 1 for side in (true_cuts, pred_cuts)
+    )
+    unions = np.diff(true_cuts)[true_run] + np.diff(pred_cuts)[pred_run] - np.diff(cuts)
+    np.maximum.at(best, true_run, np.diff(cuts) / unions)
     return float(best @ lengths / lengths.sum())
 
 
@@ -268,7 +270,7 @@ def _span_pair(y_true: SpanLists, y_pred: SpanLists) -> Iterator[tuple[Keyed, Ke
 
 
 def _sequences(y_true: Any, y_pred: Any) -> tuple[PackedLabels, PackedLabels]:
-    """`_pair`, where a side may also be the labels of one sequence."""
+    """Pack both sides as `_pair` does, where a side may also be the labels of one sequence."""
     sides = [list(y) if is_sequence(y) else y for y in (y_true, y_pred)]
     return _pair(
         *([y] if isinstance(y, list) and y and not is_sequence(y[0]) else y for y in sides)
@@ -276,7 +278,7 @@ def _sequences(y_true: Any, y_pred: Any) -> tuple[PackedLabels, PackedLabels]:
 
 
 def _confusion(y_true: Any, y_pred: Any) -> Floats:
-    """The count of each (true, predicted) pair."""
+    """Count each pair of a true and a predicted label."""
     true, predicted = _sequences(y_true, y_pred)
     pairs = collections.Counter(zip(true.entries, predicted.entries, strict=True))
     pairs = collections.Counter({pair: n for pair, n in pairs.items() if pair[0] is not None})
@@ -311,9 +313,11 @@ def _scores(gold: int, found: int, correct: int) -> Scores:
     }
 
 
-def _report(gold: set[Any], found: set[Any]) -> EntityReport:
-    """Each entity is a tuple that starts with its type."""
-    counts = [collections.Counter(span[0] for span in s) for s in (gold, found, gold & found)]
+def _report(gold: set[Any], predicted: set[Any]) -> EntityReport:
+    """Score two sets of entities, each a tuple that starts with its type."""
+    counts = [
+        collections.Counter(span[0] for span in s) for s in (gold, predicted, gold & predicted)
+    ]
     kinds = sort_labels(counts[0] | counts[1])
     types = {kind: _scores(*(count[kind] for count in counts)) for kind in kinds}
     return {**_scores(*(count.total() for count in counts)), "types": types}
@@ -328,7 +332,7 @@ def _tags(sides: dict[str, PackedLabels], scheme: _Scheme) -> dict[Any, Tag]:
     tags = {}
     for label, tag in parse_tags(counts, named=scheme is not _LENIENT).items():
         if tag is None:
-            hint = ". For bare B, M, E and S, name the scheme 'bmes'" * (label == "M")
+            hint = ". For bare B, M, E and S, name the scheme 'bmes'" if label == "M" else ""
             raise ValueError(
                 f"{place(label)}: expected an entity tag such as O, B-PER or I-PER; "
                 f"got {label!r}{hint}"
@@ -343,10 +347,10 @@ def _entities(
     labels: PackedLabels, tags: dict[Any, Tag], scheme: _Scheme
 ) -> Iterator[tuple[str, int, int]]:
     """Yield each entity's type, first item and the item after its last."""
-    firsts, start, first, before = set(labels.offsets.tolist()), 0, OUTSIDE, OUTSIDE
+    offsets, start, first, previous = set(labels.offsets.tolist()), 0, OUTSIDE, OUTSIDE
     for t, tag in enumerate([*map(tags.__getitem__, labels.entries), OUTSIDE]):
-        if t in firsts or not tag.continues(before):
-            if first.prefix in scheme.first and before.prefix in scheme.last:
-                yield before.kind, start, t
+        if t in offsets or not tag.continues(previous):
+            if first.prefix in scheme.first and previous.prefix in scheme.last:
+                yield previous.kind, start, t
             start, first = t, tag
-        before = tag
+        previous = tag

@@ -28,7 +28,7 @@ def audit(
     reading: ReadingOptions,
     pretrained: str | None,
     layers: int | None,
-    **more: Any,
+    **settings: Any,
 ) -> None:
     """List the labels or spans of FILES that are likeliest to be wrong.
 
@@ -44,7 +44,7 @@ def audit(
     announce_compiling()
     task = task_for(first := open_data(files[0], reading, labelled=True))
     data = task.read(first, files[1:], silently).held()
-    features, options = FeatureOptions(pretrained=pretrained, layers=layers), given(more)
+    features, options = FeatureOptions(pretrained=pretrained, layers=layers), given(settings)
     arguments = task.arguments(data, features, {"tol": 0.01, "verbose": False, **options}, silently)
     doubts, samples = task.audit(data, arguments, cv), list(data.samples)
     for doubt in doubts[:top]:

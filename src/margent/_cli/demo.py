@@ -27,15 +27,15 @@ _LINES = (
 )
 
 
-def _make_up(count: int, foods: str, seed: int) -> tuple[list[list[str]], list[list[str]]]:
+def _make_recipes(count: int, foods: str, seed: int) -> tuple[list[list[str]], list[list[str]]]:
     rng = random.Random(seed)
     choices = {"AMOUNT": _AMOUNTS, "UNIT": _UNITS, "STEP": _STEPS, "FOOD": foods}
     X, y = [], []
     for _ in range(count):
         pairs = [
-            (word, f"{'I' if place else 'B'}-{slot}" if slot in choices else "O")
+            (word, f"{'I' if index else 'B'}-{slot}" if slot in choices else "O")
             for slot in rng.choice(_LINES).split()
-            for place, word in enumerate(rng.choice(choices.get(slot, slot).split("|")).split())
+            for index, word in enumerate(rng.choice(choices.get(slot, slot).split("|")).split())
         ]
         X.append([word for word, _ in pairs])
         y.append([label for _, label in pairs])
@@ -53,13 +53,13 @@ def demo() -> None:
         "This is a small example of margent's own making: recipe lines from a toy grammar.\n"
         "It shows the steps; its scores say nothing about real data.\n\n"
     )
-    X, y = _make_up(200, _FOODS, seed=0)
+    X, y = _make_recipes(200, _FOODS, seed=0)
     tagger = ChainTagger(features="text").fit(X, y)
     write(
         f"Trained a CRF on {len(X)} lines in {tagger.n_iter_} passes. Its objective is certified "
         f"to be within {tagger.duality_gap_:.2%} of the best.\n\n"
     )
-    X, y = _make_up(100, _UNSEEN_FOODS, seed=1)
+    X, y = _make_recipes(100, _UNSEEN_FOODS, seed=1)
     write(f"Scores on {len(X)} other lines, whose foods it has never seen:\n")
     write(report_text(score_labels(y, tagger.predict(X))))
     line = ["2", "handfuls", "of", "wild", "rocket", ",", "roughly", "chopped"]
@@ -80,10 +80,10 @@ def _segment() -> None:
     rng = np.random.default_rng(0)
     true = (rng.random(3000) < 0.06).cumsum() % 3
     series = np.array([[0.0, 0.0], [1.0, 2.0], [2.0, 0.0]])[true] + rng.normal(size=(3000, 2))
-    [found] = ChainClustering(3).fit_predict([series])
+    [predicted] = ChainClustering(3).fit_predict([series])
     write(
         f"\nWith no labels: three states found in {len(true):,} noisy readings of two made-up "
-        f"sensors.\n{1 - one_to_one_error(true, found):.1%} are labelled rightly. The start:\n"
+        f"sensors.\n{1 - one_to_one_error(true, predicted):.1%} are labelled rightly. The start:\n"
     )
-    for name, states in (("true", true), ("found", found)):
+    for name, states in (("true", true), ("found", predicted)):
         write(f"  {name:7}{''.join('.o#'[state] for state in states[:70])}\n")

@@ -55,8 +55,8 @@ def evaluate(
         refuse(["threshold", "pretrained"], "--predicted")
         task_for(true := open_texts((*paths, "-")[0], reading, labelled=True))
         data = texts.read(true, [], silently)
-        found = texts.predictions_in(open_texts(predicted, reading, labelled=True), data)
-        report = texts.compare(data, found, errors=errors)
+        spans = texts.predictions_in(open_texts(predicted, reading, labelled=True), data)
+        report = texts.compare(data, spans, errors=errors)
     elif len(paths) == 2 or (paths and is_model(paths[0])):
         announce_compiling()
         saved = SavedModel.open(paths[0]).with_encoder(pretrained).with_threshold(threshold)

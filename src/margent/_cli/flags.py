@@ -19,19 +19,21 @@ _SECTIONS = (GENERAL, FILES, COLUMNS, TABLES, WORDS, TEXTS, MODEL, SOLVER)
 
 
 class _Flag(click.Option):
+    """An option that belongs to a section of the help."""
+
     def __init__(self, *names: Any, section: str, **settings: Any) -> None:
         super().__init__(*names, **settings)
         self.section = section
 
 
 class Command(click.Command):
-    """Its help lists each flag under the heading of its section."""
+    """A command whose help lists each flag under the heading of its section."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [x for x in self.get_params(ctx) if isinstance(x, click.Option)]
         for section in _SECTIONS:
-            own = (x for x in options if getattr(x, "section", GENERAL) == section)
-            if rows := [row for x in own if (row := x.get_help_record(ctx))]:
+            members = (x for x in options if getattr(x, "section", GENERAL) == section)
+            if rows := [row for x in members if (row := x.get_help_record(ctx))]:
                 with formatter.section(section):
                     formatter.write_dl(rows)
 
@@ -41,7 +43,7 @@ def flag(section: str, *names: str, **settings: Any) -> Decorator:
 
 
 def together(*decorators: Decorator) -> Decorator:
-    """One decorator that has the effect of these, written one above another."""
+    """Combine decorators into one, as if they were written one above another."""
     return lambda command: functools.reduce(lambda f, each: each(f), reversed(decorators), command)
 
 
@@ -52,8 +54,8 @@ def gathered(name: str, record: type) -> Decorator:
         @functools.wraps(command)
         def call(**values: Any) -> None:
             fields = (field.name for field in dataclasses.fields(record) if field.name in values)
-            own = {field: values.pop(field) for field in list(fields)}
-            command(**values, **{name: record(**own)})
+            members = {field: values.pop(field) for field in list(fields)}
+            command(**values, **{name: record(**members)})
 
         return call
 

@@ -30,18 +30,18 @@ def _text(summary: dict[str, Any]) -> str:
     lines = [
         f"{summary['estimator']} with {summary['n_features']:,} features and "
         f"{summary['n_weights']:,} non-zero weights",
-        f"labels ({len(summary['labels'])}): {' '.join(map(_shown, summary['labels']))}",
+        f"labels ({len(summary['labels'])}): {' '.join(map(_escaped, summary['labels']))}",
         f"features: {', '.join(summary['features'])}",
         "options: " + ", ".join(f"{name}={value}" for name, value in summary["params"].items()),
         "result: " + ", ".join(f"{name}={value}" for name, value in summary["results"].items()),
     ]
     for title, weights in [("transitions", summary["transitions"]), *summary["weights"].items()]:
         if weights:
-            lines += ["", _shown(title)]
-            lines += [f"  {weight:9.4f}  {_shown(name)}" for name, weight in weights]
+            lines += ["", _escaped(title)]
+            lines += [f"  {weight:9.4f}  {_escaped(name)}" for name, weight in weights]
     return "\n".join([*lines, ""])
 
 
-def _shown(name: str) -> str:
-    """Names come from data, and may hold control characters."""
+def _escaped(name: str) -> str:
+    """Escape control characters, which a name from the data may hold."""
     return name if name.isprintable() else repr(name)

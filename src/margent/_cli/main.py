@@ -29,8 +29,10 @@ from margent._cli.shared import say
 
 
 class _Commands(click.Group):
+    """The group of commands, which turns errors and interrupts into messages and exit codes."""
+
     def invoke(self, ctx: click.Context) -> object:
-        with warnings.catch_warnings(), _terminating_gently():
+        with warnings.catch_warnings(), _sigterm_as_interrupt():
             warnings.showwarning = _show_warning
             try:
                 return super().invoke(ctx)
@@ -56,23 +58,23 @@ def _fail(message: str) -> NoReturn:
 
 
 class _Terminated(KeyboardInterrupt):
-    pass
+    """An interrupt that came from SIGTERM."""
 
 
 @contextlib.contextmanager
-def _terminating_gently() -> Iterator[None]:
+def _sigterm_as_interrupt() -> Iterator[None]:
     """Treat SIGTERM as Ctrl-C, so that a checkpoint is kept and no temporary file is left."""
 
     def stop(*_: object) -> None:
         raise _Terminated
 
     in_main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, stop) if in_main else None
+    previous = signal.signal(signal.SIGTERM, stop) if in_main else None
     try:
         yield
     finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -16,21 +16,21 @@ if TYPE_CHECKING:
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
-    """Those of the running command's options that the user gave."""
+    """Return those of the running command's options that the user gave."""
     source = click.get_current_context().get_parameter_source
     return {k: v for k, v in values.items() if source(k) not in (None, ParameterSource.DEFAULT)}
 
 
 def refuse(names: Iterable[str], what: str) -> None:
     """Raise if the user gave one of these options."""
-    found = given(dict.fromkeys(names))
+    passed = given(dict.fromkeys(names))
     for option in click.get_current_context().command.params:
-        if option.name in found:
+        if option.name in passed:
             raise click.UsageError(f"{option.opts[-1]} has no effect with {what}")
 
 
 def task_for(file: "DataFile") -> "Task":
-    """The module for a file's kind of data, once the options are known to suit it."""
+    """Return the module for a file's kind of data, after checking that the options suit it."""
     from margent._formats.options import CSV
     from margent._tasks.registry import TASKS
 
@@ -60,7 +60,7 @@ def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None] = ()
 
 
 def _identity(file: Any) -> tuple[int, int] | None:
-    """What tells an ordinary file from all others, whether it is named or open."""
+    """Return the device and inode of a regular file, named or open; otherwise None."""
     try:
         status = os.stat(file.fileno() if hasattr(file, "fileno") else file)
     except (OSError, ValueError):
@@ -69,7 +69,7 @@ def _identity(file: Any) -> tuple[int, int] | None:
 
 
 def say(message: str) -> None:
-    """Tell the user something, apart from the command's output."""
+    """Print a message to standard error, apart from the command's output."""
     from margent._data.checks import printable
 
     click.echo(printable(message), err=True)

@@ -34,5 +34,5 @@ def suggest(
     task_for(data := open_data(file, reading, kinds, saved.layout, labelled=False))
     text, n_chosen, count = TASKS[saved.kind].suggest(saved, data, budget)
     write(text)
-    none = "" if n_chosen else " Each is labelled already, or is longer than the budget."
-    say(f"Chose {n_chosen:,} of {count:,}.{none}")
+    reason = "" if n_chosen else " Each is labelled already, or is longer than the budget."
+    say(f"Chose {n_chosen:,} of {count:,}.{reason}")

@@ -70,7 +70,7 @@ def start_training(
     features: FeatureOptions,
     **arguments: Any,
 ) -> "TrainingFiles":
-    """The first file decides whether the tagger is one of tokens, raw text or recordings."""
+    """Open the files, of which the first decides between tokens, raw text or recordings."""
     from margent._formats.detect import open_data
     from margent._tasks.base import silently
     from margent._tasks.training import TrainingFiles
@@ -83,6 +83,6 @@ def start_training(
     reading = dataclasses.replace(reading, by_position=bool(features.template))
     kinds = [Kind.TOKENS, Kind.TEXTS] if features.template else list(Kind)
     task_for(first := open_data(files[0], reading, kinds, labelled=True))
-    # The others keep the tagger's defaults, which for raw text are not those for tokens.
+    # Options left out keep the tagger's defaults, which differ between raw text and tokens.
     arguments = given(arguments) | {"verbose": not quiet}
     return TrainingFiles(first, files, dev, output, features, arguments, silently if quiet else say)

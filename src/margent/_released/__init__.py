@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# For each module that is gone, the one that now has the names which pickles ask of it.
 _STAND_INS = "._released.stand_ins"
+# For each module that is gone, the one that now has the names which pickles ask of it.
 _SUCCESSORS = {
     "_data.graph": "",
     "_data.sparse": "._data.sparse_rows",
@@ -57,7 +57,7 @@ class _Importer:
         return ModuleSpec(name, self, is_package=rest == "_model")  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        """The usual empty module will do."""
+        """Return None, so that `importlib` makes the usual empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
         successor = "margent" + _SUCCESSORS[module.__name__.removeprefix("margent.")]

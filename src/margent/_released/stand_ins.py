@@ -25,6 +25,8 @@ from margent._native.types import Floats
 
 
 class Weights(NamedTuple):
+    """The old groups of weights, with the bias, start and end weights in one array."""
+
     dense: Floats
     sparse: SparseRows
     intercepts: Floats
@@ -39,6 +41,8 @@ class Weights(NamedTuple):
 
 
 class Source:
+    """The old source of features, which had one class for every kind."""
+
     kind: str
     function: Any
     template: Any
@@ -53,7 +57,7 @@ class Source:
 
 
 class Encoder:
-    """It changes its own class, since the drop-in's trainers hold one too."""
+    """The old encoder. It changes its own class, since the drop-in's trainers hold one too."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, sources=[source.upgraded() for source in state["sources"]])
@@ -69,7 +73,7 @@ def StateScorer(encoder: encoding.Encoder, weights: Weights, *rest: Any) -> stat
 
 
 class _Record(tuple[Any, ...]):
-    """Its first field, the scorer or the weights, now comes after the two betas."""
+    """An old model, whose first field (the scorer or the weights) now follows the two betas."""
 
     def __new__(cls, *fields: Any) -> "_Record":
         return super().__new__(cls, fields)
@@ -84,9 +88,11 @@ Numbers = FeatureMap
 
 
 class RowModel(_Record):
-    """It served for bags too."""
+    """The old model of rows, which served for bags too."""
 
     def upgraded(self, kind: type[Model]) -> Model:
-        own, beta, prediction_beta, columns, shift, scale, kernel, landmarks, positive = self
-        fields = [own, columns, kernel, landmarks, shift, scale, *[positive] * (kind is BagModel)]
+        first, beta, prediction_beta, columns, shift, scale, kernel, landmarks, positive = self
+        fields = [first, columns, kernel, landmarks, shift, scale]
+        if kind is BagModel:
+            fields.append(positive)
         return kind(beta, prediction_beta, *fields)

@@ -43,7 +43,7 @@ def read(path: FilePath) -> Contents:
 
 
 def serialise(contents: Contents, origin: object) -> list[bytes]:
-    """The pieces of a file. ``origin`` names it in an error."""
+    """Return the pieces of a model file. ``origin`` names the file in an error."""
     table = [[name, array.dtype.name, array.shape] for name, array in contents.arrays.items()]
     header = json.dumps({**contents.header, "arrays": table}, allow_nan=False).encode()
     if len(header) > MAX_HEADER:
@@ -57,7 +57,7 @@ def serialise(contents: Contents, origin: object) -> list[bytes]:
 
 
 def parse(content: bytes, origin: object) -> Contents:
-    """`read` for a file that is in memory."""
+    """Parse a model file that is in memory."""
     prefix, rest = content[: _PREFIX.size], memoryview(content)[_PREFIX.size :]
     return _parse(prefix, _header_length(prefix, origin), rest, origin)
 

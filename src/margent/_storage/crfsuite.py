@@ -1,4 +1,4 @@
-"""CRFsuite's binary model file, read into `CrfsuiteModel` and written from them.
+"""CRFsuite's binary model file, read into a `CrfsuiteModel` and written from one.
 
 A header gives the offsets of five chunks: the features, the labels' and the attributes' string
 tables, and the lists of the features that belong to each label and to each attribute.
@@ -29,7 +29,7 @@ _VERSION = 100
 
 
 class CrfsuiteModel(NamedTuple):
-    """What a file holds. The labels are in its own order."""
+    """The contents of a CRFsuite model file, with the labels in the file's order."""
 
     encoder: Encoder
     classes: list[str]
@@ -37,7 +37,7 @@ class CrfsuiteModel(NamedTuple):
 
 
 def read_bytes(path: FilePath) -> bytes:
-    """A file's content, unless its first bytes or its size already show that it is no use."""
+    """Read a file, unless its first bytes or its size already show that it cannot be used."""
     with open(path, "rb") as file:
         head = file.read(len(MAGIC))
         check_size(file, path)
@@ -45,37 +45,37 @@ def read_bytes(path: FilePath) -> bytes:
 
 
 def parse(content: bytes) -> CrfsuiteModel:
-    """Raises `DamagedError` unless every offset, count and id holds."""
+    """Parse a model file. Raise `DamagedError` unless every offset, count and id is valid."""
     require(len(content) >= HEADER.size and content[:4] == MAGIC, "it has no CRFsuite header")
     data = np.frombuffer(content, np.uint8)
-    _, size, kind, version, _, n_labels, n_attributes, *places = HEADER.unpack_from(content)
+    _, size, kind, version, _, n_labels, n_attributes, *offsets = HEADER.unpack_from(content)
     require((kind, version) == (b"FOMC", _VERSION), "it is of an unknown type or version")
     require(size == len(data), f"it has {len(data):,} bytes, and its header says {size:,}")
     require(n_labels, "it has no labels, so it was trained on no data")
-    labels = Vocabulary(read_table(data, places[1], n_labels))
+    labels = Vocabulary(read_table(data, offsets[1], n_labels))
     encoder = Encoder()
-    encoder.vocabulary = Vocabulary(read_table(data, places[2], n_attributes))
+    encoder.vocabulary = Vocabulary(read_table(data, offsets[2], n_attributes))
     require((len(labels), len(encoder.vocabulary)) == (n_labels, n_attributes), "a name repeats")
     check_label_count(n_labels)
     require_memory(40 * n_labels**2, f"{n_labels:,} labels", "")
 
-    size, count = _chunk(data, places[0], b"FEAT")
+    size, count = _chunk(data, offsets[0], b"FEAT")
     require(size == _CHUNK.size + _FEATURE.itemsize * count, "the features have the wrong size")
-    features = np.frombuffer(content, _FEATURE, count, places[0] + _CHUNK.size)
+    features = np.frombuffer(content, _FEATURE, count, offsets[0] + _CHUNK.size)
     require((features["label"] < n_labels).all(), "a feature's label is out of range")
     require((np.abs(features["weight"]) < LARGEST_SCORE).all(), "a weight is out of range")
-    states = _listed(data, places[4], b"AFRF", n_attributes, features, 0)
-    pairs = _listed(data, places[3], b"LFRF", n_labels, features, 1)
+    states = _read_lists(data, offsets[4], b"AFRF", n_attributes, features, 0)
+    pairs = _read_lists(data, offsets[3], b"LFRF", n_labels, features, 1)
     require(len(states.indices) + len(pairs.indices) == count, "a feature is not listed")
     table = np.zeros((n_labels, n_labels))
     table[pairs.row_of_entries(), pairs.indices] = pairs.values
-    none = np.zeros(n_labels)
-    weights = Weights(np.empty((0, n_labels)), states, none, none, none, table)
+    zeros = np.zeros(n_labels)
+    weights = Weights(np.empty((0, n_labels)), states, zeros, zeros, zeros, table)
     return CrfsuiteModel(encoder, labels.names(), weights)
 
 
 def serialise(parts: CrfsuiteModel) -> bytes:
-    """The file of the attributes' weights and the transitions. Zeros are left out."""
+    """Serialise the attributes' weights and the transitions, leaving out zeros."""
     table, states = parts.weights.transitions, parts.weights.sparse
     states = states.select(states.values != 0)
     kept = np.flatnonzero(np.diff(states.indptr))
@@ -97,32 +97,34 @@ def serialise(parts: CrfsuiteModel) -> bytes:
     chunks = [head + features.tobytes(), labels, attributes]
     chunks[-1] += bytes(-sum(map(len, chunks)) % 4)
     for tag, rows, first, spare in ((b"LFRF", pairs, len(order), 2), (b"AFRF", states, 0, 0)):
-        chunks.append(_lists(tag, HEADER.size + sum(map(len, chunks)), rows.indptr, first, spare))
-    *places, size = (HEADER.size + offsets_of(list(map(len, chunks)))).tolist()
-    header = HEADER.pack(MAGIC, size, b"FOMC", _VERSION, 0, len(table), len(kept), *places)
+        chunks.append(
+            _write_lists(tag, HEADER.size + sum(map(len, chunks)), rows.indptr, first, spare)
+        )
+    *offsets, size = (HEADER.size + offsets_of(list(map(len, chunks)))).tolist()
+    header = HEADER.pack(MAGIC, size, b"FOMC", _VERSION, 0, len(table), len(kept), *offsets)
     return b"".join([header, *chunks])
 
 
 def _chunk(data: Bytes, start: int, tag: bytes) -> tuple[int, int]:
     require(start + _CHUNK.size <= len(data), f"{tag.decode()} is out of bounds")
-    found, size, count = _CHUNK.unpack_from(data.data, start)
-    require(found == tag and start + size <= len(data), f"{tag.decode()} is misplaced")
+    stored_tag, size, count = _CHUNK.unpack_from(data.data, start)
+    require(stored_tag == tag and start + size <= len(data), f"{tag.decode()} is misplaced")
     return size, count
 
 
-def _listed(
+def _read_lists(
     data: Bytes, start: int, tag: bytes, count: int, features: np.ndarray, kind: int
 ) -> SparseRows:
-    """Each source's labels and weights. CRFsuite finds features by these lists alone."""
+    """Read each source's labels and weights. CRFsuite finds features by these lists alone."""
     (size, listed), name = _chunk(data, start, tag), tag.decode()
     require(count <= listed <= size // 4, f"{name} has the wrong count")
-    own = data[start : start + size]
-    places = words_at(own, _CHUNK.size + 4 * np.arange(count), name) - start
-    lengths = words_at(own, places, f"a list of {name}")
+    chunk = data[start : start + size]
+    offsets = words_at(chunk, _CHUNK.size + 4 * np.arange(count), name) - start
+    lengths = words_at(chunk, offsets, f"a list of {name}")
     indptr = offsets_of(lengths)
     require(indptr[-1] <= len(features), f"{name} lists too many features")
-    cells = 4 * np.arange(indptr[-1]) + (places + 4 - 4 * indptr[:-1]).repeat(lengths)
-    ids = words_at(own, cells, f"a list of {name}")
+    id_offsets = 4 * np.arange(indptr[-1]) + (offsets + 4 - 4 * indptr[:-1]).repeat(lengths)
+    ids = words_at(chunk, id_offsets, f"a list of {name}")
     require((ids < len(features)).all(), f"{name} lists an unknown feature")
     chosen, sources = features[ids], np.arange(count).repeat(lengths)
     matching = (chosen["kind"] == kind) & (chosen["source"] == sources)
@@ -131,11 +133,11 @@ def _listed(
     return SparseRows(indptr, chosen["label"].astype(np.int32), chosen["weight"].astype(np.float64))
 
 
-def _lists(tag: bytes, start: int, indptr: Ints, first: int, spare: int) -> bytes:
+def _write_lists(tag: bytes, start: int, indptr: Ints, first: int, spare: int) -> bytes:
     count = len(indptr) - 1
     words = np.insert(first + np.arange(indptr[-1]), indptr[:-1], np.diff(indptr))
     head = _CHUNK.size + 4 * (count + spare)
-    places = np.pad(start + head + 4 * (indptr[:-1] + np.arange(count)), (0, spare))
+    offsets = np.pad(start + head + 4 * (indptr[:-1] + np.arange(count)), (0, spare))
     return (
-        _CHUNK.pack(tag, head + 4 * len(words), count + spare) + as_words(places) + as_words(words)
+        _CHUNK.pack(tag, head + 4 * len(words), count + spare) + as_words(offsets) + as_words(words)
     )

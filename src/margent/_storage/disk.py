@@ -15,7 +15,7 @@ _BLOCK = 1 << 24
 
 
 def check_destination(path: FilePath) -> Path:
-    """Raise unless a model can be saved there. Returns the path with links followed."""
+    """Return the path with links followed, or raise if a model cannot be saved there."""
     target = Path(os.path.realpath(checked_path(path)))
     if not target.parent.is_dir():
         raise ValueError(f"{path}: cannot save there, since the folder does not exist")
@@ -38,7 +38,7 @@ def write_to(file: Any, pieces: list[bytes]) -> None:
 
 
 def read_from(source: Any, magics: tuple[bytes, ...]) -> bytes:
-    """The content of bytes or an open file; or its first block, if that shows it to be no model."""
+    """Read bytes or an open file, stopping after the first block if it has none of ``magics``."""
     file = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
     if isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
         raise TypeError(
@@ -48,12 +48,12 @@ def read_from(source: Any, magics: tuple[bytes, ...]) -> bytes:
     blocks = [file.read(_BLOCK)]
     while blocks[0].startswith(magics) and (block := file.read(_BLOCK)):
         blocks.append(block)
-        _require_room(sum(map(len, blocks)), origin_of(source))
+        _require_model_memory(sum(map(len, blocks)), origin_of(source))
     return b"".join(blocks)
 
 
 def origin_of(source: object) -> object:
-    """How an error names a model's path, open file or bytes."""
+    """Return the name that errors use for a model's path, open file or bytes."""
     if isinstance(source, str | os.PathLike):
         return source
     return getattr(source, "name", "the stream" if hasattr(source, "read") else "the bytes")
@@ -78,8 +78,8 @@ def replace(path: FilePath, pieces: list[bytes]) -> None:
 
 
 def fill_or_replace(path: FilePath, content: bytes) -> None:
-    """An empty file has nothing to lose, and may be a temporary one that the caller holds open."""
-    if os.path.isfile(path) and not os.path.getsize(path):
+    """Replace the file, or fill it if it is empty: it may be a temporary one that is held open."""
+    if os.path.isfile(path) and not os.path.getsize(path):  # It has nothing to lose.
         try:
             Path(path).write_bytes(content)
         except BaseException:
@@ -90,11 +90,11 @@ def fill_or_replace(path: FilePath, content: bytes) -> None:
 
 
 def check_size(file: IO[bytes], path: FilePath) -> None:
-    _require_room(os.fstat(file.fileno()).st_size, path)
+    _require_model_memory(os.fstat(file.fileno()).st_size, path)
 
 
-def _require_room(size: int, origin: object) -> None:
-    """A model is in memory as its file, as its arrays, and in the form that tags."""
+def _require_model_memory(size: int, origin: object) -> None:
+    """Raise unless memory can hold a model as its file, its arrays, and the form that tags."""
     require_memory(4 * size, f"{origin}: opening it", "Train a smaller one, with l1 or min_count.")
 
 

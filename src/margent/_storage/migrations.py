@@ -1,4 +1,4 @@
-"""What earlier format versions stored, in today's form."""
+"""Conversions of what earlier format versions stored to the current form."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,10 @@ _CONLLU = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DE
 
 
 def upgraded_layout(stored: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
-    """Before version 3, tokens, labelled recordings and segmented ones had a layout each."""
+    """Convert a layout from before version 3 to the current form.
+
+    Tokens, labelled recordings and segmented ones then had a form each.
+    """
     if not stored or "kind" in stored:
         return stored
     if "sequence" in stored:

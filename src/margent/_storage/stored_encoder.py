@@ -18,9 +18,9 @@ def store_encoder(encoder: Encoder) -> Contents:
     names, entries = encoder.vocabulary.packed(), []
     arrays: dict[str, Any] = {"name_offsets": names.offsets, "names": names.data[:-SLACK]}
     for number, source in enumerate(encoder.sources):
-        own = source.store()
-        entries.append({"kind": source.kind, **own.header, "matrix": encoder.matrices.get(number)})
-        arrays |= {f"source{number}_{name}": array for name, array in own.arrays.items()}
+        part = source.store()
+        entries.append({"kind": source.kind, **part.header, "matrix": encoder.matrices.get(number)})
+        arrays |= {f"source{number}_{name}": array for name, array in part.arrays.items()}
     header = {
         "sources": entries,
         "vectors": list(encoder.vectors.items()),
@@ -30,7 +30,7 @@ def store_encoder(encoder: Encoder) -> Contents:
 
 
 def restore_encoder(contents: Contents) -> Encoder:
-    """The encoder, without its code: see `attach_code`."""
+    """Restore the encoder without its code, which `attach_code` adds."""
     header = contents.header["features"]
     n_columns = None if header["n_columns"] is None else stored_count(header["n_columns"])
     require((n_columns or 0) <= MAX_COLUMNS, "a token has too many columns")
@@ -39,9 +39,9 @@ def restore_encoder(contents: Contents) -> Encoder:
     encoder = Encoder([_source(contents, *entry, n_columns or 0) for entry in entries])
     encoder.n_columns = n_columns
     encoder.matrices = {
-        number: restore_columns(own["matrix"])
-        for number, own in entries
-        if own["matrix"] is not None
+        number: restore_columns(stored["matrix"])
+        for number, stored in entries
+        if stored["matrix"] is not None
     }
     encoder.vectors = {str(key): stored_count(width) for key, width in header["vectors"]}
     data = contents.array("names", np.uint8, None)
@@ -54,15 +54,15 @@ def restore_encoder(contents: Contents) -> Encoder:
 def attach_code(encoder: Encoder, features: object, origin: object) -> None:
     """Take the code from ``features``: the original option, or its functions alone."""
     given = [] if features is None else sources_of(features)
-    wanting = [number for number, source in enumerate(encoder.sources) if source.is_code]
+    missing = [number for number, source in enumerate(encoder.sources) if source.is_code]
     functions = [source for source in given if source.is_code]
-    if len(functions) != len(wanting):
+    if len(functions) != len(missing):
         raise ValueError(
-            f"{origin}: the model was trained with {len(wanting)} feature function(s), and got "
+            f"{origin}: the model was trained with {len(missing)} feature function(s), and got "
             f"{len(functions)}. A model file holds no code, so they are passed again in Python, "
             "as in margent.load(path, features=my_function)."
         )
-    for number, function in zip(wanting, functions, strict=True):
+    for number, function in zip(missing, functions, strict=True):
         encoder.sources[number] = function
     trained = [source.option for source in encoder.sources]
     if len(given) > len(functions) and not _as_trained(given, trained):
@@ -70,8 +70,8 @@ def attach_code(encoder: Encoder, features: object, origin: object) -> None:
 
 
 def _as_trained(given: list[Source], trained: list[object]) -> bool:
-    """Vectors that ``fit`` learnt come last, and are no part of the option."""
-    learnt = isinstance(trained[-1], WordVectors)
+    """Return whether the sources are as in training, but for final vectors that ``fit`` learnt."""
+    learnt = isinstance(trained[-1], WordVectors)  # These are no part of the option.
     return [source.option for source in given] in (trained, trained[: len(trained) - learnt])
 
 
@@ -79,6 +79,6 @@ def _source(contents: Contents, number: int, entry: dict[str, Any], n_columns: i
     require(entry["kind"] in KINDS, "unknown features")
     kind, prefix = KINDS[entry["kind"]], f"source{number}_"
     require(n_columns or not kind.reads_tokens, "tokens have no columns")
-    arrays = contents.arrays.items()
-    own = {name.removeprefix(prefix): array for name, array in arrays if name.startswith(prefix)}
-    return kind.restore(Contents(entry, own), n_columns)
+    items = contents.arrays.items()
+    arrays = {name.removeprefix(prefix): array for name, array in items if name.startswith(prefix)}
+    return kind.restore(Contents(entry, arrays), n_columns)

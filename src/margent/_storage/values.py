@@ -14,7 +14,7 @@ from margent._features.tokens.template import Template
 
 
 def to_json(value: Any) -> Any:
-    """What JSON lacks becomes ``{type: content}``. Code and generators become null."""
+    """Convert to JSON. Other types become ``{type: content}``; code and generators, null."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         name = "str" if value.dtype.kind == "U" else value.dtype.name
         return {"numpy": [name, to_json(str(value) if name == "str" else value.item())]}

@@ -1,1 +1,1 @@
-"""What the commands do with each kind of data. Only training imports scikit-learn."""
+"""What the commands do with each kind of data. Importing these does not import scikit-learn."""

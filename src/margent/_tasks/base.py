@@ -1,4 +1,4 @@
-"""What the module for each kind of data gives, and the records that those functions pass."""
+"""The protocol of the module for each kind of data, and the records that it passes."""
 
 from __future__ import annotations
 
@@ -17,12 +17,10 @@ if TYPE_CHECKING:
     from margent._training.audit import Doubt
     from margent._training.tuning import BestParams, Grid, Results
 
-Say: TypeAlias = Callable[[str], None]  # Tells the user something, apart from the output.
-Arguments: TypeAlias = dict[str, Any]  # Those of an estimator.
+Say: TypeAlias = Callable[[str], None]  # Prints a message, apart from the output.
+Arguments: TypeAlias = dict[str, Any]  # An estimator's keyword arguments.
 Report: TypeAlias = dict[str, Any]  # Scores, as ``eval --json`` writes them.
-
-
-Keep: TypeAlias = Callable[[TrainedTagger], None]
+Keep: TypeAlias = Callable[[TrainedTagger], None]  # Saves a tagger whose training was interrupted.
 
 
 class Dataset(NamedTuple):
@@ -33,12 +31,14 @@ class Dataset(NamedTuple):
     layout: Layout | None
 
     def held(self) -> Dataset:
-        """The same, read into memory."""
+        """Return the same dataset, with its samples read into memory."""
         with collector_paused():
             return self._replace(samples=list(self.samples))
 
 
 class TuningOutcome(NamedTuple):
+    """The tagger trained with the best setting, and the scores of all the settings."""
+
     tagger: TrainedTagger
     scoring: str
     results: Results
@@ -46,6 +46,8 @@ class TuningOutcome(NamedTuple):
 
 
 class Suggested(NamedTuple):
+    """The samples chosen for labelling, as text to write, with the counts of those and of all."""
+
     text: str
     n_chosen: int
     n_samples: int
@@ -94,4 +96,4 @@ class Task(Protocol):
 
 
 def silently(message: str) -> None:
-    """A `Say` that says nothing."""
+    """Discard the message, as a `Say` for quiet runs."""

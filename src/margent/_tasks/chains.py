@@ -1,4 +1,4 @@
-"""What is done alike with tokens and with recordings, which both have a label for each item."""
+"""The tasks that tokens and recordings share, since both have a label for each item."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _WRITABLE = re.compile(r"(?! )[^\t\r\n\ud800-\udfff]+(?<! )")
 
 @dataclasses.dataclass(frozen=True)
 class LaterFile:
-    """A labelled file like one whose columns are chosen. Any process may read it."""
+    """A labelled file to read with the layout of the first. Any process may read it."""
 
     path: str
     options: ReadingOptions
@@ -59,7 +59,7 @@ def for_fit(samples: Iterable[Sample]) -> Iterator[tuple[Any, ...]]:
 
 
 def read_all(first: SequenceFile, later: Sequence[str]) -> Dataset:
-    """The samples are a stream, of which the first has been read to learn the layout."""
+    """Stream the files' samples, reading the first at once to learn the layout."""
     samples = first.samples()
     start, layout = next(samples), first.layout
     rest = (x for path in later for x in LaterFile(path, first.options, layout).samples())
@@ -68,7 +68,7 @@ def read_all(first: SequenceFile, later: Sequence[str]) -> Dataset:
 
 
 def _with_several_labels(samples: Iterable[Sample], first: SequenceFile) -> Iterator[Sample]:
-    """Yield the training samples, and then raise if a model of them would be right by default."""
+    """Yield the training samples, and then raise if they all have one and the same label."""
     labels: set[Label] = set()
     for sample in samples:
         if len(labels) < 2:
@@ -146,8 +146,8 @@ def score(saved: SavedModel, data: Dataset, scheme: str | None) -> Report:
         )
     predicted = [list(map(str, labels)) for labels in saved.model.predict(X, None)]
     if not file.options.partial and set(itertools.chain(*y)).isdisjoint(map(str, saved.classes)):
-        found = ", ".join(map(repr, list(file.label_lines)[:3]))
-        warn(f"{file.name}: the model knows none of the labels here, such as {found}")
+        examples = ", ".join(map(repr, list(file.label_lines)[:3]))
+        warn(f"{file.name}: the model knows none of the labels here, such as {examples}")
     closed = keeps_to_bioes(saved.model.forbidden, saved.classes)
     return score_labels(y, predicted, scheme, file, closed=closed)
 
@@ -157,7 +157,7 @@ def tag(saved: SavedModel, file: SequenceFile, options: TagOptions) -> Iterator[
         yield from (file.text(lines) for *_, lines in tagged(saved, file, options.allowed))
         return
     rng = np.random.default_rng(options.seed)
-    for block, X, allowed in _arrivals(saved, file, options.allowed):
+    for block, X, allowed in _input_blocks(saved, file, options.allowed):
         with _located(file, block):
             records = _details(saved, X, allowed, options, rng)
         yield "".join(map(json_line, records))
@@ -168,11 +168,11 @@ def tagged(
 ) -> Iterator[tuple[Block, list[Any], list[str]]]:
     """Yield each block with its sequences, and its lines with the predicted labels."""
     names = list(map(str, saved.classes))
-    for name in itertools.filterfalse(_WRITABLE.fullmatch, names):
+    if (name := next(itertools.filterfalse(_WRITABLE.fullmatch, names), None)) is not None:
         raise ValueError(f"the model's label {name!r} cannot be written in a column; use --json")
     if len(set(names)) < len(names):
         raise ValueError("two of the model's labels have the same text; use --json")
-    for block, X, allowed in _arrivals(saved, file, restrict):
+    for block, X, allowed in _input_blocks(saved, file, restrict):
         with _located(file, block):
             labels = map(str, itertools.chain.from_iterable(saved.model.predict(X, allowed)))
         if saved.finds_states:
@@ -181,10 +181,10 @@ def tagged(
             yield block, X, file.with_labels(block, labels, names)
 
 
-def _arrivals(
+def _input_blocks(
     saved: SavedModel, file: SequenceFile, restrict: bool
 ) -> Iterator[tuple[Block, list[Any], Allowed]]:
-    """With ``restrict``, the file's label column says what each item may be."""
+    """Yield each block, its sequences, and with ``restrict`` the labels that the file allows."""
     known, checked = {str(label): label for label in saved.classes}, False
     for block in file.blocks():
         X, allowed = file.inputs(block) if block.sequences else [], None
@@ -195,14 +195,14 @@ def _arrivals(
             if (column := file.selection.label) is None:
                 raise ValueError(f"{file.name}: expected a last column of allowed labels")
             allowed = [
-                [e and {known.get(x, x) for x in ([e] if isinstance(e, str) else e)} for e in own]
-                for own in file.labels(block, column, partial=True)
+                [e and {known.get(x, x) for x in ([e] if isinstance(e, str) else e)} for e in row]
+                for row in file.labels(block, column, partial=True)
             ]
         yield block, X, allowed
 
 
 def _check_attributes(saved: SavedModel, file: SequenceFile, X: list[Any]) -> None:
-    """Plain tokens would pass for labels with no attributes, and all be tagged alike."""
+    """Raise if no attribute is known: plain tokens would pass for labels, and be tagged alike."""
     encoder = saved.model.scorer.encoder
     if file.format == CRFSUITE and not len(next(encoder.batches(X)).sparse.indices):
         raise ValueError(
@@ -214,7 +214,7 @@ def _check_attributes(saved: SavedModel, file: SequenceFile, X: list[Any]) -> No
 def _details(
     saved: SavedModel, X: list[Any], allowed: Allowed, wanted: TagOptions, rng: np.random.Generator
 ) -> list[dict[str, object]]:
-    """Each sequence's tokens and labels, and the details that are wanted."""
+    """Return each sequence's tokens and labels, and the details that are wanted."""
     model, labels = saved.model, saved.model.predict(X, allowed)
     out: dict[str, Sequence[object]] = {"tokens": X} if saved.kind is Kind.TOKENS else {}
     out["labels"] = labels
@@ -224,16 +224,16 @@ def _details(
         out["token_confidence"] = [[p[t, index[k]] for t, k in enumerate(y)] for p, y in pairs]
         out["confidence"] = np.exp(model.log_probability(X, labels, allowed)).tolist()
     if wanted.spans:
-        found = chain_details.spans(model, X, allowed)
-        out["spans"] = [[span._asdict() for span in own] for own in found]
+        spans = chain_details.spans(model, X, allowed)
+        out["spans"] = [[span._asdict() for span in row] for row in spans]
     if wanted.nbest:
         best = chain_details.nbest(model, X, wanted.nbest, allowed)
-        out["nbest"] = [[{"labels": y, "score": score} for y, score in own] for own in best]
+        out["nbest"] = [[{"labels": y, "score": score} for y, score in row] for row in best]
     if wanted.sample:
         out["samples"] = chain_details.draws(model, X, wanted.sample, allowed, rng)
     if wanted.explain:
         out["explanation"] = chain_details.explanations(model, X, allowed)
-    return [dict(zip(out, row, strict=True)) for row in zip(*out.values(), strict=True)]
+    return [dict(zip(out, values, strict=True)) for values in zip(*out.values(), strict=True)]
 
 
 @contextlib.contextmanager

@@ -21,11 +21,11 @@ from margent._tasks.saved import SavedModel
 
 
 def word_features(
-    usual: str, options: FeatureOptions, data: Dataset, say: Say, verbose: bool
+    default: str, options: FeatureOptions, data: Dataset, say: Say, verbose: bool
 ) -> Any:
-    """A template replaces the ``usual`` features, and the other options add to them."""
+    """Build the ``features`` option. A template replaces ``default``, and the rest add to it."""
     encoding = data.first.options.encoding
-    entries: list[object] = [usual]
+    entries: list[object] = [default]
     if options.template:
         entries = [Template.from_file(options.template, encoding=encoding)]
     if options.characters:
@@ -51,7 +51,7 @@ def word_features(
 
 
 def unlabelled_samples(saved: SavedModel, file: DataFile) -> list[Any]:
-    """All that a file has, as the model takes it. A model of words alone takes raw text too."""
+    """Read all the samples as the model takes them. A model of words alone takes raw text too."""
     if isinstance(file, SequenceFile):
         return [x for block in file.blocks() if block.sequences for x in file.inputs(block)]
     if saved.layout is None:
@@ -65,7 +65,7 @@ def unlabelled_samples(saved: SavedModel, file: DataFile) -> list[Any]:
 
 
 def sentences_of(file: DataFile, trained: Layout | None) -> Iterator[list[str]]:
-    """The words of each sentence of an unlabelled file, or of each line of its texts."""
+    """Return the words of each sentence of an unlabelled file, or of each line of its texts."""
     if isinstance(file, SequenceFile):
         sentences = _words(file, trained)
     else:
@@ -76,7 +76,7 @@ def sentences_of(file: DataFile, trained: Layout | None) -> Iterator[list[str]]:
 
 
 def _words(file: SequenceFile, trained: Layout | None) -> Iterator[list[str]]:
-    """The word is where training has it, unless the file lacks the other columns."""
+    """Yield each sentence's words, from training's word column unless the file lacks the rest."""
     column = None
     for block in filter(lambda block: block.sequences, file.blocks()):
         if column is None:

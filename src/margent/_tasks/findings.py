@@ -15,14 +15,14 @@ _WORDS, _CHARACTERS = 6, 40  # Of context on each side.
 
 
 def finding_of(doubt: Doubt, sample: Sample) -> Finding:
-    """The doubt as ``--json`` writes it."""
+    """Convert a doubt to the record that ``--json`` writes."""
     sides = {"given": doubt.given, "suggested": doubt.suggested}
     place, quoted = sample.place(doubt.start), _quoted(sample, doubt.start, doubt.stop, sides)
     return {"place": place, "margin": doubt.margin, **quoted}
 
 
 def error_of(error: dict[str, Any], sample: Sample) -> Finding:
-    """One of `margent.metrics.span_errors`, as ``--json`` writes it."""
+    """Convert one of `margent.metrics.span_errors` to the record that ``--json`` writes."""
     sides = {name: [error[name]] if error[name] else [] for name in ("true", "predicted")}
     spans = sides["true"] + sides["predicted"]
     start, stop = min(span.start for span in spans), max(span.stop for span in spans)
@@ -34,7 +34,7 @@ def error_of(error: dict[str, Any], sample: Sample) -> Finding:
 
 
 def _quoted(sample: Sample, start: int, stop: int, sides: dict[str, list[Span]]) -> Finding:
-    """A stretch with its context, and each side's spans with their texts."""
+    """Quote a range of the sample with its context, and each side's spans with their texts."""
     inputs, reach = sample.inputs, _CHARACTERS if isinstance(sample.inputs, str) else _WORDS
 
     def quote(start: int, stop: int) -> str:

@@ -17,7 +17,7 @@ from margent.metrics import _scores, entity_report, token_accuracy
 
 _LIKE_A_TAG = re.compile(r"[BIESLUM][-_].+|.+[-_][BIESLUM]")
 # Entities are still scored if no more than this share of the labels are not tags.
-_STRAY = 0.1
+_MAX_STRAY_SHARE = 0.1
 
 
 def score_labels(
@@ -30,7 +30,7 @@ def score_labels(
 ) -> dict[str, Any]:
     """Score entities if the labels are entity tags, and otherwise each label's tokens.
 
-    ``file`` is the file, for messages. ``closed`` says that the model keeps to "bioes".
+    ``file`` gives messages their line numbers. ``closed`` says that the model keeps to "bioes".
     """
     gold = without_ignore_index(pack_labels(gold)).lists()
     accuracy = token_accuracy(gold, predicted)
@@ -40,33 +40,33 @@ def score_labels(
     known = {pair: count for pair, count in pairs.items() if isinstance(pair[0], str)}
     report = {"tokens": sum(n for pair, n in pairs.items() if pair[0]), "accuracy": accuracy}
     true: collections.Counter[str] = collections.Counter()
-    found: collections.Counter[str] = collections.Counter()
+    guessed: collections.Counter[str] = collections.Counter()
     for (label, guess), count in known.items():
         true[label] += count
-        found[guess] += count
-    counts = true + found
-    scheme = scheme or ("bmes" if closed and not are_entity_tags(found) else None)
+        guessed[guess] += count
+    counts = true + guessed
+    scheme = scheme or ("bmes" if closed and not are_entity_tags(guessed) else None)
     if len(known) == len(pairs) and (strays := _strays(counts, scheme, file)) is not None:
-        sides = ([["O" if x in strays else x for x in own] for own in y] for y in (gold, predicted))
+        sides = ([["O" if x in strays else x for x in row] for row in y] for y in (gold, predicted))
         entities: dict[str, Any] = {**entity_report(*sides, scheme=scheme)}
         missed, spurious = (_count_runs(y, strays) for y in (gold, predicted))
         totals = entities["gold"] + missed, entities["found"] + spurious, entities["correct"]
         return {**report, **entities, **_scores(*totals)}
-    each = {x: _scores(true[x], found[x], pairs[x, x]) for x in sorted(counts)}
-    return {**report, "labels": each}
+    by_label = {x: _scores(true[x], guessed[x], pairs[x, x]) for x in sorted(counts)}
+    return {**report, "labels": by_label}
 
 
 def _strays(
     counts: collections.Counter[str], scheme: str | None, file: SequenceFile | None
 ) -> list[str] | None:
-    """The few labels that are not tags; or None, if entities cannot be scored."""
+    """Return the few labels that are not entity tags, or None if entities cannot be scored."""
     tags = parse_tags(counts, named=scheme is not None)
     strays = [label for label, tag in tags.items() if tag is None]
     tagged = [label for label in counts if label not in strays]
     typed = sum(counts[label] for label, tag in tags.items() if tag and tag.kind)
     if not strays and not (scheme or are_entity_tags(tagged)):
         return None
-    if sum(counts[label] for label in strays) <= min(_STRAY * counts.total(), typed / 2):
+    if sum(counts[label] for label in strays) <= min(_MAX_STRAY_SHARE * counts.total(), typed / 2):
         if strays:
             others = f", as do {len(strays) - 1} other label(s)" if strays[1:] else ""
             warn(
@@ -86,8 +86,8 @@ def _strays(
 
 
 def _count_runs(y: list[list[Any]], labels: list[str]) -> int:
-    """How many runs of one of these labels there are."""
-    return sum(x in labels for own in y for x, _ in itertools.groupby(own)) if labels else 0
+    """Count the runs of any one of these labels."""
+    return sum(x in labels for row in y for x, _ in itertools.groupby(row)) if labels else 0
 
 
 def _place(label: str, file: SequenceFile | None) -> str:

@@ -14,27 +14,27 @@ from margent._formats.table import inert
 
 
 def runs_text(states: Sequence[Sequence[object]], file: SequenceFile) -> str:
-    """``start`` and ``stop`` are as in a slice of the run's sequence."""
-    names, times = _landmarks(file) if isinstance(file, RecordingFile) else ([], [])
+    """Format the runs as CSV. ``start`` and ``stop`` are as in a slice of the run's sequence."""
+    names, times = _names_and_times(file) if isinstance(file, RecordingFile) else ([], [])
     out, first, rows = io.StringIO(), 0, collections.Counter[object]()
     writer = csv.writer(out, lineterminator="\n")
     clock = ["first_time", "last_time"] if times else []
     writer.writerow(["sequence", "state", "start", "stop", "length", *clock])
-    for number, own in enumerate(states):
+    for number, sequence in enumerate(states):
         name = inert(names[first]) if names else number
         # A named sequence goes on counting after a hole in its time.
         start = origin = rows[name]
-        for state, run in itertools.groupby(own):
+        for state, run in itertools.groupby(sequence):
             stop = start + sum(1 for _ in run)
             ends = [times[first + t - origin] for t in (start, stop - 1)] if times else []
             writer.writerow([name, inert(str(state)), start, stop, stop - start, *map(inert, ends)])
             start = stop
-        first, rows[name] = first + len(own), start
+        first, rows[name] = first + len(sequence), start
     return file.bom + out.getvalue()
 
 
-def _landmarks(file: RecordingFile) -> tuple[list[str], list[str]]:
-    """Each row's sequence and time, in the file's own cells, if it has them."""
+def _names_and_times(file: RecordingFile) -> tuple[list[str], list[str]]:
+    """Return each row's sequence name and time, as the file spells them, if it has them."""
     roles = {}
     for j in file.passed_through():
         with contextlib.suppress(ValueError):  # A column that is not used need not be readable.

@@ -27,12 +27,12 @@ class SavedModel:
     path: FilePath
     stored: ChainModel | SpanModel
     layout: Layout | None
-    finds_states: bool = False  # As opposed to labels that it was taught.
+    finds_states: bool = False  # Unsupervised states, as opposed to labels.
     threshold: float | None = None
 
     @classmethod
     def open(cls, path: FilePath, *, states: bool = False) -> Self:
-        """``states`` admits a model that found its own states in tokens."""
+        """Read a model file. ``states`` also admits an unsupervised model of tokens."""
         contents = files.read(path)
         estimator = str(contents.header.get("estimator"))
         if estimator.startswith("SpanTagger"):
@@ -58,13 +58,13 @@ class SavedModel:
 
     @property
     def model(self) -> ChainModel:
-        """That of tokens or of a recording."""
+        """The stored model, as a tagger of tokens or of a recording."""
         assert isinstance(self.stored, ChainModel)
         return self.stored
 
     @property
     def spans(self) -> SpanModel:
-        """That of raw text."""
+        """The stored model, as a tagger of raw text."""
         assert isinstance(self.stored, SpanModel)
         return self.stored
 
@@ -81,7 +81,7 @@ class SavedModel:
         return open_like(path, options, self.layout, labelled=labelled)
 
     def constrained(self, constraints: Literal["bio", "bioes"] | None) -> Self:
-        """The same tagger, with these constraints as well as its own."""
+        """Return the same tagger with these constraints added."""
         if constraints is None:
             return self
         forbidden = self.model.forbidden | forbidden_pairs(constraints, self.classes)
@@ -90,12 +90,12 @@ class SavedModel:
         )
 
     def with_encoder(self, folder: str | None) -> Self:
-        """Load its pretrained encoder if it has one, from that folder if it is given."""
+        """Load the model's pretrained encoder, if any, from ``folder`` if that is given."""
         open_encoders(self.stored.scorer.encoder.sources, folder, self.path)
         return self
 
     def with_threshold(self, threshold: float | None) -> Self:
-        """The same tagger, with this threshold if it is not None."""
+        """Return the same tagger, with this threshold if it is not None."""
         if threshold is None:
             return self
         if self.stored.prediction_beta == float("inf"):
@@ -117,33 +117,33 @@ def open_like(
 def layout_of(
     path: FilePath, model: ChainModel, stored: Mapping[str, Any] | None, *, states: bool
 ) -> Layout:
-    """The stored layout; or for a model that was trained in Python, that of its features."""
+    """Return the stored layout; or for a model trained in Python, infer one from its features."""
     encoder = model.scorer.encoder
     columns = encoder.input_columns
     if isinstance(encoder.sources[0], Given) and not states and not encoder.column_names():
         return Layout(Kind.TOKENS, CRFSUITE, 2, [1], 0)
     if all(source.reads_tokens for source in encoder.sources):
         count = encoder.n_columns or 0
-        layout = Layout(Kind.TOKENS, COLUMNS, count + 1, [*range(count)], count)
+        inferred = Layout(Kind.TOKENS, COLUMNS, count + 1, [*range(count)], count)
     elif (
         columns
         and len(encoder.sources) == 1
         and (encoder.recorded or (states and not columns.sparse))
     ):
         count = columns.width
-        layout = Layout(Kind.RECORDING, CSV, 0, [*(columns.names or range(count))], None)
+        inferred = Layout(Kind.RECORDING, CSV, 0, [*(columns.names or range(count))], None)
     else:
         raise _needs_code(path)
     with interpreting(path):
-        own = Layout.restore(stored) if stored else layout
-        sizes = (len(own.categories.get(str(column), [column])) for column in own.columns)
-        matches = own.kind is layout.kind and count and sum(sizes) == count
+        layout = Layout.restore(stored) if stored else inferred
+        sizes = (len(layout.categories.get(str(column), [column])) for column in layout.columns)
+        matches = layout.kind is inferred.kind and count and sum(sizes) == count
         require(matches, "the file layout does not match the features")
-    return own
+    return layout
 
 
 def copy_tagger(source: str, target: str) -> None:
-    """Unlike `load` and then ``save``, this needs none of the code that a model may lack."""
+    """Copy a model file. Unlike `load` and ``save``, this needs no feature functions."""
     contents = files.read(source)
     if not str(contents.header.get("estimator")).startswith("ChainTagger"):
         raise ValueError(f"{source}: only a sequence tagger of tokens can be converted")

@@ -31,16 +31,16 @@ class Segmentation:
     def __init__(
         self, path: str, options: ReadingOptions, model: str | None, known: str | None
     ) -> None:
-        """``known`` is the column that names the state of some rows."""
-        self._model, trained, kinds = None, None, [Kind.TOKENS, Kind.RECORDING]
+        """Read the file. ``known`` is the column that names the state of some rows."""
+        self._model, layout, kinds = None, None, [Kind.TOKENS, Kind.RECORDING]
         if model is not None:
-            self._model = own = margent.load(model)
-            if not isinstance(own, margent.ChainClustering):
+            self._model = loaded = margent.load(model)
+            if not isinstance(loaded, margent.ChainClustering):
                 raise ValueError(f"{model}: the model was trained with labels; use margent tag")
-            trained = layout_of(model, own._model, own._layout, states=True)
-            kinds = [trained.kind]
+            layout = layout_of(model, loaded._model, loaded._layout, states=True)
+            kinds = [layout.kind]
         options = dataclasses.replace(options, label=known)
-        self.file = file = open_sequences(path, options, kinds, trained, labelled=False)
+        self.file = file = open_sequences(path, options, kinds, layout, labelled=False)
         self._blocks = list(file.blocks())
         if not file.width:
             raise ValueError(f"{file.name}: the file is empty")
@@ -50,7 +50,7 @@ class Segmentation:
         self.X = [x for block in self._blocks if block.sequences for x in file.inputs(block)]
 
     def summary(self) -> str:
-        """What was read."""
+        """Describe what was read."""
         file, lengths = self.file, [len(x) for x in self.X]
         if isinstance(file, RecordingFile):
             return file.summary(lengths)
@@ -58,7 +58,7 @@ class Segmentation:
         return f"Read {sum(lengths):,} tokens in {len(lengths):,} sequence(s).\nUsing: {names}."
 
     def find(self, arguments: Arguments) -> tuple[margent.ChainClustering, States]:
-        """The saved model, or else one that is fitted with these arguments; and its states."""
+        """Return the saved model, or else one fitted with these arguments, and its states."""
         if self._model is not None:
             return self._model, self._model.predict(self.X)
         file, known = self.file, None
@@ -81,13 +81,13 @@ class Segmentation:
         return model, states
 
     def text(self, states: States) -> str:
-        """The file with a state for each item."""
+        """Return the file's text with a state for each item."""
         file, rest = self.file, map(str, itertools.chain.from_iterable(states))
         parts = (file.with_states(x, itertools.islice(rest, len(x.places))) for x in self._blocks)
         return "".join(map(file.text, parts))
 
     def picture(self, figure: Figure, states: States, path: str) -> bytes:
-        """The sequences end to end, with a line between them if they are few."""
+        """Draw the sequences end to end, with a line between them if they are few."""
         from margent.plots import segmentation
 
         file, count = self.file, sum(map(len, states))
@@ -96,7 +96,7 @@ class Segmentation:
         )
         figure.set_size_inches(12, 3.2 + 0.45 * min(len(names), 12))
         ax = segmentation(values, np.concatenate(states), names=names, ax=figure.subplots())
-        for end in np.cumsum([len(own) for own in states[:-1]]) if len(states) <= 30 else []:
+        for end in np.cumsum([len(row) for row in states[:-1]]) if len(states) <= 30 else []:
             ax.axvline(end - 0.5, color="white", linewidth=2)
         picture = io.BytesIO()
         figure.savefig(picture, format=path.rpartition(".")[2].lower(), dpi=120)
@@ -104,7 +104,7 @@ class Segmentation:
 
 
 def new_figure(path: str) -> Figure:
-    """Raise before any work is done, unless such a picture can be made."""
+    """Create an empty figure, or raise before any work is done if it could not be saved."""
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -119,13 +119,13 @@ def new_figure(path: str) -> Figure:
 def states_summary(states: States, model: margent.ChainClustering) -> str:
     n_states = model.n_states_
     what = "the shape of a stretch" if model.kind_ == "shape" else "single positions"
-    told = f"s, told apart by {what} (kind {model.kind_}, method {model.method_})"
+    details = f"s, told apart by {what} (kind {model.kind_}, method {model.method_})"
     lengths = collections.defaultdict(list)
     for state, run in itertools.chain.from_iterable(map(itertools.groupby, states)):
         lengths[state].append(sum(1 for _ in run))
     lines, total = [], sum(map(len, states))
     for state in model.classes_.tolist():
         runs = lengths[state]
-        share, usual = sum(runs) / total, f" of about {np.median(runs):,.0f}" if runs else ""
-        lines.append(f"  state {state}: {share:6.1%} of positions, in {len(runs):,} run(s){usual}")
-    return f"{n_states} state{told if n_states > 1 else ''}:\n" + "\n".join(lines)
+        share, median = sum(runs) / total, f" of about {np.median(runs):,.0f}" if runs else ""
+        lines.append(f"  state {state}: {share:6.1%} of positions, in {len(runs):,} run(s){median}")
+    return f"{n_states} state{details if n_states > 1 else ''}:\n" + "\n".join(lines)

@@ -11,7 +11,7 @@ _REMEDY = "To score a model on its labelled file, run: margent eval MODEL FILE"
 
 
 def score_tagged(file: SequenceFile, scheme: str | None) -> Report:
-    """The true labels are in the column before the last, unless ``--label`` names another."""
+    """Score the last column against the one before it, or the one that ``--label`` names."""
     label = file.options.label
     gold: list[list[Label]] = []
     predicted: list[list[Label]] = []
@@ -30,7 +30,7 @@ def score_tagged(file: SequenceFile, scheme: str | None) -> Report:
         raise ValueError(f"{file.name}: there are no tokens in it")
     if all(" " in str(cell) for cell in itertools.chain(*gold)) and _unrelated(gold, predicted):
         # A space before the true label and a tab after it, which conlleval takes alike.
-        gold = [[str(cell).rpartition(" ")[2] for cell in own] for own in gold]
+        gold = [[str(cell).rpartition(" ")[2] for cell in labels] for labels in gold]
     if _unrelated(gold, predicted):
         raise _not_tagged(file)
     if label is None:
@@ -39,31 +39,31 @@ def score_tagged(file: SequenceFile, scheme: str | None) -> Report:
 
 
 def _without_boundaries(block: Block) -> Block:
-    """As in conlleval, a line that starts with ``-X-`` separates sentences."""
+    """Split sentences at lines that start with ``-X-``, as conlleval does, and drop those lines."""
     sentences = [
         list(rows)
         for sentence in block.sequences
         for boundary, rows in itertools.groupby(sentence, lambda row: row[0] == "-X-")
         if not boundary
     ]
-    places = [at for at, row in zip(block.places, block.rows(), strict=True) if row[0] != "-X-"]
-    return block._replace(sequences=sentences, places=places)
+    indices = [at for at, row in zip(block.places, block.rows(), strict=True) if row[0] != "-X-"]
+    return block._replace(sequences=sentences, places=indices)
 
 
 def _unrelated(gold: list[list[Label]], predicted: list[list[Label]]) -> bool:
-    """Whether the "true" column looks like words or tags of another kind, as in untagged data."""
-    true, found = set(itertools.chain(*gold)), set(itertools.chain(*predicted))
-    return not true & found or (len(true) > 10 and len(true & found) < len(found) / 2)
+    """Return whether the "true" column looks like words or other tags, as in untagged data."""
+    true, guessed = set(itertools.chain(*gold)), set(itertools.chain(*predicted))
+    return not true & guessed or (len(true) > 10 and len(true & guessed) < len(guessed) / 2)
 
 
 def _check_no_better_column(
     file: SequenceFile, rows: list[Row], gold: list[list[Label]], predicted: list[list[Label]]
 ) -> None:
-    """The file may have several layers of tags, of which the model learnt an earlier one."""
-    found = list(itertools.chain(*predicted))
-    right = sum(a == b for a, b in zip(itertools.chain(*gold), found, strict=True))
+    """Raise if the predictions match another column better, such as an earlier layer of tags."""
+    guesses = list(itertools.chain(*predicted))
+    n_correct = sum(a == b for a, b in zip(itertools.chain(*gold), guesses, strict=True))
     for column in range(file.width - 1):
-        if sum(row[column] == guess for row, guess in zip(rows, found, strict=True)) > right:
+        if sum(row[column] == guess for row, guess in zip(rows, guesses, strict=True)) > n_correct:
             raise ValueError(
                 f"{file.name}: the predictions are closer to {file.column_name(column)} than to "
                 f"the column taken for the true labels. Name that with --label. {_REMEDY}"

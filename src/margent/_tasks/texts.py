@@ -94,28 +94,28 @@ def predictions(saved: SavedModel, data: Dataset) -> SpanLists:
 
 
 def predictions_in(file: TextsFile, data: Dataset) -> SpanLists:
-    """The spans that a file has for each of the data's texts, which it may have in any order."""
+    """Return the spans that a file has for each of the data's texts, in any order in the file."""
     by_text = collections.defaultdict[str, list[Any]](list)
     for sample in read_annotations([file]).samples[::-1]:
         by_text[sample.inputs].append(sample.labels)
-    found = []
+    predicted = []
     for sample in data.samples:
         if not (spans := by_text.get(sample.inputs)):
             raise ValueError(
                 f"{sample.place(0)}: {file.name} lacks the text {excerpt(sample.inputs)}. "
                 "It needs each of them exactly, with an empty list where nothing was found."
             )
-        found.append(spans.pop() if spans[1:] else spans[0])
-    return found
+        predicted.append(spans.pop() if spans[1:] else spans[0])
+    return predicted
 
 
-def compare(data: Dataset, found: SpanLists, *, errors: bool) -> Report:
-    """The scores of these spans, and if asked for, each error in its context."""
+def compare(data: Dataset, spans: SpanLists, *, errors: bool) -> Report:
+    """Score the predicted spans, and with ``errors`` list each error in its context."""
     samples = list(data.samples)
     # A file cannot say whether its label 1 is the model's "1".
     gold, predicted = (
-        [[x if type(x[2]) is str else (x[0], x[1], str(x[2])) for x in spans] for spans in side]
-        for side in ([sample.labels for sample in samples], check_spans(found))
+        [[x if type(x[2]) is str else (x[0], x[1], str(x[2])) for x in row] for row in side]
+        for side in ([sample.labels for sample in samples], check_spans(spans))
     )
     report = {"texts": len(samples), **span_report(gold, predicted)}
     if errors:
@@ -147,7 +147,7 @@ def audit(data: Dataset, given: Arguments, cv: int) -> list[Doubt]:
 
 
 def _records(saved: SavedModel, documents: list[Document]) -> str:
-    """A line of JSON for each document, with the spans that the model finds."""
+    """Format a line of JSON for each document, with the spans that the model finds."""
     texts = [document.text for document in documents]
     return "".join(
         map(json_line, map(record_of, documents, find_spans(saved.spans, texts, saved.threshold)))

@@ -49,7 +49,7 @@ def arguments(data: Dataset, features: FeatureOptions, given: Arguments, say: Sa
 
 
 def suggest(saved: SavedModel, file: DataFile, budget: int) -> Suggested:
-    """Sequences are written in their file's own format, and raw text as columns."""
+    """Choose sequences to label. They keep their file's format, and raw text becomes columns."""
     from margent._models.suggestions import suggest_sequences
 
     assert saved.layout is not None
@@ -62,10 +62,10 @@ def suggest(saved: SavedModel, file: DataFile, budget: int) -> Suggested:
         head: list[str] = []
         X, excerpts = [], []
         for block, sequences, lines in chains.tagged(saved, file, restrict=False):
-            opening, own = file.excerpts(block, lines)
+            opening, block_excerpts = file.excerpts(block, lines)
             head = head or opening
             X += sequences
-            excerpts += own
+            excerpts += block_excerpts
         if not X:
             raise ValueError(f"{file.name}: there are no tokens in it")
         chosen = suggest_sequences(saved.model, X, budget)

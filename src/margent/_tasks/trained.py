@@ -34,11 +34,13 @@ _DEFAULTS = {
 
 
 def params_of(estimator: str, given: dict[str, Any], *, warm_start: bool) -> Any:
-    """An object that has all that estimator's options as attributes."""
+    """Return a namespace of all the estimator's options: those given, or else the defaults."""
     return types.SimpleNamespace(**_DEFAULTS[estimator] | given, warm_start=warm_start)
 
 
 class TrainedTagger(NamedTuple):
+    """A trained model, with the name, options and results of the estimator it is saved as."""
+
     estimator: str
     params: dict[str, Any]
     results: dict[str, Any]  # The estimator's attributes.

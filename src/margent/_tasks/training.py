@@ -31,7 +31,7 @@ class TrainingFiles:
         given: Arguments,
         say: Say,
     ) -> None:
-        """``first`` is the first of the ``paths``, and ``given`` the user's tagger arguments."""
+        """Read ``paths``, of which ``first`` is open. ``given`` has the user's tagger arguments."""
         self._paths, self._output, self._say = paths, output, say
         self._task, self._started = TASKS[first.kind], time.perf_counter()
         self._data = data = self._task.read(first, paths[1:], say)
@@ -67,7 +67,7 @@ class TrainingFiles:
         return chains.fit_on_cluster(files, scheduler, self._arguments, previous, keep)
 
     def tune(self, grid: dict[str, Any], scoring: str | None) -> TuningOutcome:
-        """``grid`` has the lists and folds that the user gave."""
+        """Tune a tagger over ``grid``, which has the lists and folds that the user gave."""
         from margent._training.tuning import Grid
 
         return self._task.tune(self._data, self._dev, self._arguments, Grid(**grid), scoring)

@@ -18,20 +18,20 @@ def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
 
 
 def colours(count: int) -> Any:
-    """Pale enough to draw on."""
+    """Return ``count`` RGB colours that are pale enough to draw on."""
     name = "tab10" if count <= 10 else "tab20" if count <= 20 else "turbo"
-    places = np.arange(count) if count <= 20 else np.linspace(0, 1, count)
-    return 0.45 + 0.55 * mpl.colormaps[name](places)[:, :3]
+    positions = np.arange(count) if count <= 20 else np.linspace(0, 1, count)
+    return 0.45 + 0.55 * mpl.colormaps[name](positions)[:, :3]
 
 
 def literal(name: object) -> str:
-    """Matplotlib would read text between dollar signs as a formula."""
+    """Escape a name, since Matplotlib would read text between dollar signs as a formula."""
     text = str(name)
     return (text if text.isprintable() else repr(text)).replace("$", r"\$")
 
 
 def result(model: object, name: str, wanted: str) -> Any:
-    """A fitted attribute, with an error that says which models have it."""
+    """Return a fitted attribute, or raise an error that says which models have it."""
     if not hasattr(model, name):
         raise TypeError(f"expected a fitted {wanted}; got {describe(model)}")
     return getattr(model, name)

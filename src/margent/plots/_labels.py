@@ -12,7 +12,7 @@ from margent._data.types import Sparse
 from margent.plots._canvas import axes, colours, literal, result
 from margent.plots._needs import SequenceLabeller
 
-_MOST_TRACES, _MOST_WORDS = 12, 80
+_MAX_TRACES, _MAX_WORDS = 12, 80
 
 
 def confidence(
@@ -50,9 +50,9 @@ def confidence(
     used = np.unique(numbers)
     ax = axes(ax, (float(np.clip(2.5 + 0.3 * len(labels), 5, 16)), 3.5))
     for k, colour in zip(used, colours(len(used)), strict=True):
-        places = np.flatnonzero(numbers == k)
-        ax.bar(places, rows[places, k], 0.9, color=colour, label=literal(classes[k]))
-    if tokens is not None and len(tokens) <= _MOST_WORDS:
+        positions = np.flatnonzero(numbers == k)
+        ax.bar(positions, rows[positions, k], 0.9, color=colour, label=literal(classes[k]))
+    if tokens is not None and len(tokens) <= _MAX_WORDS:
         ax.set_xticks(range(len(tokens)), map(literal, tokens), rotation=60, ha="right")
     ax.set(ylabel="probability", ylim=(0, 1), xlim=(-0.6, len(labels) - 0.4))
     _legend(ax, ax.containers[-len(used) :], "label")
@@ -96,7 +96,7 @@ def segmentation(
         )
     labels = list(getattr(series, "columns", range(values.shape[1])) if names is None else names)
     distinct, numbers = np.unique(states, return_inverse=True)
-    shades, count = colours(len(distinct)), min(values.shape[1], _MOST_TRACES)
+    shades, count = colours(len(distinct)), min(values.shape[1], _MAX_TRACES)
     ax = axes(ax, (10, 1.5 + 0.6 * count))
     extent = (-0.5, len(values) - 0.5, max(count, 1) - 0.5, -0.5)
     ax.imshow(shades[numbers][None], aspect="auto", extent=extent, interpolation="nearest")

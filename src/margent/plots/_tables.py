@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from margent.plots._canvas import axes, literal, result
 from margent.plots._needs import HasEquivalence, HasTransitionMatrix, HasTransitionWeights
 
-_MOST_NAMES, _MOST_NUMBERS, _MOST_ITEMS = 60, 12, 2000
+_MAX_NAMES, _MAX_NUMBERS, _MAX_ITEMS = 60, 12, 2000
 
 
 def transitions(
@@ -39,10 +39,10 @@ def transitions(
     ax = axes(ax, (side + 1, side))
     image = ax.imshow(table, interpolation="nearest", **style)
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability" if probabilities else "weight")
-    if len(table) <= _MOST_NAMES:
+    if len(table) <= _MAX_NAMES:
         ax.set_xticks(range(len(table)), map(literal, names), rotation=0 if probabilities else 90)
         ax.set_yticks(range(len(table)), map(literal, names))
-    for (i, j), value in np.ndenumerate(table) if len(table) <= _MOST_NUMBERS else []:
+    for (i, j), value in np.ndenumerate(table) if len(table) <= _MAX_NUMBERS else []:
         colour = "white" if abs(value) > 0.6 * style["vmax"] else "black"
         text = f"{value:.{1 + probabilities}f}" if value else ""
         ax.text(j, i, text, ha="center", va="center", color=colour, fontsize=8)
@@ -71,7 +71,7 @@ def equivalence(model: HasEquivalence, *, sort: bool = True, ax: Axes | None = N
     matrix, labels = result(model, "equivalence_", "clusterer"), getattr(model, "labels_", None)
     if labels is not None:
         labels = np.concatenate(labels) if isinstance(labels, list) else labels
-        labels = labels[:: len(labels) // _MOST_ITEMS + 1]
+        labels = labels[:: len(labels) // _MAX_ITEMS + 1]
         matrix = labels[:, None] == labels if matrix is None else matrix
         order = np.argsort(labels, kind="stable") if sort else np.arange(len(labels))
         matrix = matrix[np.ix_(order, order)]

@@ -10,7 +10,7 @@ from margent._native.types import Floats
 from margent.plots._canvas import axes, result
 from margent.plots._needs import HasCVResults, HasHistory
 
-_MOST_MARKS = 60
+_MAX_MARKERS = 60
 
 
 def convergence(model: HasHistory, *, ax: Axes | None = None) -> Axes:
@@ -36,12 +36,12 @@ def convergence(model: HasHistory, *, ax: Axes | None = None) -> Axes:
         np.array([record[key] for record in history], float)
         for key in ("iteration", "objective", "lower_bound", "duality_gap", "estimated_gap")
     )
-    ax, marker = axes(ax, (7, 4)), "o" if np.isfinite(objective).sum() <= _MOST_MARKS else ""
+    ax, marker = axes(ax, (7, 4)), "o" if np.isfinite(objective).sum() <= _MAX_MARKERS else ""
 
-    def draw(on: Axes, exact: Floats, guessed: Floats, colour: str, name: str) -> None:
+    def draw(on: Axes, exact: Floats, estimated: Floats, colour: str, name: str) -> None:
         known = np.isfinite(exact)
-        if not known.all() and np.isfinite(guessed).any():
-            on.plot(passes, np.where(known, exact, guessed), "--", color=colour, linewidth=1)
+        if not known.all() and np.isfinite(estimated).any():
+            on.plot(passes, np.where(known, exact, estimated), "--", color=colour, linewidth=1)
             on.plot([], [], "--o", color=colour, markersize=4, linewidth=1, label=name)
             on.plot(passes[known], exact[known], "o", color=colour, markersize=4)
         else:
@@ -88,13 +88,13 @@ def error_by_beta(model: HasCVResults, *, ax: Axes | None = None) -> Axes:
     )
     ax, ticks = axes(ax, (6, 3.6)), np.unique(betas[scales > 0])
     for scale in np.unique(scales):
-        own = np.flatnonzero(scales == scale)
-        own = own[np.argsort(-scores[own], kind="stable")]
-        best = own[np.unique(betas[own], return_index=True)[1]]
+        rows = np.flatnonzero(scales == scale)
+        rows = rows[np.argsort(-scores[rows], kind="stable")]
+        best = rows[np.unique(betas[rows], return_index=True)[1]]
         errors = 100 * (1 - scores[best])
         if scale:
-            places, bars = np.searchsorted(ticks, betas[best]), 100 * spreads[best]
-            ax.errorbar(places, errors, bars, marker="o", capsize=3, label=f"cost scale {scale:g}")
+            xs, bars = np.searchsorted(ticks, betas[best]), 100 * spreads[best]
+            ax.errorbar(xs, errors, bars, marker="o", capsize=3, label=f"cost scale {scale:g}")
         else:
             ax.axhline(errors.min(), color="0.4", linestyle="--", label="CRF (no cost)")
     ax.set_xticks(range(len(ticks)), [f"{beta:g}" for beta in ticks])
