@@ -2,9 +2,9 @@
 
 With each instance's potentials normalised to a soft maximum of 0, one sweep finds
 
-    none = the score of "no instance is positive",   some = the soft maximum over the rest,
+    all_off = the score of "no instance is positive",   any_on = the soft maximum over the rest,
 
-and an instance is positive, given that some is, with probability exp(beta (its score - some)).
+and an instance is positive, given that any is, with probability exp(beta (its score - any_on)).
 Nothing is subtracted from 1, so a bag that is barely able to be positive loses no precision.
 """
 
@@ -22,7 +22,10 @@ from margent._structures.base import implements
 
 
 class Bag(NamedTuple):
-    """Potentials are the instances' rows, then the bag's. ``positive`` is state 0 or 1."""
+    """Multiple-instance bags, whose ``positive`` state is 0 or 1.
+
+    Potentials are the instances' rows, then the bag's.
+    """
 
     offsets: Ints
     positive: int
@@ -56,8 +59,8 @@ def _soft_max(a: float, b: float, beta: float) -> float:
 def _sweep(
     rows: Pointer, count: int, positive: int, beta: float, scores: Pointer
 ) -> tuple[float, float, float]:
-    """Return the sum of the normalisers, none and some. Writes each normalised positive score."""
-    total, none, some = 0.0, 0.0, -math.inf
+    """Write normalised positive scores, and return the normalisers' sum, all_off and any_on."""
+    total, all_off, any_on = 0.0, 0.0, -math.inf
     for i in range(count):
         off, on = rows[i * LANES + 1 - positive], rows[i * LANES + positive]
         top = max(off, on)
@@ -65,10 +68,10 @@ def _sweep(
             return top, 0.0, 0.0
         rest = _soft_max(off - top, on - top, beta)
         scores[i] = on - top - rest
-        some = _soft_max(some, none + scores[i], beta)
-        none += off - top - rest
+        any_on = _soft_max(any_on, all_off + scores[i], beta)
+        all_off += off - top - rest
         total += top + rest
-    return total, none, some
+    return total, all_off, any_on
 
 
 @implements(Bag)
@@ -76,24 +79,24 @@ def _infer(
     bag: Bag, example: int, potentials: Pointer, beta: float, marginals: Pointer, work: Pointer
 ) -> float:
     count, on = bag.offsets[example + 1] - bag.offsets[example] - 1, bag.positive
-    total, none, some = _sweep(potentials, count, on, beta, work)
-    no, yes = none + potentials[count * LANES + 1 - on], some + potentials[count * LANES + on]
+    total, all_off, any_on = _sweep(potentials, count, on, beta, work)
+    no, yes = all_off + potentials[count * LANES + 1 - on], any_on + potentials[count * LANES + on]
     value = _soft_max(no, yes, beta)
     if total + value == -math.inf:
         return -math.inf
-    chance = 1.0 / (1.0 + math.exp(beta * (no - yes))) if beta < math.inf else 1.0 * (yes > no)
+    p_bag = 1.0 / (1.0 + math.exp(beta * (no - yes))) if beta < math.inf else 1.0 * (yes > no)
     fill(marginals, (count + 1) * LANES, 0.0)
     chosen = False
     for i in range(count + 1):
-        share = chance
-        if i < count and chance:
+        marginal = p_bag
+        if i < count and p_bag:
             if beta < math.inf:
-                share = min(chance * math.exp(beta * (work[i] - some)), 1.0)
+                marginal = min(p_bag * math.exp(beta * (work[i] - any_on)), 1.0)
             else:
-                # Of instances that must turn positive against their will, one is enough.
-                share = 1.0 * (work[i] == some and (some == 0.0 or not chosen))
-                chosen = chosen or share > 0.0
-        marginals[i * LANES + on], marginals[i * LANES + 1 - on] = share, 1.0 - share
+                # If every instance scores better as a negative, only one turns positive.
+                marginal = 1.0 * (work[i] == any_on and (any_on == 0.0 or not chosen))
+                chosen = chosen or marginal > 0.0
+        marginals[i * LANES + on], marginals[i * LANES + 1 - on] = marginal, 1.0 - marginal
     return total + value
 
 
@@ -101,8 +104,8 @@ def _infer(
 def bag_margins(
     offsets: Ints, instances: Floats, positive: int, beta: float, out: Floats, work: Floats
 ) -> None:
-    """For bags of instance rows alone, how far the positive label's value is above the other's."""
+    """Compute each bag's positive value minus its negative one, from the instances' rows alone."""
     for n in range(len(out)):
         rows, count = at(instances, offsets[n] * LANES), offsets[n + 1] - offsets[n]
-        _, none, some = _sweep(rows, count, positive, beta, at(work, 0))
-        out[n] = some - none
+        _, all_off, any_on = _sweep(rows, count, positive, beta, at(work, 0))
+        out[n] = any_on - all_off

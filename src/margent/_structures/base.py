@@ -27,23 +27,23 @@ class CompiledStructure(Protocol):
 
     @property
     def offsets(self) -> Ints:
-        """Example n has the nodes ``offsets[n]:offsets[n + 1]``."""
+        """The node offsets: example n has the nodes ``offsets[n]:offsets[n + 1]``."""
 
     @property
     def n_states(self) -> int:
         """The number of states of a node."""
 
     def sizes(self) -> Ints:
-        """The length of each example's potentials, a multiple of the vector length."""
+        """Return the length of each example's potentials, a multiple of the vector length."""
 
     def best_sizes(self) -> Ints:
-        """The most non-zero marginals that each example can have at ``beta = inf``."""
+        """Return the most non-zero marginals that each example can have at ``beta = inf``."""
 
     def work_size(self) -> int:
-        """The length of the scratch buffer that inference needs for any one example."""
+        """Return the length of the scratch buffer that inference needs for any one example."""
 
     def effort(self) -> Floats:
-        """Roughly how many multiply-adds inference takes for each example."""
+        """Estimate how many multiply-adds inference takes for each example."""
 
 
 class Builder(Protocol):
@@ -53,7 +53,7 @@ class Builder(Protocol):
 
 
 class Slack(NamedTuple):
-    """What a structure has as ``slack`` if its inference stops short of its own optimum.
+    """The error bound that a structure has as ``slack`` if its inference stops before converging.
 
     `infer` then returns the exact score plus entropy of the marginals that it writes, which keeps
     every lower bound true. Adding the slack gives a true upper bound.
@@ -91,6 +91,6 @@ def implements(kind: type) -> Callable[[F], F]:
 
 @inlined
 def weigh(scores: Vector, top: Vector, beta: float) -> Vector:
-    """exp(beta (scores - top)), and 0 where that is tiny or both are -inf."""
+    """Compute exp(beta (scores - top)), or 0 where that is tiny or both are -inf."""
     power = splat(beta) * (scores - top)
     return where_above(power, splat(-700.0), exp(power))

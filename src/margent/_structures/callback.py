@@ -22,7 +22,10 @@ Inference = Callable[[int, Floats, float, Floats], float]
 
 
 class Callback(NamedTuple):
-    """Each example has one node of two states, then a table of ``size - LANES`` potentials."""
+    """A structure whose inference is the C callback at ``address``.
+
+    Each example has one node of two states, then a table of ``size - LANES`` potentials.
+    """
 
     offsets: Ints
     size: int
@@ -34,7 +37,7 @@ class Callback(NamedTuple):
 
     @property
     def smooth(self) -> bool:
-        """A user's structure may have no inference at a finite beta."""
+        """False, since a user's structure may have no inference at a finite beta."""
         return False
 
     def sizes(self) -> Ints:
@@ -65,7 +68,7 @@ def _infer(
 
 @contextlib.contextmanager
 def calling(inference: Inference, n_examples: int, size: int) -> Iterator[Callback]:
-    """Give a structure that is valid inside the block.
+    """Yield a structure that calls ``inference``, and is valid only inside the block.
 
     An exception cannot cross compiled code. It turns every value into NaN, which stops any solver,
     and is raised at the end of the block.

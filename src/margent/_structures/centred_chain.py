@@ -18,7 +18,7 @@ from margent._structures.chain import Chain
 
 
 class CentredChain(NamedTuple):
-    """The potentials are laid out as the plain ``chain``'s."""
+    """A chain with a centred transition table, and the plain ``chain``'s layout of potentials."""
 
     chain: Chain
     weight: float
@@ -44,7 +44,7 @@ class CentredChain(NamedTuple):
         return self.chain.effort()
 
     def acting(self, table: Floats) -> Floats:
-        """The transitions of the plain chain that scores labellings alike."""
+        """Return the transitions of the plain chain that scores labellings alike."""
         centre = np.eye(self.n_states) - 1 / self.n_states
         return np.asarray(self.weight * centre @ table @ centre)
 
@@ -56,8 +56,8 @@ def _centre_lines(table: Pointer, count: int, across: int, along: int, weight: f
         for j in range(count):
             total += table[i * across + j * along]
         for j in range(count):
-            place = i * across + j * along
-            table[place] = weight * (table[place] - total / count)
+            cell = i * across + j * along
+            table[cell] = weight * (table[cell] - total / count)
 
 
 @implements(CentredChain)

@@ -18,7 +18,7 @@ NO_BARRIER: Floats = np.empty((0, 0))
 
 
 class Chain(NamedTuple):
-    """Potentials are the node rows, then the ``(from, to)`` table with padded rows.
+    """Chains whose potentials are the node rows, then the ``(from, to)`` table with padded rows.
 
     A ``barrier`` of 0 and -inf has the table's rows, then one for first and one for last nodes.
     If the chain is ``varying``, a table for each edge follows, which adds to the shared one.
@@ -50,7 +50,7 @@ class Chain(NamedTuple):
 
 
 def barrier_of(forbidden: Bools, states_per_label: int) -> Floats:
-    """The barrier for a mask of label pairs whose last row and column are the start and the end."""
+    """Build the barrier from a mask of label pairs, whose last row and column are start and end."""
     if not forbidden.any():
         return NO_BARRIER
     pairs = forbidden[:-1, :-1].repeat(states_per_label, axis=0)
@@ -112,7 +112,7 @@ def _infer(
 
 @inlined
 def _step(tables: Floats) -> int:
-    """The kernels below take one table for all edges, or one for the edge into each node."""
+    """Return the stride between the tables of the edges into each node, or 0 if they share one."""
     step: int = tables.shape[1] * tables.shape[2] if len(tables) > 1 else 0
     return step
 

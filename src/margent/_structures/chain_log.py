@@ -16,13 +16,13 @@ from margent._native.simd import LANES, lane_sum, load, maximum, splat, store
 from margent._native.types import Pointer
 from margent._structures.base import weigh
 
-# Viterbi adds plainly up to here, so that rounding breaks ties exactly as in CRFsuite.
-_PLAIN = 1e6
+# Viterbi shifts no scores below this size, so that rounding breaks ties exactly as in CRFsuite.
+_UNSHIFTED = 1e6
 
 
 @inlined
 def _best_step(out: Pointer, row: Pointer, table: Pointer, n_states: int, width: int) -> None:
-    """out[j] = max over i of (row[i] + table[i, j])"""
+    """Set out[j] to the maximum over i of row[i] + table[i, j]."""
     fill(out, width, -math.inf)
     for low in range(0, n_states, TILE):
         for j in range(0, width, LANES):
@@ -78,7 +78,7 @@ def forward_scores(
 
 @inlined
 def best_before(row: Pointer, column: Pointer, n_states: int, step: int) -> int:
-    """The lowest i that maximises row[i] + column[i * step]."""
+    """Return the lowest i that maximises row[i] + column[i * step]."""
     winner, best = 0, -math.inf
     for i in range(n_states):
         score = row[i] + column[i * step]
@@ -100,7 +100,7 @@ def viterbi(
 ) -> float:
     """Return the best score and write its path. Ties go to the lowest state, last node first."""
     value = forward_scores(
-        nodes, table, step, length, n_states, width, math.inf, work, work, _PLAIN
+        nodes, table, step, length, n_states, width, math.inf, work, work, _UNSHIFTED
     )
     if value == -math.inf:
         return value
@@ -150,12 +150,12 @@ def log_marginals(
     fill(table_marginals, area + (length - 1) * step, 0.0)
     for t in range(length - 2, -1, -1):
         row, out = at(forward, t * width), at(node_marginals, t * width)
-        own, pairs = at(table, (t + 1) * step), at(table_marginals, (t + 1) * step)
-        _best_step(tops, row, own, n_states, width)
+        edge_table, pairs = at(table, (t + 1) * step), at(table_marginals, (t + 1) * step)
+        _best_step(tops, row, edge_table, n_states, width)
         fill(out, width, 0.0)
         for i in range(n_states):
             for j in range(0, width, LANES):
-                share = weigh(splat(row[i]) + load(own, i * width + j), load(tops, j), beta)
+                share = weigh(splat(row[i]) + load(edge_table, i * width + j), load(tops, j), beta)
                 store(shares, i * width + j, share)
                 store(out, j, load(out, j) + share)
         for j in range(width):

@@ -1,4 +1,4 @@
-"""Forward-backward in scaled products: the fast arithmetic, which knows when it is right.
+"""Forward-backward in scaled products: fast, and it detects any loss of accuracy.
 
 With p and E the exponentiated node and transition potentials, each shifted to a maximum of 1,
 
@@ -8,9 +8,9 @@ each rescaled to sum to 1 (Rabiner, 1989). Time is O(length states^2).
 
 A state that underflowed to zero could dominate later, and nothing would show it. So small
 positive numbers are raised to `_FLOOR` instead. Every message is then an upper bound, and raising
-one number changes the result by at most `_FLOOR` over the overlap of the two messages at that
-place. If every overlap is above `_TRUSTED`, the result is exact to rounding; otherwise the caller
-falls back to logarithms.
+one number changes the result by at most `_FLOOR` over the overlap (the inner product) of the two
+messages at that node. If every overlap is above `_MIN_OVERLAP`, the result is exact to rounding;
+otherwise the caller falls back to logarithms.
 
 If the table is a list of cells, E is a constant plus a sparse matrix.
 """
@@ -33,17 +33,17 @@ from margent._native.simd import (
     where_above,
 )
 from margent._native.types import Pointer
-from margent._structures.listing import Listing, arrange, pass_on, set_pairs
+from margent._structures.listing import Listing, arrange, propagate, set_pairs
 
 # The product of three floors is still a normal number.
 _FLOOR = 1e-100
 _LOG_FLOOR = math.log(_FLOOR)
-_TRUSTED = 1e-75
+_MIN_OVERLAP = 1e-75
 
 
 @inlined
 def _exponentiate(out: Pointer, row: Pointer, size: int, beta: float) -> float:
-    """out = exp(beta (row - shift)), floored; return the shift."""
+    """Set out = exp(beta (row - shift)), floored, and return the shift."""
     shift = largest(row, size)
     for i in range(0, size, LANES):
         value = load(row, i)
@@ -61,7 +61,7 @@ def _rescale(row: Pointer, width: int, mass: float) -> None:
 
 
 @inlined
-def _pass_on(
+def _propagate(
     out: Pointer,
     row: Pointer,
     factors: Pointer,
@@ -70,13 +70,16 @@ def _pass_on(
     n_states: int,
     width: int,
 ) -> None:
-    """out = row E for side 0, and E row for side 1. E transposed or arranged follows E."""
+    """Set out = row E for side 0, or E row for side 1.
+
+    ``factors`` holds E, then its transpose or the output of `arrange`.
+    """
     if listing is None:
         fill(out, width, 0.0)
         add_row_product(out, row, 1, at(factors, side * n_states * width), n_states, width)
     else:
         count = len(listing.cells)
-        pass_on(listing, side, out, row, factors[count], at(factors, padded(count + 1)), width)
+        propagate(listing, side, out, row, factors[count], at(factors, padded(count + 1)), width)
 
 
 @routine
@@ -99,7 +102,7 @@ def scaled_marginals(
     area = n_states * width if listing is None else padded(len(listing.cells) + 1)
     factors = work
     reverse = at(factors, area)
-    backward = at(reverse, area if listing is None else padded(len(listing.numbers)))
+    backward = at(reverse, area if listing is None else padded(len(listing.entry_cells)))
     local = at(backward, width)
     forward = at(local, length * width)
 
@@ -116,7 +119,7 @@ def scaled_marginals(
     for t in range(length):
         row = at(forward, t * width)
         if t:
-            _pass_on(row, at(row, -width), factors, listing, 0, n_states, width)
+            _propagate(row, at(row, -width), factors, listing, 0, n_states, width)
         else:
             fill(row, width, 1.0)
         sums = splat(0.0)
@@ -125,7 +128,7 @@ def scaled_marginals(
             store(row, j, value)
             sums = sums + value
         mass = lane_sum(sums)
-        if not mass > _TRUSTED:
+        if not mass > _MIN_OVERLAP:
             return math.nan
         _rescale(row, width, mass)
         product *= mass
@@ -141,7 +144,7 @@ def scaled_marginals(
             overlaps = fma(load(forward, here + j), load(backward, j), overlaps)
             sums = sums + load(backward, j)
         overlap = lane_sum(overlaps)
-        if not overlap > _TRUSTED:
+        if not overlap > _MIN_OVERLAP:
             return math.nan
         inverse = splat(1.0 / overlap)
         for j in range(0, width, LANES):
@@ -154,15 +157,15 @@ def scaled_marginals(
             _rescale(backward, width, lane_sum(sums))
             for j in range(0, width, LANES):
                 store(local, here + j, load(local, here + j) * load(backward, j))
-            _pass_on(backward, at(local, here), factors, listing, 1, n_states, width)
+            _propagate(backward, at(local, here), factors, listing, 1, n_states, width)
 
     fill(table_marginals, area, 0.0)
     later = at(local, width)
     if listing is None:
         add_product(table_marginals, forward, 1, width, later, n_states, length - 1, width)
     else:
-        room = at(forward, length * width)
-        set_pairs(listing, table_marginals, forward, later, length - 1, width, room)
+        scratch = at(forward, length * width)
+        set_pairs(listing, table_marginals, forward, later, length - 1, width, scratch)
     for i in range(0, area, LANES):
         store(table_marginals, i, load(table_marginals, i) * load(factors, i))
     return shifts + (log_scale + math.log(product)) / beta

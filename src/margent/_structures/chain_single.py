@@ -6,8 +6,8 @@ With p and E the exponentiated node and transition potentials, each shifted to a
 
 each rescaled to sum to 1. Neither waits for the other, so one loop runs both. Entries below `_TINY`
 are dropped, which also keeps slow subnormal numbers away. That changes the result by at most
-`_TINY` over the overlap of the two messages at that place, so an overlap below `_TRUSTED` makes the
-caller give up. Every function takes ``zero``, a row whose type gives the width.
+`_TINY` over the overlap of the two messages at that node, so an overlap below `_MIN_OVERLAP` makes
+the caller give up. Every function takes ``zero``, a row whose type gives the width.
 """
 
 import math
@@ -34,7 +34,7 @@ from margent._native.types import Pointer, Vector
 WIDEST = 128  # Wider rows are too far from fitting in registers.
 _TINY = 1e-17
 _LOG_TINY = math.log(_TINY)
-_TRUSTED = 1e-9
+_MIN_OVERLAP = 1e-9
 
 
 def work_size(longest: int, width: int) -> int:
@@ -42,24 +42,24 @@ def work_size(longest: int, width: int) -> int:
 
 
 @inlined
-def _weigh(powers: Pointer, place: int, row: Vector, top: float, beta: float) -> Vector:
-    """exp(beta (row - top)), floored unless it is forbidden. Its logarithm goes to ``powers``."""
+def _weigh(powers: Pointer, offset: int, row: Vector, top: float, beta: float) -> Vector:
+    """Return exp(beta (row - top)), floored unless forbidden, and store its log in ``powers``."""
     power = maximum((row - top) * beta, _LOG_TINY)
-    store(powers, place, power)
+    store(powers, offset, power)
     return where_above(row, -math.inf, exp(power))
 
 
 @inlined
 def _message(row: Pointer, factors: Pointer, n_states: int, zero: Vector) -> Vector:
-    """row @ factors. Several sums hide the latency of the multiply-add."""
+    """Return row @ factors. Several sums hide the latency of the multiply-add."""
     width, four = length_of(zero), fit_in_registers(4, zero)
     s0 = s1 = s2 = s3 = zero
     for i in range(0, n_states, 4 if four else 1):
-        own = at(factors, i * width)
-        s0 = fma(row[i], load_like(own, 0, zero), s0)
-        s1 = fma(row[i + 1], load_like(own, width, zero), s1)
-        s2 = fma(row[i + 2], load_like(own, 2 * width, zero), s2)
-        s3 = fma(row[i + 3], load_like(own, 3 * width, zero), s3)
+        block = at(factors, i * width)
+        s0 = fma(row[i], load_like(block, 0, zero), s0)
+        s1 = fma(row[i + 1], load_like(block, width, zero), s1)
+        s2 = fma(row[i + 2], load_like(block, 2 * width, zero), s2)
+        s3 = fma(row[i + 3], load_like(block, 3 * width, zero), s3)
     return (s0 + s1) + (s2 + s3) if four else s0
 
 
@@ -119,8 +119,8 @@ def single_marginals(
             behind = _message(at(backward, k + width), reverse, n_states, zero)
         store(incoming, k, behind)
         mass = _store_rescaled(at(forward, j), ahead * load_like(local, j, zero))
-        other = _store_rescaled(at(backward, k), behind * load_like(local, k, zero))
-        if not (mass > _TRUSTED and other > _TRUSTED):
+        back_mass = _store_rescaled(at(backward, k), behind * load_like(local, k, zero))
+        if not (mass > _MIN_OVERLAP and back_mass > _MIN_OVERLAP):
             return math.nan, 0.0
         product *= mass
         if not 1e-200 < product < 1e200:
@@ -136,12 +136,12 @@ def single_marginals(
         expected = fma(both * inverse, load_like(potentials, j, zero), expected)
         # The edge after a node has the marginals forward[i] E[i, k] local[k], from here on.
         store(local, j, load_like(backward, j + width, zero) * inverse)
-    if not least > _TRUSTED:
+    if not least > _MIN_OVERLAP:
         return math.nan, 0.0
     set_product(pairs, forward, 1, width, local, n_states, length - 1, zero)
     for j in range(0, area, width):
         counts = load_like(pairs, j, zero) * load_like(factors, j, zero)
         store(pairs, j, counts)
         expected = fma(counts, load_like(table, j, zero), expected)
-    surprise = -np.float64(lane_sum(expected))
-    return log_scale + math.log(product) + surprise, length + surprise
+    surprisal = -np.float64(lane_sum(expected))
+    return log_scale + math.log(product) + surprisal, length + surprisal

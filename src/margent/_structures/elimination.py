@@ -21,17 +21,20 @@ NODE, SCOPE, ROWS, TABLE, MESSAGE, FIRST, STOP = range(7)
 
 
 class Buckets(NamedTuple):
-    """Places count from the start of the potentials, or for tables and messages from the work's."""
+    """A plan of elimination.
+
+    Offsets count from the start of the potentials, or of ``work`` for tables and messages.
+    """
 
     spans: Ints  # (n_examples, 2): each example's buckets. Equal graphs share theirs.
     buckets: Ints  # A row of the constants above; FIRST and STOP give its factors.
-    factors: Ints  # (a message's length or 0 for an edge, place, first stride)
+    factors: Ints  # (a message's length or 0 for an edge, offset, first stride)
     strides: Ints  # For each factor, the step of the node and then of each one in the scope.
 
 
 @inlined
 def _advance(digits: Pointer, strides: Pointer, scope: int, n_states: int) -> int:
-    """Count on by one labelling of the scope, and return the move in a factor."""
+    """Step to the scope's next labelling, and return the change in a factor's offset."""
     move = 0
     for d in range(scope):
         if digits[d] < n_states - 1:
@@ -96,7 +99,7 @@ def eliminate(
         for f in range(bucket[FIRST], bucket[STOP]):
             target = at(work if plan.factors[f, 0] else marginals, plan.factors[f, 1])
             strides = at(plan.strides, plan.factors[f, 2])
-            # A message gives way to its scope's marginals.
+            # The scope's marginals overwrite the message.
             for j in range(plan.factors[f, 0]):
                 target[j] = 0.0
             for r in range(bucket[ROWS]):

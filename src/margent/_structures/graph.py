@@ -27,7 +27,7 @@ FOREST, ELIMINATION, RELAXATION = range(3)
 
 
 class Schedule(NamedTuple):
-    """The arrays of each example's `GraphExample`, end to end. Only ``starts`` counts across examples."""
+    """The arrays of each `GraphExample`, end to end. Only ``starts`` counts across examples."""
 
     order: Ints
     starts: Ints
@@ -36,18 +36,18 @@ class Schedule(NamedTuple):
 
 
 class WarmStart(NamedTuple):
-    """What the relaxation keeps between calls: one set with clamps, and one without."""
+    """The relaxation's state between calls: one set with clamps, and one without."""
 
     starts: Ints
     messages: Floats
-    heat: Floats  # (n_examples, 2)
+    temperatures: Floats  # (n_examples, 2)
 
 
 class Graphs(NamedTuple):
-    """Potentials are the node rows, then each edge's ``(first, second)`` table with padded rows.
+    """Graphs whose potentials are the node rows, then each edge's ``(first, second)`` table.
 
-    A table may forbid nothing, unless the example's method is elimination. If ``symmetric``, each
-    acts as the mean of itself and its transpose.
+    A table has padded rows. It may forbid nothing, unless the example's method is elimination. If
+    ``symmetric``, each acts as the mean of itself and its transpose.
     """
 
     offsets: Ints
@@ -58,7 +58,7 @@ class Graphs(NamedTuple):
     methods: Ints
     schedule: Schedule
     buckets: Buckets
-    rooms: Ints  # The work that each example's buckets need.
+    bucket_work: Ints  # The scratch length that each example's buckets need.
     memory: WarmStart
     slack: Slack
     most_sweeps: int = 40  # In one call. The next goes on from there.
@@ -79,11 +79,11 @@ class Graphs(NamedTuple):
 
     def work_size(self) -> int:
         rows = 3 * np.diff(self.offsets) + 2 * np.diff(self.edge_offsets) + 3
-        return int(np.maximum(rows * padded(self.n_states), self.rooms).max(initial=0))
+        return int(np.maximum(rows * padded(self.n_states), self.bucket_work).max(initial=0))
 
     def effort(self) -> Floats:
         per_cell = np.where(self.methods == RELAXATION, 1000.0, 100.0)
-        return np.asarray(per_cell * self.sizes() + 30.0 * self.rooms)
+        return np.asarray(per_cell * self.sizes() + 30.0 * self.bucket_work)
 
 
 @inlined
@@ -151,14 +151,14 @@ def _infer(
         for node in range(n_nodes):
             for j in range(n_states):
                 clamped |= potentials[node * width + j] == -math.inf
-        memory, enough = graphs.memory, graphs.slack.wanted[0] * n_nodes
+        memory, tol = graphs.memory, graphs.slack.wanted[0] * n_nodes
         messages = at(memory.messages, memory.starts[example] + clamped * 2 * n_edges * width)
-        heat, most = at(memory.heat, 2 * example + clamped), graphs.most_sweeps
+        temperature, sweeps = at(memory.temperatures, 2 * example + clamped), graphs.most_sweeps
         if beta < math.inf:
-            value, slack = relax(net, beta, enough, most, messages, marginals, rest)
+            value, slack = relax(net, beta, tol, sweeps, messages, marginals, rest)
         else:
             value, slack = relax_hard(
-                net, enough, most, graphs.whole, messages, heat, marginals, rest
+                net, tol, sweeps, graphs.whole, messages, temperature, marginals, rest
             )
         graphs.slack.left[example, clamped] = slack
     if graphs.symmetric:

@@ -19,7 +19,7 @@ from margent._structures.elimination import MAX_SCOPE, Buckets
 from margent._structures.graph import ELIMINATION, FOREST, RELAXATION, Graphs, Schedule, WarmStart
 
 INFERENCES = ("auto", "exact", "relaxed")
-# "auto" eliminates while the buckets are small, or no dearer than about that many sweeps.
+# "auto" eliminates while the buckets are small, or cost no more than about `_SWEEPS` sweeps.
 _SMALL, _SWEEPS = 10_000, 60
 _MOST_CELLS = 2**25
 # A graph is at least as wide as any part of it, and a part is quicker to rule out.
@@ -29,6 +29,8 @@ Scopes = list[tuple[int, list[int]]]
 
 
 class _Plan(NamedTuple):
+    """The rows of `Buckets`, while they are being built."""
+
     buckets: list[list[int]]
     factors: list[list[int]]
     strides: list[int]
@@ -44,7 +46,7 @@ def plan_graphs(
     symmetric: bool = False,
     first_sample: int = 0,
 ) -> Graphs:
-    """The edges have been checked. A forest is always exact."""
+    """Choose each graph's inference and plan it, given checked edges. A forest is always exact."""
     count, width, n_edges = len(offsets) - 1, padded(n_states), np.diff(edge_offsets)
     rows = int(offsets[-1] + len(edges) * (n_states + 2))
     require_memory(
@@ -54,26 +56,26 @@ def plan_graphs(
     )
     schedule, loopy = _schedule(offsets, edge_offsets, edges)
     methods = np.where(loopy, RELAXATION, FOREST)
-    plan, spans, rooms = (
+    plan, spans, work = (
         _Plan([], [], []),
         np.zeros((count, 2), np.int64),
         np.zeros(count, np.int64),
     )
-    known: dict[tuple[int, bytes], tuple[int, int, int] | None] = {}
+    cache: dict[tuple[int, bytes], tuple[int, int, int] | None] = {}
     for n in np.flatnonzero(loopy & (inference != "relaxed")):
-        own, size = edges[edge_offsets[n] : edge_offsets[n + 1]], int(offsets[n + 1] - offsets[n])
-        if (key := (size, own.tobytes())) not in known:
+        pairs, size = edges[edge_offsets[n] : edge_offsets[n + 1]], int(offsets[n + 1] - offsets[n])
+        if (key := (size, pairs.tobytes())) not in cache:
             budget = (
                 _MOST_CELLS
                 if inference == "exact"
-                else min(max(_SMALL, _SWEEPS * len(own) * n_states**2), _MOST_CELLS)
+                else min(max(_SMALL, _SWEEPS * len(pairs) * n_states**2), _MOST_CELLS)
             )
-            scopes, start = _best_scopes(size, own, n_states, budget), len(plan.buckets)
-            known[key] = (
-                scopes and (start, start + size, _add_buckets(plan, scopes, own, n_states))
+            scopes, start = _best_scopes(size, pairs, n_states, budget), len(plan.buckets)
+            cache[key] = (
+                scopes and (start, start + size, _add_buckets(plan, scopes, pairs, n_states))
             ) or None
-        if found := known[key]:
-            methods[n], spans[n], rooms[n] = ELIMINATION, found[:2], found[2]
+        if entry := cache[key]:
+            methods[n], spans[n], work[n] = ELIMINATION, entry[:2], entry[2]
         elif inference == "exact":
             raise ValueError(
                 f"sample {first_sample + n}: the graph is too wide for exact inference, which "
@@ -90,13 +92,13 @@ def plan_graphs(
     memory = WarmStart(starts, aligned_zeros(int(starts[-1])), np.zeros((count, 2)))
     slack = Slack(np.full(1, 1e-6), np.zeros((count, 2)))
     shape = (offsets, n_states, edge_offsets, edges, symmetric)
-    return Graphs(*shape, methods, schedule, buckets, rooms, memory, slack)
+    return Graphs(*shape, methods, schedule, buckets, work, memory, slack)
 
 
 def _schedule(offsets: Ints, edge_offsets: Ints, edges: Ints) -> tuple[Schedule, Bools]:
-    """The nodes on or between cycles come first, then the trees that hang off them, root first.
+    """Order the nodes and weight the edges, and also return which examples have a cycle.
 
-    Also gives which examples have a cycle.
+    The nodes on or between cycles come first, then the trees that hang off them, root first.
     """
     n_nodes, examples = int(offsets[-1]), np.arange(len(offsets) - 1)
     owners, edge_owners = examples.repeat(np.diff(offsets)), examples.repeat(np.diff(edge_offsets))
@@ -105,16 +107,16 @@ def _schedule(offsets: Ints, edge_offsets: Ints, edges: Ints) -> tuple[Schedule,
     neighbours, queue = np.zeros((2, n_nodes), np.int64)
     _peel(ends, np.bincount(ends.ravel(), minlength=n_nodes), neighbours, queue, peeled)
     order = np.lexsort((-peeled, owners))
-    places = np.empty_like(order)
-    places[order] = np.arange(n_nodes)
-    early, late = np.sort(places[ends], axis=1).T
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(n_nodes)
+    early, late = np.sort(ranks[ends], axis=1).T
     inner = (peeled[ends] == n_nodes).all(axis=1)
     # Keeping the weights out of a node under 1 as well makes every sweep lower the bound.
     leaving, entering = (
         np.bincount(side[inner], minlength=n_nodes)[side] for side in (early, late)
     )
     rho = 1 / np.where(inner, np.maximum(leaving, entering), 1)
-    links = 2 * (np.arange(len(edges)) - edge_offsets[edge_owners]) + (places[ends[:, 1]] == late)
+    links = 2 * (np.arange(len(edges)) - edge_offsets[edge_owners]) + (ranks[ends[:, 1]] == late)
     starts = offsets_of(np.bincount(late, minlength=n_nodes))
     schedule = Schedule(
         order - offsets[owners], starts, links[np.argsort(late, kind="stable")], rho
@@ -147,7 +149,7 @@ def _peel(ends: Ints, degrees: Ints, neighbours: Ints, queue: Ints, peeled: Ints
 
 
 def _best_scopes(n_nodes: int, edges: Ints, n_states: int, budget: float) -> Scopes | None:
-    """The cheapest of three orders, if any fits: as given, breadth first, and by least degree."""
+    """Return the cheapest order that fits, if any: as given, breadth first, or by least degree."""
     links = scipy.sparse.csr_matrix((np.ones(len(edges)), edges.T), shape=(n_nodes, n_nodes))
     banded = reverse_cuthill_mckee(links)
     if n_nodes > 2 * _PROBE:
@@ -156,19 +158,20 @@ def _best_scopes(n_nodes: int, edges: Ints, n_states: int, budget: float) -> Sco
             return None
     best = None
     for order in (range(n_nodes), banded.tolist(), None):
-        if found := _scopes(n_nodes, edges, order, n_states, budget):
-            best, budget = found[0], found[1] - 1
+        if result := _scopes(n_nodes, edges, order, n_states, budget):
+            best, budget = result[0], result[1] - 1
     return best
 
 
 def _scopes(
     n_nodes: int, edges: Ints, order: Iterable[int] | None, n_states: int, budget: float
 ) -> tuple[Scopes, int] | None:
+    """Eliminate in ``order``, or by least degree. Return the scopes and cell count, if they fit."""
     neighbours: dict[int, set[int]] = {node: set() for node in range(n_nodes)}
     for a, b in edges.tolist():
         neighbours[a].add(b)
         neighbours[b].add(a)
-    heap = sorted((len(own), node) for node, own in neighbours.items())
+    heap = sorted((len(adjacent), node) for node, adjacent in neighbours.items())
     given, scopes, cells = iter(order or ()), [], 0
     while neighbours:
         degree, node = (-1, next(given)) if order else heapq.heappop(heap)
@@ -188,23 +191,23 @@ def _scopes(
 
 
 def _add_buckets(plan: _Plan, scopes: Scopes, edges: Ints, n_states: int) -> int:
-    """Return the work that they need."""
-    width, rank = padded(n_states), {node: place for place, (node, _) in enumerate(scopes)}
-    # Each factor waits with its first node to go, as (length, place, each node's stride).
+    """Append one graph's buckets to the plan, and return the scratch length that they need."""
+    width, rank = padded(n_states), {node: i for i, (node, _) in enumerate(scopes)}
+    # Each factor waits with its first node to go, as (length, offset, each node's stride).
     waiting: dict[int, list[tuple[int, int, dict[int, int]]]] = {node: [] for node in rank}
     for e, (a, b) in enumerate(edges.tolist()):
-        place = (len(scopes) + e * n_states) * width
-        waiting[min(a, b, key=rank.__getitem__)].append((0, place, {a: width, b: 1}))
-    room = MAX_SCOPE
+        offset = (len(scopes) + e * n_states) * width
+        waiting[min(a, b, key=rank.__getitem__)].append((0, offset, {a: width, b: 1}))
+    used = MAX_SCOPE
     for node, scope in scopes:
         rows, first = math.prod([n_states] * len(scope)), len(plan.factors)
-        for length, place, strides in waiting[node]:
-            plan.factors.append([length, place, len(plan.strides)])
+        for length, offset, strides in waiting[node]:
+            plan.factors.append([length, offset, len(plan.strides)])
             plan.strides.extend(strides.get(each, 0) for each in (node, *scope))
-        message = room + rows * width
-        plan.buckets.append([node, len(scope), rows, room, message, first, len(plan.factors)])
+        message = used + rows * width
+        plan.buckets.append([node, len(scope), rows, used, message, first, len(plan.factors)])
         if scope:
             strides = {each: n_states**d for d, each in enumerate(scope)}
             waiting[min(scope, key=rank.__getitem__)].append((rows, message, strides))
-        room = message + padded(rows)
-    return room
+        used = message + padded(rows)
+    return used

@@ -14,7 +14,7 @@ from margent._structures.base import implements, weigh
 
 
 class Independent(NamedTuple):
-    """Potentials are the node rows alone."""
+    """Independent nodes, whose potentials are the node rows alone."""
 
     offsets: Ints
     n_states: int
@@ -51,7 +51,7 @@ def _infer(
 
 @inlined
 def infer_row(row: Pointer, width: int, beta: float, out: Pointer) -> float:
-    """`infer` for one node."""
+    """Return one node's value and write its marginals, as `infer` does."""
     top = largest(row, width)
     if top == -math.inf:
         return top

@@ -19,15 +19,18 @@ from margent._structures.chain import Chain
 from margent._structures.chain_scaled import scaled_marginals
 from margent._structures.listing import Listing
 
-# The short recursion subtracts, and loses a factor of exp(-beta potential) in precision.
+# The sparse recursion subtracts, and loses a factor of exp(-beta potential) in precision.
 _LOWEST = -7.0
 # A listed transition takes about as long as this many of a whole table.
-_DEARER = 8
+_CELL_COST = 8
 _FEWEST_STATES = 33
 
 
 class ListedChain(NamedTuple):
-    """Potentials are the node rows, then one for each ``(from, to)`` of ``cells``, then zeros."""
+    """A chain with sparse transitions.
+
+    Potentials are the node rows, then one for each ``(from, to)`` of ``cells``, then zeros.
+    """
 
     chain: Chain
     listing: Listing
@@ -55,22 +58,22 @@ class ListedChain(NamedTuple):
         return self.chain.best_sizes()
 
     def work_size(self) -> int:
-        own = self.listing.work_size(int(np.diff(self.offsets).max()), padded(self.n_states))
-        return max(own, 2 * int(self.chain.sizes().max())) + self.chain.work_size()
+        sparse = self.listing.work_size(int(np.diff(self.offsets).max()), padded(self.n_states))
+        return max(sparse, 2 * int(self.chain.sizes().max())) + self.chain.work_size()
 
     def effort(self) -> Floats:
-        # Between that of the short recursion and that of the whole table, which may be needed.
+        # Between the cost of the sparse recursion and that of the whole table, its fallback.
         return self.chain.effort() / 4
 
 
 def list_size(cells: Offsets) -> int:
-    """At least one spare zero follows the cells, and stands for all the other transitions."""
+    """Return the padded length of the cells plus a spare zero for all the other transitions."""
     return padded(len(cells) + 1)
 
 
 def worth_listing(pairs: Bools) -> Offsets | None:
-    """The marked cells of a square table, or None if the whole table is as quick."""
-    if len(pairs) < _FEWEST_STATES or _DEARER * np.count_nonzero(pairs) > pairs.size:
+    """Return the marked cells of a square table, or None if the whole table is as quick."""
+    if len(pairs) < _FEWEST_STATES or _CELL_COST * np.count_nonzero(pairs) > pairs.size:
         return None
     return np.argwhere(pairs).astype(np.uint32, order="C")
 
@@ -88,16 +91,16 @@ def _by_whole_table(
     width = padded(chain.n_states)
     rows = (chain.offsets[example + 1] - chain.offsets[example]) * width
     size = rows + chain.n_states * width
-    whole, found = work, at(work, size)
-    scale(whole, potentials, rows, 1.0)
-    fill(at(whole, rows), size - rows, 0.0)
+    dense, dense_marginals = work, at(work, size)
+    scale(dense, potentials, rows, 1.0)
+    fill(at(dense, rows), size - rows, 0.0)
     for c in range(len(cells)):
-        whole[rows + cells[c, 0] * width + cells[c, 1]] = potentials[rows + c]
-    value = infer(chain, example, whole, beta, found, at(found, size))
-    scale(marginals, found, rows, 1.0)
+        dense[rows + cells[c, 0] * width + cells[c, 1]] = potentials[rows + c]
+    value = infer(chain, example, dense, beta, dense_marginals, at(dense_marginals, size))
+    scale(marginals, dense_marginals, rows, 1.0)
     fill(at(marginals, rows), (len(cells) // LANES + 1) * LANES, 0.0)
     for c in range(len(cells)):
-        marginals[rows + c] = found[rows + cells[c, 0] * width + cells[c, 1]]
+        marginals[rows + c] = dense_marginals[rows + cells[c, 0] * width + cells[c, 1]]
     return value
 
 

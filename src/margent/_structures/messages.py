@@ -21,12 +21,12 @@ from margent._native.simd import LANES, fma, lane_max, lane_sum, load, maximum, 
 from margent._native.types import Pointer
 from margent._structures.base import weigh
 
-# A share below exp of this is lost in rounding.
+# A term below exp of this is lost in rounding.
 _NEGLIGIBLE = -37.0
 
 
 class GraphExample(NamedTuple):
-    """One example. Node ``order[p]`` has the ``links[starts[p]:starts[p + 1]]`` to earlier ones.
+    """One graph. Node ``order[p]`` has the ``links[starts[p]:starts[p + 1]]`` to earlier ones.
 
     A link is twice an edge's number, plus 1 if the later node is the edge's second. ``ends[link]``
     is that node, and the row ``link`` of the messages is the one sent to it.
@@ -43,7 +43,7 @@ class GraphExample(NamedTuple):
     rho: Pointer
     nodes: Pointer
     tables: Pointer
-    rows: Pointer  # Scratch for three.
+    rows: Pointer  # Three rows of scratch.
 
 
 @inlined
@@ -61,7 +61,7 @@ def _soft_maximum(row: Pointer, width: int, beta: float) -> float:
 def _outgoing(
     net: GraphExample, link: int, beliefs: Pointer, messages: Pointer, out: Pointer
 ) -> None:
-    """What the node at this end of an edge puts into it."""
+    """Write rho times the belief of the node at ``link``, less the message sent to it."""
     width, rho = net.width, splat(net.rho[link >> 1])
     for j in range(0, width, LANES):
         store(
@@ -73,30 +73,30 @@ def _outgoing(
 
 @routine
 def _send(net: GraphExample, link: int, beta: float, beliefs: Pointer, messages: Pointer) -> float:
-    """Send from this end of an edge to the other. Return what was taken off to make the top 0."""
+    """Send a message from ``link`` along its edge. Return the shift that made its maximum 0."""
     n_states, width = net.n_states, net.width
-    own, new, spare = net.rows, at(net.rows, width), at(net.rows, 2 * width)
-    table, sharp = at(net.tables, (link >> 1) * n_states * width), beta / net.rho[link >> 1]
-    _outgoing(net, link, beliefs, messages, own)
+    source, new, spare = net.rows, at(net.rows, width), at(net.rows, 2 * width)
+    table, edge_beta = at(net.tables, (link >> 1) * n_states * width), beta / net.rho[link >> 1]
+    _outgoing(net, link, beliefs, messages, source)
     if link & 1:
         for i in range(n_states):
             for j in range(0, width, LANES):
-                store(spare, j, load(own, j) + load(table, i * width + j))
-            new[i] = _soft_maximum(spare, width, sharp)
+                store(spare, j, load(source, j) + load(table, i * width + j))
+            new[i] = _soft_maximum(spare, width, edge_beta)
     else:
         for j in range(0, width, LANES):
             tops, total = splat(-math.inf), splat(0.0)
             for i in range(n_states):
-                tops = maximum(splat(own[i]) + load(table, i * width + j), tops)
+                tops = maximum(splat(source[i]) + load(table, i * width + j), tops)
             store(new, j, tops)
-            if sharp < math.inf:
+            if edge_beta < math.inf:
                 for i in range(n_states):
-                    scores = splat(own[i]) + load(table, i * width + j)
-                    if sharp * lane_max(scores - tops) > _NEGLIGIBLE:
-                        total = total + weigh(scores, tops, sharp)
+                    scores = splat(source[i]) + load(table, i * width + j)
+                    if edge_beta * lane_max(scores - tops) > _NEGLIGIBLE:
+                        total = total + weigh(scores, tops, edge_beta)
                 store(spare, j, total)
-        for i in range(n_states if sharp < math.inf else 0):
-            new[i] += math.log(spare[i]) / sharp
+        for i in range(n_states if edge_beta < math.inf else 0):
+            new[i] += math.log(spare[i]) / edge_beta
     shift = new[0]
     for i in range(1, n_states):
         shift = max(shift, new[i])
@@ -127,12 +127,12 @@ def backward(net: GraphExample, beta: float, beliefs: Pointer, messages: Pointer
     """Sweep back, and return the upper bound."""
     bound = 0.0
     for p in range(net.n_nodes - 1, -1, -1):
-        left = 1.0
+        mass = 1.0
         for k in range(net.starts[p], net.starts[p + 1]):
             bound += _send(net, net.links[k], beta, beliefs, messages)
-            left -= net.rho[net.links[k] >> 1]
-        if left > 1e-12:
-            bound += left * _soft_maximum(at(beliefs, net.order[p] * net.width), net.width, beta)
+            mass -= net.rho[net.links[k] >> 1]
+        if mass > 1e-12:
+            bound += mass * _soft_maximum(at(beliefs, net.order[p] * net.width), net.width, beta)
     return bound
 
 
@@ -143,7 +143,7 @@ def _cell(net: GraphExample, edge: int, first: float, second: float) -> int:
 
 @routine
 def decode(net: GraphExample, beliefs: Pointer, messages: Pointer, path: Pointer) -> float:
-    """After a backward sweep at beta = inf, label each node given the earlier. Return the score."""
+    """Label each node given the earlier, after a backward sweep at beta = inf. Return the score."""
     width, scores, total = net.width, net.rows, 0.0
     for p in range(net.n_nodes):
         node = net.order[p]
@@ -168,6 +168,7 @@ def decode(net: GraphExample, beliefs: Pointer, messages: Pointer, path: Pointer
 
 @routine
 def indicate(net: GraphExample, path: Pointer, marginals: Pointer) -> None:
+    """Write the marginals that indicate the labelling ``path``."""
     pairs = at(marginals, net.n_nodes * net.width)
     fill(marginals, (net.n_nodes + net.n_edges * net.n_states) * net.width, 0.0)
     for node in range(net.n_nodes):
@@ -178,6 +179,7 @@ def indicate(net: GraphExample, path: Pointer, marginals: Pointer) -> None:
 
 @inlined
 def _distribute(row: Pointer, width: int, beta: float, mass: float, out: Pointer) -> None:
+    """Write a distribution proportional to exp(beta row), which sums to ``mass``."""
     top, total = splat(largest(row, width)), splat(0.0)
     for j in range(0, width, LANES):
         store(out, j, weigh(load(row, j), top, beta))
@@ -195,7 +197,7 @@ def consistent_marginals(
     added as an outer product (Altschuler, Weed and Rigollet, 2017).
     """
     n_states, width = net.n_states, net.width
-    own, sums, factors = net.rows, at(net.rows, width), at(net.rows, 2 * width)
+    source, sums, factors = net.rows, at(net.rows, width), at(net.rows, 2 * width)
     for node in range(net.n_nodes):
         _distribute(at(beliefs, node * width), width, beta, 1.0, at(marginals, node * width))
     for e in range(net.n_edges):
@@ -207,40 +209,40 @@ def consistent_marginals(
             at(net.tables, e * n_states * width),
             at(marginals, (net.n_nodes + e * n_states) * width),
         )
-        _outgoing(net, 2 * e + 1, beliefs, messages, own)
+        _outgoing(net, 2 * e + 1, beliefs, messages, source)
         fill(sums, width, 0.0)
         for i in range(n_states):
             row = at(pairs, i * width)
             fill(row, width, 0.0)
             if first[i] > 0.0:
                 for j in range(0, width, LANES):
-                    store(row, j, load(own, j) + load(table, i * width + j))
+                    store(row, j, load(source, j) + load(table, i * width + j))
                 _distribute(row, width, beta / net.rho[e], first[i], row)
                 add_scaled(sums, row, width, 1.0)
-        lacking = 0.0
+        deficit = 0.0
         for j in range(width):
             factors[j] = second[j] / sums[j] if sums[j] > second[j] else 1.0
             sums[j] = max(second[j] - sums[j], 0.0)
-            lacking += sums[j]
-        for i in range(n_states if lacking > 0.0 else 0):
+            deficit += sums[j]
+        for i in range(n_states if deficit > 0.0 else 0):
             row = at(pairs, i * width)
-            share = splat(max(first[i] - dot(row, factors, width), 0.0) / lacking)
+            share = splat(max(first[i] - dot(row, factors, width), 0.0) / deficit)
             for j in range(0, width, LANES):
                 store(row, j, fma(share, load(sums, j), load(row, j) * load(factors, j)))
 
 
 @inlined
-def _entropy(shares: Pointer, size: int) -> float:
+def _entropy(probabilities: Pointer, size: int) -> float:
     total = 0.0
     for j in range(size):
-        if shares[j] > 1e-17:
-            total -= shares[j] * math.log(shares[j])
+        if probabilities[j] > 1e-17:
+            total -= probabilities[j] * math.log(probabilities[j])
     return total
 
 
 @routine
 def expectations(net: GraphExample, marginals: Pointer, entropies: Pointer) -> tuple[float, float]:
-    """The expected score and the reweighted entropy. ``entropies`` is scratch for each node."""
+    """Return the expected score and reweighted entropy. ``entropies`` is scratch for each node."""
     width, area, score, entropy = net.width, net.n_states * net.width, 0.0, 0.0
     for node in range(net.n_nodes):
         entropies[node] = _entropy(at(marginals, node * width), net.n_states)

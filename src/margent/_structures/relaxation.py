@@ -40,7 +40,7 @@ def _sweeps(
 
 @routine
 def _strength(net: GraphExample) -> float:
-    """A typical edge's range of potentials, which sets the scale of temperatures."""
+    """Return the edges' mean range of potentials, which sets the scale of temperatures."""
     total = 0.0
     for e in range(net.n_edges):
         table = at(net.tables, e * net.n_states * net.width)
@@ -67,21 +67,21 @@ def _round(
 def relax(
     net: GraphExample,
     beta: float,
-    enough: float,
-    most: int,
+    tol: float,
+    max_sweeps: int,
     messages: Pointer,
     marginals: Pointer,
     work: Pointer,
 ) -> tuple[float, float]:
     """Return the marginals' value, and by how much the relaxation's may be higher.
 
-    That is at most ``enough``, unless ``most`` sweeps did not do. The messages are kept for the
-    next call.
+    That slack is at most ``tol``, unless ``max_sweeps`` were too few. The messages are kept for
+    the next call.
     """
     set_beliefs(net, work, messages)
     done, value, slack = 0, 0.0, math.inf
-    while slack > enough and done < most:
-        count = min(done + 1, _LONGEST_ROUND, most - done)
+    while slack > tol and done < max_sweeps:
+        count = min(done + 1, _LONGEST_ROUND, max_sweeps - done)
         upper, score, entropy = _round(net, beta, count, messages, marginals, work)
         done, value, slack = done + count, score + entropy, upper - score - entropy
     return value, max(slack, 0.0)
@@ -90,39 +90,39 @@ def relax(
 @routine
 def relax_hard(
     net: GraphExample,
-    enough: float,
-    most: int,
+    tol: float,
+    max_sweeps: int,
     whole: bool,
     messages: Pointer,
-    heat: Pointer,
+    temperature: Pointer,
     marginals: Pointer,
     work: Pointer,
 ) -> tuple[float, float]:
-    """`relax` at ``beta = inf``. With ``whole``, the marginals are those of a labelling."""
+    """Do as `relax` does at ``beta = inf``. With ``whole``, the marginals indicate a labelling."""
     size, links = net.n_nodes * net.width, 2 * net.n_edges * net.width
     hard_beliefs, hard = at(work, size), at(work, 2 * size)
     trial, path = at(hard, links), at(hard, links + net.n_nodes)
     set_beliefs(net, work, messages)
-    # Warming a little undoes a chill that other potentials needed.
+    # Start a little warmer, since the last call's potentials may have needed a lower temperature.
     hottest = 0.1 * _strength(net)
-    wanted = heat[0] * (1.0 if whole else 1.5) if heat[0] else hottest
-    heat[0] = min(max(wanted, 1e-8 * hottest), hottest)
-    done, upper, labelled, score = 0, math.inf, -math.inf, -math.inf
-    while done == 0 or (upper - max(score, labelled) > enough and done < most):
-        count = min(done + 1, _LONGEST_ROUND, most - done)
+    initial = temperature[0] * (1.0 if whole else 1.5) if temperature[0] else hottest
+    temperature[0] = min(max(initial, 1e-8 * hottest), hottest)
+    done, upper, best, score = 0, math.inf, -math.inf, -math.inf
+    while done == 0 or (upper - max(score, best) > tol and done < max_sweeps):
+        count = min(done + 1, _LONGEST_ROUND, max_sweeps - done)
         done += count
-        smooth, score, entropy = _round(net, 1.0 / heat[0], count, messages, marginals, work)
+        smooth, score, entropy = _round(net, 1.0 / temperature[0], count, messages, marginals, work)
         scale(hard, messages, links, 1.0)
         scale(hard_beliefs, work, size, 1.0)
         upper = min(upper, _sweeps(net, math.inf, 1 + count // 2, hard_beliefs, hard))
-        found = decode(net, hard_beliefs, hard, trial)
-        if found > labelled:
-            labelled = found
+        decoded = decode(net, hard_beliefs, hard, trial)
+        if decoded > best:
+            best = decoded
             for node in range(net.n_nodes):
                 path[node] = trial[node]
-        if smooth - score - entropy < 0.5 * (upper - score) and upper - labelled > enough:
-            heat[0] /= 2
-    if whole or labelled >= score or upper - labelled <= enough:
+        if smooth - score - entropy < 0.5 * (upper - score) and upper - best > tol:
+            temperature[0] /= 2
+    if whole or best >= score or upper - best <= tol:
         indicate(net, path, marginals)
-        return labelled, max(upper - (max(score, labelled) if whole else labelled), 0.0)
+        return best, max(upper - (max(score, best) if whole else best), 0.0)
     return score, max(upper - score, 0.0)

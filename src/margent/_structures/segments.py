@@ -35,28 +35,31 @@ _SHIFT, _WEIGHT = 0, 1  # Of all that comes before a segment which starts here.
 _FIRST = 2  # The shift plus B; later the marginal of B.
 _INSIDE = 3  # The marginal of I.
 _TOTAL = 4  # The weight of the segments that end here; later the marginal of E.
-_ENDS = 5  # Those weights at one shift; or if the transitions are not mild, their values.
-FRESH = 6  # Of the longest spans that end here, the share that have only just become so long.
+_ENDS = 5  # Those weights at one shift; or their values, if transitions are added as logarithms.
+FRESH = 6  # Of the last bucket's spans that end here, the share that have only just entered it.
 # The segments that end here: that of one token, and then those with 0, 1, ... inner tokens.
 # Inference at a finite beta leaves their probabilities.
 SINGLE, SPANS = 7, 8
 
 # Transitions are multiplied, and not added as logarithms, if beta times their range is below this.
-_MILD = 100.0
+_MAX_SCALED_RANGE = 100.0
 _DRIFT, _TINY = 1e20, 1e-300
 
 
 class Segments(NamedTuple):
-    """Potentials are the node rows, then a table: K + 1 rows of transitions, and the lengths."""
+    """Semi-Markov chains of labelled segments.
+
+    Potentials are the node rows, then a table: K + 1 rows of transitions, and the lengths.
+    """
 
     offsets: Ints
     n_labels: int
-    scales: Floats  # Those of each I and of O, padded with ones.
+    scales: Floats  # The scales of each I and of O, padded with ones.
     buckets: Ints
 
     @classmethod
     def of(cls, offsets: Ints, scales: Floats, reach: int) -> Self:
-        """Spans are told apart by length up to ``reach`` inner tokens, which is at least 1."""
+        """Build segments that tell lengths apart up to ``reach`` inner tokens, at least 1."""
         buckets = (2 * np.log2(np.arange(reach + 1) + 2)).astype(np.int64) - 2
         ones = np.ones(-len(scales) % LANES)
         return cls(offsets, len(scales) - 1, np.append(scales, ones), buckets)
@@ -67,7 +70,7 @@ class Segments(NamedTuple):
 
     @property
     def table_shape(self) -> tuple[int, int]:
-        """Without the padding of its rows."""
+        """The shape of the table of transitions and lengths, without the padding of its rows."""
         return self.n_labels + 2 + int(self.buckets[-1]), self.n_labels + 1
 
     def sizes(self) -> Ints:
@@ -108,7 +111,7 @@ class _Sweep(NamedTuple):
 
 @inlined
 def record_size(segments: Segments) -> int:
-    """Token t's record starts at t times this in the work buffer."""
+    """Return the length of one token's record in the work buffer."""
     size: int = (SPANS + len(segments.buckets)) * padded(segments.n_labels + 1)
     return size
 
@@ -136,23 +139,23 @@ def _infer(
     for j in range(0, (k + 1) * lanes, LANES):
         lowest = maximum(splat(0.0) - load(table, j), lowest)
     store(sweep.tops, 0, lowest)
-    mild = beta * (highest + largest(sweep.tops, LANES)) < _MILD
-    for j in range(0, (k + 1) * lanes if mild else 0, LANES):
+    scaled = beta * (highest + largest(sweep.tops, LANES)) < _MAX_SCALED_RANGE
+    for j in range(0, (k + 1) * lanes if scaled else 0, LANES):
         store(sweep.factors, j, weigh(load(table, j), splat(highest), beta))
 
-    value = _forward(segments, sweep, beta, mild, highest)
+    value = _forward(segments, sweep, beta, scaled, highest)
     if value > -math.inf:
         n_cells = (k + 2 + segments.buckets[len(segments.buckets) - 1]) * lanes
         fill(marginals, (length - n_cells // -width) * width, 0.0)
         if beta < math.inf:
-            _backward(segments, sweep, beta, mild, marginals)
+            _backward(segments, sweep, beta, scaled, marginals)
         else:
             _backtrack(segments, sweep, marginals)
     return value
 
 
 @routine
-def _forward(segments: Segments, sweep: _Sweep, beta: float, mild: bool, highest: float) -> float:
+def _forward(segments: Segments, sweep: _Sweep, beta: float, scaled: bool, highest: float) -> float:
     lanes, tops = sweep.lanes, sweep.tops
     fill(at(sweep.records, _SHIFT * lanes), lanes, 0.0)
     fill(at(sweep.records, _WEIGHT * lanes), lanes, 1.0)
@@ -163,14 +166,14 @@ def _forward(segments: Segments, sweep: _Sweep, beta: float, mild: bool, highest
         for j in range(0, lanes, LANES):
             _end_segments(segments, sweep, t, j, beta)
         record, top = at(sweep.records, t * sweep.step), largest(tops, lanes)
-        ends, coming = at(record, _ENDS * lanes), at(record, sweep.step)
+        ends, ahead = at(record, _ENDS * lanes), at(record, sweep.step)
         last = t == sweep.length - 1
-        if beta == math.inf or not (mild or last):
+        if beta == math.inf or not (scaled or last):
             for i in range(sweep.n_labels + 1):
                 weight = record[_TOTAL * lanes + i] if beta < math.inf else 1.0
                 ends[i] = tops[i] + math.log(weight) / beta if weight > 0.0 else -math.inf
             if not last:
-                _add_transitions(sweep, ends, beta, coming)
+                _add_transitions(sweep, ends, beta, ahead)
             continue
         for j in range(0, lanes, LANES):
             shares = weigh(load(tops, j), splat(top), beta)
@@ -180,8 +183,8 @@ def _forward(segments: Segments, sweep: _Sweep, beta: float, mild: bool, highest
             scale(ends, ends, lanes, 1.0 / norm)
             top += math.log(norm) / beta
         if not last:
-            fill(at(coming, _SHIFT * lanes), lanes, top + highest)
-            weights = at(coming, _WEIGHT * lanes)
+            fill(at(ahead, _SHIFT * lanes), lanes, top + highest)
+            weights = at(ahead, _WEIGHT * lanes)
             fill(weights, lanes, 0.0)
             add_row_product(weights, ends, 1, sweep.factors, sweep.n_labels + 1, lanes)
     return top
@@ -236,8 +239,8 @@ def _end_segments(segments: Segments, sweep: _Sweep, t: int, j: int, beta: float
 
 
 @routine
-def _add_transitions(sweep: _Sweep, ends: Pointer, beta: float, coming: Pointer) -> None:
-    """Give the ``coming`` record its shifts and weights, from the values of the ends."""
+def _add_transitions(sweep: _Sweep, ends: Pointer, beta: float, ahead: Pointer) -> None:
+    """Give the next record, ``ahead``, its shifts and weights, from the values of the ends."""
     lanes = sweep.lanes
     for j in range(0, lanes, LANES):
         shift, weight = splat(-math.inf), splat(0.0)
@@ -245,25 +248,25 @@ def _add_transitions(sweep: _Sweep, ends: Pointer, beta: float, coming: Pointer)
             shift = maximum(load(sweep.table, i * lanes + j) + ends[i], shift)
         for i in range(sweep.n_labels + 1 if beta < math.inf else 0):
             weight = weight + weigh(load(sweep.table, i * lanes + j) + ends[i], shift, beta)
-        store(coming, _SHIFT * lanes + j, shift)
-        store(coming, _WEIGHT * lanes + j, weight)
+        store(ahead, _SHIFT * lanes + j, shift)
+        store(ahead, _WEIGHT * lanes + j, weight)
 
 
 @routine
 def _backward(
-    segments: Segments, sweep: _Sweep, beta: float, mild: bool, marginals: Pointer
+    segments: Segments, sweep: _Sweep, beta: float, scaled: bool, marginals: Pointer
 ) -> None:
     k, width, lanes, step = sweep.n_labels, sweep.width, sweep.lanes, sweep.step
     pairs, ending, ratios = at(marginals, sweep.length * width), sweep.ending, sweep.tops
-    flipped = at(sweep.factors, (k + 1) * lanes)
-    if mild:
-        transpose(flipped, sweep.factors, k + 1, lanes)
+    transposed = at(sweep.factors, (k + 1) * lanes)
+    if scaled:
+        transpose(transposed, sweep.factors, k + 1, lanes)
     for t in range(sweep.length):
         fill(at(sweep.records, t * step + _FIRST * lanes), 2 * lanes, 0.0)
     fill(sweep.longest, lanes, 0.0)
 
     for t in range(sweep.length - 1, -1, -1):
-        ends, coming = (
+        ends, ahead = (
             at(sweep.records, t * step + _ENDS * lanes),
             at(sweep.records, (t + 1) * step),
         )
@@ -271,24 +274,24 @@ def _backward(
             scale(ending, ends, lanes, 1.0)
         else:
             for j in range(0, lanes, LANES):
-                opening = load(coming, _FIRST * lanes + j) + load(coming, SINGLE * lanes + j)
-                store(ratios, j, opening / maximum(load(coming, _WEIGHT * lanes + j), _TINY))
+                opening = load(ahead, _FIRST * lanes + j) + load(ahead, SINGLE * lanes + j)
+                store(ratios, j, opening / maximum(load(ahead, _WEIGHT * lanes + j), _TINY))
             fill(ending, lanes, 0.0)
-            if mild:
-                add_row_product(ending, ratios, 1, flipped, k + 1, lanes)
+            if scaled:
+                add_row_product(ending, ratios, 1, transposed, k + 1, lanes)
                 for j in range(0, lanes, LANES):
                     store(ending, j, load(ending, j) * load(ends, j))
                 for i in range(k + 1):
                     add_scaled(at(pairs, i * lanes), ratios, lanes, ends[i])
-            for i in range(0 if mild else k + 1):
+            for i in range(0 if scaled else k + 1):
                 for j in range(0, lanes, LANES):
                     scores = load(sweep.table, i * lanes + j) + ends[i]
-                    shares = weigh(scores, load(coming, _SHIFT * lanes + j), beta) * load(ratios, j)
+                    shares = weigh(scores, load(ahead, _SHIFT * lanes + j), beta) * load(ratios, j)
                     store(pairs, i * lanes + j, load(pairs, i * lanes + j) + shares)
                     ending[i] += lane_sum(shares)
         for j in range(0, lanes, LANES):
-            _share_out(segments, sweep, t, j, at(pairs, (k + 1) * lanes + j))
-    for j in range(0, (k + 1) * lanes if mild else 0, LANES):
+            _segment_marginals(segments, sweep, t, j, at(pairs, (k + 1) * lanes + j))
+    for j in range(0, (k + 1) * lanes if scaled else 0, LANES):
         store(pairs, j, load(pairs, j) * load(sweep.factors, j))
 
     # A block's spare lanes write zeros over what follows it, so the order matters.
@@ -306,7 +309,7 @@ def _backward(
 
 
 @inlined
-def _share_out(segments: Segments, sweep: _Sweep, t: int, j: int, lengths: Pointer) -> None:
+def _segment_marginals(segments: Segments, sweep: _Sweep, t: int, j: int, lengths: Pointer) -> None:
     """Turn the weights of the segments that end at token t into probabilities, and count them."""
     lanes, step, reach = sweep.lanes, sweep.step, len(segments.buckets) - 1
     record = at(sweep.records, t * step + j)
@@ -334,19 +337,19 @@ def _share_out(segments: Segments, sweep: _Sweep, t: int, j: int, lengths: Point
 
 @routine
 def _backtrack(segments: Segments, sweep: _Sweep, marginals: Pointer) -> None:
-    """Mark one best labelling. Of equal ones it takes O, and then the shorter span."""
+    """Mark one best labelling. Ties go to O, and then to the shorter span."""
     k, width, lanes, step = sweep.n_labels, sweep.width, sweep.lanes, sweep.step
     table, reach = at(marginals, sweep.length * width), len(segments.buckets) - 1
-    t, after = sweep.length - 1, -1
+    t, next_label = sweep.length - 1, -1
     while t >= 0:
         record, label, best = at(sweep.records, t * step), k, -math.inf
         for i in range(k, -1, -1):
             score = record[_ENDS * lanes + i]
-            score += sweep.table[i * lanes + after] if after >= 0 else 0.0
+            score += sweep.table[i * lanes + next_label] if next_label >= 0 else 0.0
             if score > best:
                 label, best = i, score
-        if after >= 0:
-            table[label * lanes + after] += 1.0
+        if next_label >= 0:
+            table[label * lanes + next_label] += 1.0
         m = -1
         for other in range(min(t, reach + 1)):
             if record[(SPANS + other) * lanes + label] > record[(SPANS + m) * lanes + label]:
@@ -363,4 +366,4 @@ def _backtrack(segments: Segments, sweep: _Sweep, marginals: Pointer) -> None:
             table[(k + 1 + segments.buckets[m]) * lanes + label] += 1.0
             for inner in range(first + 1, t):
                 marginals[inner * width + 2 * k + label] = segments.scales[label]
-        t, after = first - 1, label
+        t, next_label = first - 1, label

@@ -138,7 +138,7 @@ def defines(structure: Structure, *methods: str) -> bool:
 
 
 def soft_best(features: Floats, scores: Floats, beta: float) -> tuple[float, Floats]:
-    """The tempered maximum of some outputs' scores, and their mean features under it."""
+    """Return the tempered maximum of the outputs' scores, and their mean features under it."""
     if len(scores) == 1 or beta == math.inf:
         return float(scores.max()), features[scores.argmax()]
     return float(logsumexp(beta * scores)) / beta, softmax(beta * scores) @ features

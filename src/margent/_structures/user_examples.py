@@ -16,7 +16,7 @@ from margent._structures.user import Structure, as_vector, soft_best
 
 
 class UserExamples:
-    """Checks all that the user's code returns, since a slip there would falsify the certificate."""
+    """A user's examples, with checks on their code, where a slip would falsify the certificate."""
 
     def __init__(self, structure: Structure, X: list[Any], y: list[Any], kept: Ints) -> None:
         self._structure, self._X, self._y, self._kept = structure, X, y, kept.tolist()
@@ -24,7 +24,7 @@ class UserExamples:
         self.right = [self._right_features(n) for n in self._kept]
 
     def _right_features(self, n: int) -> Floats:
-        """The joint features of each output that sample n's label allows."""
+        """Return the joint features of each output that sample n's label allows."""
         outputs = list(self._structure.completions(self._X[n], self._y[n]))
         if not outputs or any(self._cost(n, output) for output in outputs):
             raise ValueError(f"sample {n}: the label must allow an output, and at a cost of 0")
@@ -33,17 +33,17 @@ class UserExamples:
     def infer(self, example: int, potentials: Floats, beta: float, marginals: Floats) -> float:
         n, table = self._kept[example], slice(LANES, LANES + self.n_features)
         weights = potentials[table].copy()
-        right, features = soft_best(self.right[example], self.right[example] @ weights, beta)
-        value = right
+        gold, features = soft_best(self.right[example], self.right[example] @ weights, beta)
+        value = gold
         if potentials[1] > -math.inf:
             value, features = self._cost_augmented(n, weights.copy(), beta)
-            if not value >= right - 1e-7 * (1 + np.abs(weights) @ np.abs(features) + abs(right)):
+            if not value >= gold - 1e-7 * (1 + np.abs(weights) @ np.abs(features) + abs(gold)):
                 raise ValueError(
                     f"sample {n}: inference gave the value {value:.6g}, below the true output's "
-                    f"score of {right:.6g}. It must be exact, and cover the true output."
+                    f"score of {gold:.6g}. It must be exact, and cover the true output."
                 )
         marginals[:] = 0.0
-        marginals[0] = math.exp(beta * min(right - value, 0.0)) if beta < math.inf else 1.0
+        marginals[0] = math.exp(beta * min(gold - value, 0.0)) if beta < math.inf else 1.0
         marginals[1], marginals[table] = 1.0 - marginals[0], features
         return value
 

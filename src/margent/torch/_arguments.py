@@ -12,7 +12,7 @@ from margent._data.labels import is_label
 from margent._data.limits import check_label_count
 from margent._data.types import Label
 from margent._objective.costs import check_cost
-from margent.torch._checks import check_beside, check_boolean, check_emissions, check_tensor
+from margent.torch._checks import check_boolean, check_emissions, check_on_device, check_tensor
 from margent.torch._rows import precision
 
 Classes: TypeAlias = int | Sequence[Label]
@@ -34,14 +34,14 @@ def operands(
     end: Tensor | None,
     forbidden: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The emissions in at least single precision, the table of `Scores`, and a mask."""
+    """Return the emissions in at least single precision, the table of `ChainScores`, and a mask."""
     check_emissions(emissions)
     (batch, length, n_classes), device = emissions.shape, emissions.device
-    check_beside("transitions", transitions, (n_classes, n_classes), _PAIRS, device)
+    check_on_device("transitions", transitions, (n_classes, n_classes), _PAIRS, device)
     parts = [transitions]
     for name, row in (("start", start), ("end", end)):
         row = transitions.new_zeros(n_classes) if row is None else row
-        parts.append(check_beside(name, row, (n_classes,), "(n_classes,)", device))
+        parts.append(check_on_device(name, row, (n_classes,), "(n_classes,)", device))
     dtypes = {emissions.dtype, *(part.dtype for part in parts)}
     if dtypes != {dtype := torch.float64 if torch.float64 in dtypes else torch.float32}:
         emissions, parts = emissions.to(dtype), [part.to(dtype) for part in parts]
@@ -51,29 +51,29 @@ def operands(
         shape = (n_classes + 1, n_classes + 1)
         check_tensor("forbidden", forbidden, shape, "(n_classes + 1, n_classes + 1)")
         check_boolean("forbidden", forbidden)
-        closed = torch.cat([forbidden[:, :-1], forbidden[None, :-1, -1]])
-        table = table.masked_fill(closed.to(device), -math.inf)
+        banned = torch.cat([forbidden[:, :-1], forbidden[None, :-1, -1]])
+        table = table.masked_fill(banned.to(device), -math.inf)
     if allowed is not None:
-        check_beside("allowed", allowed, emissions.shape, _SCORES, device)
+        check_on_device("allowed", allowed, emissions.shape, _SCORES, device)
         emissions = emissions.masked_fill(~check_boolean("allowed", allowed), -math.inf)
     if mask is None:
         return emissions, table, emissions.new_ones(batch, length, dtype=torch.bool)
-    return emissions, table, check_beside("mask", mask, (batch, length), _POSITIONS, device)
+    return emissions, table, check_on_device("mask", mask, (batch, length), _POSITIONS, device)
 
 
 def labels_of(labels: Tensor, emissions: Tensor) -> Tensor:
-    """Labels as int64, or label sets as they are."""
+    """Check the labels, and return them as int64, or label sets as they are."""
     if isinstance(labels, Tensor) and labels.dim() == 3:
-        check_beside("label sets", labels, emissions.shape, _SCORES, emissions.device)
+        check_on_device("label sets", labels, emissions.shape, _SCORES, emissions.device)
         return check_boolean("label sets", labels)
-    check_beside("labels", labels, emissions.shape[:2], _POSITIONS, emissions.device)
+    check_on_device("labels", labels, emissions.shape[:2], _POSITIONS, emissions.device)
     if labels.is_floating_point() or labels.dtype == torch.bool:
         raise TypeError(f"labels must be integers; got {labels.dtype}")
     return labels.long()
 
 
 def costs_of(cost: Cost, emissions: Tensor) -> Tensor | None:
-    """The cost of each ``(gold, predicted)`` pair, or None if there is no cost."""
+    """Return the cost of each ``(gold, predicted)`` pair, or None if there is no cost."""
     if cost is None:
         return None
     n_classes, device = emissions.shape[2], emissions.device

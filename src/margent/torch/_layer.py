@@ -25,6 +25,8 @@ from margent.torch._meta import start_at_zero_off_meta
 
 
 class _Shared(TypedDict):
+    """The keyword arguments that the layer passes to every function."""
+
     mask: Tensor | None
     start: Tensor
     end: Tensor
@@ -38,7 +40,7 @@ class CRF(nn.Module):
     ----------
     classes : int or list
         The labels, in the order of the emissions, or how many there are. Tensors of labels hold
-        their places in this list.
+        their indices in this list.
     beta : float, default=1.0
         The inverse temperature: 1 for the CRF, and infinity with a cost for the structured SVM.
     cost : "hamming", float, dict or Tensor, optional
@@ -76,7 +78,7 @@ class CRF(nn.Module):
         check_choice("reduction", reduction, REDUCTIONS)
         self.classes, self.beta, self.reduction = classes_of(classes), beta_of(beta), reduction
         n_classes = len(self.classes)
-        # The cost and the constraints are no buffers: half() would round one, and a model that is
+        # The cost and the constraints are not buffers: half() would round one, and a model that is
         # built on the meta device and then loaded would lose both.
         if isinstance(cost, Mapping):
             check_cost(cost)

@@ -17,13 +17,13 @@ from margent.torch._rows import Rows
 
 
 def _weights(scores: Tensor, dim: int, beta: float) -> tuple[Tensor, Tensor]:
-    """exp(beta (scores - top)), which is 0 where both are -inf; and the top."""
+    """Return exp(beta (scores - top)), which is 0 where both are -inf, and the maximum ``top``."""
     top = scores.amax(dim, keepdim=True)
     return (scores - top.clamp(min=torch.finfo(top.dtype).min)).mul_(beta).exp_(), top
 
 
-def shares(scores: Tensor, dim: int, beta: float) -> Tensor:
-    """Probabilities in proportion to exp(beta scores), or zeros if every score is -inf."""
+def _probabilities(scores: Tensor, dim: int, beta: float) -> Tensor:
+    """Return probabilities in proportion to exp(beta scores), or zeros if every score is -inf."""
     weights = _weights(scores, dim, beta)[0]
     return weights.div_(weights.sum(dim, keepdim=True).clamp_(min=1.0))
 
@@ -36,6 +36,8 @@ def _soft_max(scores: Tensor, dim: int, beta: float) -> Tensor:
 
 
 class LogSweep(NamedTuple):
+    """The forward scores of a batch of chains, and the inference that follows from them."""
+
     rows: Rows
     beta: float
     forward: Tensor  # (length, batch, n_classes), each row shifted to a maximum of 0.
@@ -54,15 +56,15 @@ class LogSweep(NamedTuple):
         values += torch.where(rows.last, _soft_max(forward, 2, beta), 0.0).sum(0)
         # What follows a row's end is no part of it, and may be NaN if the row is empty.
         forward.masked_fill_(~rows.live[..., None], -math.inf)
-        return cls(rows, beta, forward, values.masked_fill_(rows.unsound(), math.nan))
+        return cls(rows, beta, forward, values.masked_fill_(rows.invalid(), math.nan))
 
     def predecessors(self, t: int) -> Tensor:
-        """``[row, i, j]`` is the chance of state i at step t - 1, given state j at step t."""
-        return shares(self.forward[t - 1, :, :, None] + self.rows.pairs, 1, self.beta)
+        """Return the probability ``[row, i, j]`` of state i at t - 1, given state j at t."""
+        return _probabilities(self.forward[t - 1, :, :, None] + self.rows.pairs, 1, self.beta)
 
     def marginals(self) -> tuple[Tensor, Tensor]:
-        """Those of each step, and each row's expected count of each pair. ``beta`` is finite."""
-        by_step = shares(self.forward, 2, self.beta) * self.rows.last[..., None]
+        """Compute each step's marginals and each row's expected pair counts, at a finite beta."""
+        by_step = _probabilities(self.forward, 2, self.beta) * self.rows.last[..., None]
         _, batch, n_classes = by_step.shape
         by_pair = by_step.new_zeros(batch, n_classes, n_classes)
         for t in range(len(by_step) - 1, 0, -1):
@@ -72,7 +74,7 @@ class LogSweep(NamedTuple):
         return by_step, by_pair
 
     def trace(self, count: int, choose: Callable[[Tensor, int], Tensor]) -> Tensor:
-        """``(length, batch, count)`` states, chosen from the last step to the first.
+        """Choose ``(length, batch, count)`` states, from the last step to the first.
 
         ``choose`` takes a step's ``(batch, count, n_classes)`` scores, given the later states.
         """
@@ -87,23 +89,23 @@ class LogSweep(NamedTuple):
         return torch.stack(states[::-1])
 
     def best(self) -> Tensor:
-        """The best states, at ``beta = inf``. Ties go to the lowest state, last step first."""
+        """Return the best states at ``beta = inf``. Ties go to the lowest, last step first."""
         return self.trace(1, lambda scores, _: scores.argmax(2))
 
     def draw(self, uniform: Tensor) -> Tensor:
-        """States from the distribution, for ``(length, batch, count)`` numbers in [0, 1)."""
+        """Sample states, given ``(length, batch, count)`` uniform numbers in [0, 1)."""
 
         def choose(scores: Tensor, t: int) -> Tensor:
             weights = _weights(scores, 2, self.beta)[0]
             totals = weights.cumsum(2)
-            # A parallel sum may round unevenly, so a weight of 0 is ruled out by name.
+            # A parallel sum may round unevenly, so a weight of 0 is ruled out explicitly.
             reached = (totals >= uniform[t, ..., None] * totals[..., -1:]) & (weights > 0)
             return torch.where(reached, 2.0, weights).argmax(2)
 
         return self.trace(uniform.shape[2], choose)
 
     def covariances(self, outer: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradients of f = sum(outer * marginals), by the nodes and by each row's pairs.
+        """Compute the gradients of f = sum(outer * marginals) by the nodes and each row's pairs.
 
         They are beta times the covariances of f's terms with each state and pair. ``past`` is the
         expected sum of the terms up to a step given its state, less f; ``future`` is that of the
@@ -125,13 +127,13 @@ class LogSweep(NamedTuple):
         return self.beta * (marginals * past + future), self.beta * by_pair
 
     def span_probabilities(self, states: Tensor, kinds: Tensor, joins: Tensor) -> Tensor:
-        """At the first step of each span of ``(length, batch)`` states, that span's probability.
+        """Compute the probability of each span of ``(length, batch)`` states, at its first step.
 
         ``kinds`` numbers each state's kind of span, and ``joins[i, j]`` says that state j continues
-        the span of state i. ``inside`` is the chance of a state with the rest of the step's span.
+        the span of state i. ``inside`` is a state's joint probability with the rest of its span.
         """
         marginals, members = self.marginals()[0], kinds == kinds[states][..., None]
-        goes_on = joins[states[:-1], states[1:]] & self.rows.live[1:]
+        continues = joins[states[:-1], states[1:]] & self.rows.live[1:]
         inside, probabilities = marginals[-1] * members[-1], torch.empty_like(marginals[..., 0])
         for t in range(len(states) - 1, 0, -1):
             back = self.predecessors(t)
@@ -140,6 +142,6 @@ class LogSweep(NamedTuple):
             longer = (back * joins * inside[:, None]).sum(2)
             ended = (breaks * marginals[t, :, None]).sum(2)
             ended = torch.where(self.rows.last[t - 1, :, None], marginals[t - 1], ended)
-            inside = torch.where(goes_on[t - 1, :, None], longer, ended) * members[t - 1]
+            inside = torch.where(continues[t - 1, :, None], longer, ended) * members[t - 1]
         probabilities[0] = inside.sum(1)
         return probabilities.clamp_(max=1.0)

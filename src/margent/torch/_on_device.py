@@ -13,7 +13,7 @@ from margent.torch._scaled_sums import scaled_marginals
 def expectations(
     scores: ChainScores, labels: Tensor | None, costs: Tensor | None, beta: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's tempered maximum, and its gradients by the emissions and by the table.
+    """Compute each row's tempered maximum, and its gradients by the emissions and by the table.
 
     With ``labels``, their ``costs`` are added first, and their score is then subtracted.
     """
@@ -31,13 +31,13 @@ def expectations(
 
 
 def best_paths(scores: ChainScores) -> tuple[Tensor, Tensor]:
-    """Each row's best labelling, and its score."""
+    """Return each row's best labelling, and its score."""
     sweep = LogSweep.of(Rows.of(scores), math.inf)
     return sweep.rows.labels(sweep.best())[:, 0], sweep.values
 
 
 def ranked_paths(scores: ChainScores, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's best labellings and their scores, by keeping ``count`` for every state."""
+    """Return each row's best labellings and scores, by keeping ``count`` for every state."""
     rows = Rows.of(scores)
     _, batch, n_classes = rows.nodes.shape
     kept = rows.nodes.new_full((batch, n_classes, count), -math.inf)
@@ -56,7 +56,7 @@ def ranked_paths(scores: ChainScores, count: int) -> tuple[Tensor, Tensor]:
         entries.append(entry)
     paths = rows.labels(torch.stack(entries[::-1]) // count)
     paths.masked_fill_((values == -math.inf)[..., None], SKIPPED)
-    return paths, values.masked_fill_(rows.unsound()[:, None], math.nan)
+    return paths, values.masked_fill_(rows.invalid()[:, None], math.nan)
 
 
 def _infer(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -64,8 +64,8 @@ def _infer(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor]:
         return _infer_in_logs(rows, beta)
     values, by_step, by_pair, trusted = scaled_marginals(rows, beta)
     if not trusted.all():
-        (again,) = torch.where(~trusted)
-        values[again], by_step[:, again], by_pair[again] = _infer_in_logs(rows.take(again), beta)
+        (retry,) = torch.where(~trusted)
+        values[retry], by_step[:, retry], by_pair[retry] = _infer_in_logs(rows.take(retry), beta)
     return values, by_step, by_pair
 
 
@@ -77,9 +77,9 @@ def _infer_in_logs(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor]:
         by_step = torch.zeros_like(rows.nodes)
         by_pair = by_step.new_zeros(len(sweep.values), *rows.pairs.shape)
         _tally(rows, sweep.best(), 1.0, by_step, by_pair)
-    unsound = sweep.values.isnan()
-    by_step.masked_fill_(unsound[:, None], math.nan).masked_fill_(~rows.live[..., None], 0.0)
-    by_pair.masked_fill_(unsound[:, None, None], math.nan)
+    invalid = sweep.values.isnan()
+    by_step.masked_fill_(invalid[:, None], math.nan).masked_fill_(~rows.live[..., None], 0.0)
+    by_pair.masked_fill_(invalid[:, None, None], math.nan)
     return sweep.values, by_step, by_pair.masked_fill_(~rows.live[0, :, None, None], 0.0)
 
 

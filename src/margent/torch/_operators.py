@@ -30,13 +30,13 @@ def operator(shapes: Callable[..., Any], name: str = "") -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        own = name or function.__name__
+        op_name = name or function.__name__
         torch.library.define(
-            f"margent::{own}", torch.library.infer_schema(function, mutates_args=())
+            f"margent::{op_name}", torch.library.infer_schema(function, mutates_args=())
         )
-        torch.library.impl(f"margent::{own}", "default", function)
-        torch.library.register_fake(f"margent::{own}", shapes)
-        return cast(F, getattr(torch.ops.margent, own).default)
+        torch.library.impl(f"margent::{op_name}", "default", function)
+        torch.library.register_fake(f"margent::{op_name}", shapes)
+        return cast(F, getattr(torch.ops.margent, op_name).default)
 
     return register
 
@@ -46,7 +46,7 @@ def scores_of(emissions: Tensor, table: Tensor, mask: Tensor) -> ChainScores:
 
 
 def _backend(emissions: Tensor) -> ModuleType:
-    """The kernels also answer for a batch of no positions, from any device."""
+    """Choose the backend. The kernels also take a batch of no positions, from any device."""
     return _on_cpu if (USE_KERNELS and emissions.is_cpu) or not emissions.numel() else _on_device
 
 
@@ -63,15 +63,15 @@ def _losses(
     costs: Tensor | None,
     beta: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's loss, or its log-partition without labels, and the two gradients of that."""
+    """Compute each row's loss, or its log-partition without labels, and its two gradients."""
     scores = scores_of(emissions, table, mask)
     if costs is not None:
         _checks.check_costs(costs)
     if labels is None:
         values, by_node, by_table = _backend(emissions).expectations(scores, None, None, beta)
     else:
-        find = _set_losses if labels.dim() == 3 else _label_losses
-        values, by_node, by_table = find(scores, labels, costs, beta)
+        compute = _set_losses if labels.dim() == 3 else _label_losses
+        values, by_node, by_table = compute(scores, labels, costs, beta)
     if by_node.dtype != emissions.dtype or not emissions.is_cpu:
         by_node, by_table = by_node.to(emissions), by_table.to(emissions)
     return values.to(emissions), by_node, by_table
@@ -84,30 +84,30 @@ def _label_losses(
     if not _checks.all_in_range(labels, table.shape[1]):
         scores = ChainScores(emissions, table, active & (labels != SKIPPED))
         _checks.check_range(labels, scores.active, table.shape[1], f", or {SKIPPED} to be skipped")
-    found = list(_backend(emissions).expectations(scores, labels, costs, beta))
-    if not _checks.all_finite(found[0]):
+    results = list(_backend(emissions).expectations(scores, labels, costs, beta))
+    if not _checks.all_finite(results[0]):
         _checks.require_legal(scores, labels)
-    return found
+    return results
 
 
 def _set_losses(
     scores: ChainScores, sets: Tensor, costs: Tensor | None, beta: float
 ) -> list[Tensor]:
-    """A(emissions + cost) - A(emissions + clamp), where a cost is the least over the set."""
+    """Compute A(emissions + cost) - A(emissions + clamp), with the least cost over each set."""
     expectations = _backend(scores.emissions).expectations
     nodes = scores.emissions.to(precision(sets.device))
     # Adding the clamp, and not filling it in, keeps a NaN that it would hide.
     clamped = scores._replace(emissions=nodes + sets.to(nodes.dtype).log())
-    agreeing = expectations(clamped, None, None, beta)
-    if not _checks.all_finite(agreeing[0]):
+    clamped_terms = expectations(clamped, None, None, beta)
+    if not _checks.all_finite(clamped_terms[0]):
         _checks.require_labelling(clamped, "the label sets and the constraints leave no labelling")
     if costs is not None:
         least = torch.full_like(nodes, math.inf)
         for members, row in zip(sets[..., None].unbind(2), costs, strict=True):
             least = torch.where(members, torch.minimum(least, row), least)
         nodes = nodes + least
-    whole = expectations(scores._replace(emissions=nodes), None, None, beta)
-    return [a - b for a, b in zip(whole, agreeing, strict=True)]
+    free_terms = expectations(scores._replace(emissions=nodes), None, None, beta)
+    return [a - b for a, b in zip(free_terms, clamped_terms, strict=True)]
 
 
 def _no_second_derivative(*_: Any) -> NoReturn:
@@ -134,7 +134,7 @@ _plain_losses = operator(_loss_shapes, "plain_losses")(_losses)
 
 
 class _EagerLosses(torch.autograd.Function):
-    """What `register_autograd` makes, less some layers that cost as much as a small batch."""
+    """The eager loss, without `register_autograd`'s layers, which cost as much as a small batch."""
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -206,7 +206,7 @@ def best_paths(emissions: Tensor, table: Tensor, mask: Tensor) -> Tensor:
     scores = scores_of(emissions, table, mask)
     paths, values = _backend(emissions).best_paths(scores)
     if not _checks.all_finite(values):
-        _checks.require_sound(scores)
+        _checks.require_decodable(scores)
     return cast(Tensor, paths)
 
 
@@ -217,7 +217,7 @@ def ranked_paths(
     scores = scores_of(emissions, table, mask)
     paths, values = _backend(emissions).ranked_paths(scores, count)
     if not _checks.all_finite(values[:, 0]):
-        _checks.require_sound(scores)
+        _checks.require_decodable(scores)
     return paths.to(emissions.device), values.to(emissions)
 
 
@@ -225,11 +225,11 @@ def ranked_paths(
 def drawn_paths(
     emissions: Tensor, table: Tensor, mask: Tensor, beta: float, uniform: Tensor
 ) -> Tensor:
-    """Labellings from the distribution, for ``(length, batch, count)`` numbers in [0, 1)."""
+    """Sample labellings, given ``(length, batch, count)`` uniform numbers in [0, 1)."""
     if not emissions.numel():
         return _labels_shape(emissions, uniform.shape[2])
     scores = scores_of(emissions, table, mask)
     sweep = LogSweep.of(Rows.of(scores), beta)
     if not _checks.all_finite(sweep.values):
-        _checks.require_sound(scores)
+        _checks.require_decodable(scores)
     return sweep.rows.labels(sweep.draw(uniform))

@@ -10,13 +10,15 @@ SKIPPED = -100  # As `torch.nn.CrossEntropyLoss` has it.
 
 
 class ChainScores(NamedTuple):
+    """A batch of chains' scores, batch-first."""
+
     emissions: Tensor  # (batch, length, n_classes), float32 or float64.
     table: Tensor  # (n_classes + 2, n_classes): the transitions, the start and the end.
     active: Tensor  # (batch, length): the positions that are not skipped.
 
 
 def precision(device: torch.device) -> torch.dtype:
-    """The widest type that the device has."""
+    """Return the widest floating-point type that the device has."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
@@ -27,34 +29,34 @@ class Rows(NamedTuple):
     pairs: Tensor  # (n_classes, n_classes)
     live: Tensor  # (length, batch): the steps that a row has.
     last: Tensor  # (length, batch): each row's last step.
-    places: Tensor  # (length, batch): each step's position. The skipped ones follow the last step.
+    positions: Tensor  # (length, batch): each step's position, with the skipped ones at the end.
 
     @classmethod
     def of(cls, scores: ChainScores) -> "Rows":
-        """The batch must have a position, though it need not be active."""
+        """Squeeze out the skipped positions. The batch must have a position, active or not."""
         active, dtype = scores.active.T, precision(scores.active.device)
-        live, places = active.sort(dim=0, descending=True, stable=True)
+        live, positions = active.sort(dim=0, descending=True, stable=True)
         last = live.clone()
         last[:-1] ^= live[1:]
         table = scores.table.detach().to(dtype)
-        nodes = _by_step(scores.emissions.detach(), places).to(dtype)
+        nodes = _by_step(scores.emissions.detach(), positions).to(dtype)
         nodes[0] += table[-2]
         nodes = torch.where(last[..., None], nodes + table[-1], nodes)
-        return cls(nodes.masked_fill_(~live[..., None], 0.0), table[:-2], live, last, places)
+        return cls(nodes.masked_fill_(~live[..., None], 0.0), table[:-2], live, last, positions)
 
     def take(self, chosen: Tensor) -> "Rows":
-        nodes, pairs, *marks = self
-        return Rows(nodes[:, chosen], pairs, *(mark[:, chosen] for mark in marks))
+        nodes, pairs, *fields = self
+        return Rows(nodes[:, chosen], pairs, *(field[:, chosen] for field in fields))
 
     def by_step(self, values: Tensor) -> Tensor:
         """Turn ``(batch, length, n)`` values of positions into ``(length, batch, n)`` of steps."""
-        return _by_step(values, self.places)
+        return _by_step(values, self.positions)
 
     def by_position(self, values: Tensor) -> Tensor:
-        """The reverse of `by_step`."""
+        """Turn ``(length, batch, n)`` values of steps into ``(batch, length, n)`` of positions."""
         length, batch, n = values.shape
-        places = self.places.T[..., None].expand(-1, -1, n)
-        return values.new_empty(batch, length, n).scatter_(1, places, values.transpose(0, 1))
+        positions = self.positions.T[..., None].expand(-1, -1, n)
+        return values.new_empty(batch, length, n).scatter_(1, positions, values.transpose(0, 1))
 
     def labels(self, states: Tensor) -> Tensor:
         """Turn ``(length, batch, n)`` states into ``(batch, n, length)`` labels."""
@@ -66,11 +68,11 @@ class Rows(NamedTuple):
         end = (by_step * self.last[..., None]).sum(0)
         return self.by_position(by_step), torch.cat([by_pair, by_step[0, :, None], end[:, None]], 1)
 
-    def unsound(self) -> Tensor:
-        """The rows that have a score of NaN or +inf."""
+    def invalid(self) -> Tensor:
+        """Return which rows have a score of NaN or +inf."""
         top = torch.maximum(self.nodes.amax((0, 2)), self.pairs.amax())
         return ~(top < math.inf) & self.live[0]
 
 
-def _by_step(values: Tensor, places: Tensor) -> Tensor:
-    return values.transpose(0, 1).gather(0, places[..., None].expand(-1, -1, values.shape[2]))
+def _by_step(values: Tensor, positions: Tensor) -> Tensor:
+    return values.transpose(0, 1).gather(0, positions[..., None].expand(-1, -1, values.shape[2]))

@@ -1,4 +1,4 @@
-"""Forward-backward in scaled products, in tensor operations: fast, and it knows when it is right.
+"""Forward-backward in scaled products, in tensor operations: fast, with a bound on its error.
 
 With p and E the exponentiated nodes and pairs, each shifted to a maximum of 1,
 
@@ -7,9 +7,9 @@ With p and E the exponentiated nodes and pairs, each shifted to a maximum of 1,
 The two run as one batch, the second on reversed rows, so a step is two operations.
 
 Every factor below `_FLOOR` is raised to it, zeros included, so no message can underflow and the
-result is exact for the raised factors. That differs from the true result by at most the chance that
-a labelling uses a raised factor, which the marginals bound. If that is not lost in rounding, the
-row is not trusted.
+result is exact for the raised factors. That differs from the true result by at most the probability
+that a labelling uses a raised factor, which the marginals bound. If that is not lost in rounding,
+the row is not trusted.
 """
 
 import math
@@ -23,11 +23,11 @@ from margent.torch._rows import Rows
 # its square. So with these steps between rescalings, every product is a normal double.
 _FLOOR = 1e-50
 _RESCALE_EVERY = 4
-_TRUSTED = 1e-17
+_MAX_ERROR = 1e-17
 
 
 def _factors(scores: Tensor, top: Tensor, beta: float) -> tuple[Tensor, Tensor]:
-    """The factors, and which of them were raised."""
+    """Return exp(beta (scores - top)), floored, and which entries were raised to the floor."""
     powers = (scores - top).mul_(beta)
     raised = powers < math.log(_FLOOR)
     return powers.clamp_(min=math.log(_FLOOR)).exp_(), raised
@@ -38,7 +38,7 @@ def _normalise(rows: Tensor) -> Tensor:
 
 
 def scaled_marginals(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The values, the marginals of steps and of pairs, and the rows for which they are trusted."""
+    """Compute the values, the marginals of steps and of pairs, and which rows can be trusted."""
     live, tops, top = rows.live[..., None], rows.nodes.amax(2, keepdim=True), rows.pairs.amax()
     local, raised = _factors(rows.nodes, tops, beta)
     table, raised_pairs = _factors(rows.pairs, top, beta)
@@ -64,6 +64,6 @@ def scaled_marginals(rows: Rows, beta: float) -> tuple[Tensor, Tensor, Tensor, T
     by_step = _normalise(backward.gather(0, mirror).mul_(arriving)).mul_(live)
     onward = (by_step / arriving)[1:].transpose(0, 1)
     by_pair = torch.bmm(forward[:-1].permute(1, 2, 0), onward).mul_(table)
-    risk = (by_step * raised).sum((0, 2)) + (by_pair * raised_pairs).sum((1, 2))
+    error = (by_step * raised).sum((0, 2)) + (by_pair * raised_pairs).sum((1, 2))
     by_step.masked_fill_(raised, 0.0)
-    return values, by_step, by_pair.masked_fill_(raised_pairs, 0.0), risk < _TRUSTED
+    return values, by_step, by_pair.masked_fill_(raised_pairs, 0.0), error < _MAX_ERROR

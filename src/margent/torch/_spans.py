@@ -21,7 +21,7 @@ def find_spans(
     forbidden: Tensor | None,
     beta: float,
 ) -> list[list[Span]]:
-    """``scores`` are an operator's. The constraints say whether bare letters are tags."""
+    """Find each row's spans from `operands`. The constraints say whether bare letters are tags."""
     labels = _operators.best_paths(*scores)
     if not labels.numel():
         return [[] for _ in labels]
@@ -30,24 +30,26 @@ def find_spans(
     rows = Rows.of(_operators.scores_of(*scores))
     states, probabilities = rows.by_step(labels[..., None])[..., 0].clamp(min=0), None
     if beta < math.inf:
-        numbers = states.new_tensor([kinds.index(kind) for kind in kinds])
+        kind_ids = states.new_tensor([kinds.index(kind) for kind in kinds])
         joined = torch.as_tensor(joins, device=states.device)
         probabilities = (
-            LogSweep.of(rows, beta).span_probabilities(states, numbers, joined).T.tolist()
+            LogSweep.of(rows, beta).span_probabilities(states, kind_ids, joined).T.tolist()
         )
 
-    found, lengths = [], rows.live.sum(0).tolist()
-    for n, (path, places) in enumerate(zip(states.T.tolist(), rows.places.T.tolist(), strict=True)):
-        own = runs(np.array(path[: lengths[n]], np.int64), kinds, joins)
-        found.append(
+    spans, lengths = [], rows.live.sum(0).tolist()
+    for n, (path, positions) in enumerate(
+        zip(states.T.tolist(), rows.positions.T.tolist(), strict=True)
+    ):
+        row_spans = runs(np.array(path[: lengths[n]], np.int64), kinds, joins)
+        spans.append(
             [
                 Span(
                     kind,
-                    places[a],
-                    places[b - 1] + 1,
+                    positions[a],
+                    positions[b - 1] + 1,
                     probabilities[n][a] if probabilities else None,
                 )
-                for kind, a, b, _ in own
+                for kind, a, b, _ in row_spans
             ]
         )
-    return found
+    return spans
