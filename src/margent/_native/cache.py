@@ -36,7 +36,7 @@ class _Foreign(Exception):
 
 
 class KernelCache:
-    """What a dispatcher asks for a kernel's machine code, in the place of Numba's cache."""
+    """A dispatcher's cache of one kernel's machine code, in the place of Numba's."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -46,16 +46,16 @@ class KernelCache:
 
     @property
     def cache_path(self) -> str | None:
-        """The folder, which a dispatcher's ``stats`` shows."""
+        """The cache's folder, which a dispatcher's ``stats`` shows."""
         entries = _entries()
         return str(entries.folder) if entries else None
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """The compiled kernel, or None to have it compiled and saved again."""
-        found = self._load(signature, context)
-        while found is None and before_compiling:
+        """Return the compiled kernel, or None to have it compiled and saved again."""
+        compiled = self._load(signature, context)
+        while compiled is None and before_compiling:
             before_compiling.pop()()
-        return found
+        return compiled
 
     def _load(self, signature: Any, context: Any) -> Any:
         try:
@@ -110,7 +110,7 @@ def _entries() -> Entries | None:
 
 
 def _describe_type(kind: Any) -> object:
-    """A named tuple's class selects compiled code, so a foreign one could change it unseen."""
+    """Describe a Numba type. A named tuple's class selects code, so it must not be foreign."""
     if isinstance(kind, types.BaseTuple):
         name = _covered_name(kind.instance_class) if hasattr(kind, "instance_class") else "tuple"
         return name, [_describe_type(member) for member in kind]
@@ -133,9 +133,9 @@ def _describe_kernel(function: Any) -> object:
     return function.__module__, marshal.dumps(function.__code__, 2), others
 
 
-def _covered_name(thing: Any) -> str:
-    """The full name of one of the package's functions or classes."""
-    module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
+def _covered_name(value: Any) -> str:
+    """Return the full name of a function or class that the source digest covers."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if not (module and name and is_covered(module)):
         raise _Foreign
     return f"{module}.{name}"

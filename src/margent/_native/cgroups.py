@@ -11,7 +11,7 @@ _MOUNT = Path("/sys/fs/cgroup")
 
 
 def memory_bytes() -> float:
-    """The tightest limit on this process's group and those around it, or infinity."""
+    """Return the tightest limit on this process's group and its ancestors, or infinity."""
     limit = math.inf
     for path in _limit_files():
         with contextlib.suppress(OSError, ValueError):  # No limit is a missing file, or "max".
@@ -24,9 +24,9 @@ def _limit_files() -> Iterator[Path]:
         return
     for line in _MEMBERSHIP.read_bytes().splitlines():
         _, controllers, path = os.fsdecode(line).split(":", 2)
-        own = PurePosixPath(path.lstrip("/"))
+        leaf = PurePosixPath(path.lstrip("/"))
         # The last parent is the mount itself, which is where a container finds its own group.
-        for group in (own, *own.parents):
+        for group in (leaf, *leaf.parents):
             if not controllers:  # Version 2 has one tree for all controllers.
                 yield _MOUNT / group / "memory.max"
             elif "memory" in controllers.split(","):

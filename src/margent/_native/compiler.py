@@ -1,4 +1,4 @@
-"""What hands functions to Numba. Importing this imports Numba, so only `jit` does, and late.
+"""The interface to Numba's compiler. It imports Numba, so only `jit` imports it, and late.
 
 Numba would optimise each routine and make machine code of it, and then do both again in every
 caller. Here a routine stays as unoptimised LLVM code until it is linked into a kernel, which makes
@@ -44,6 +44,8 @@ def entry_point(function: Callable[..., Any], *, nogil: bool) -> Any:
 
 
 class _BetweenPasses(event.Listener):  # type: ignore[misc]
+    """A listener that calls a function at the start of each of Numba's passes."""
+
     def __init__(self, call: Callable[[], None]) -> None:
         self._call = call
 
@@ -71,6 +73,8 @@ def type_of(compiled: Any) -> Any:
 
 
 class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """A code library that is neither optimised nor turned into machine code."""
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -79,7 +83,7 @@ class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
 
 
 def routine(choose: Callable[[Any], Callable[..., Any]], *, inline: bool = False) -> Any:
-    """``choose`` gives the function for a tuple of argument types."""
+    """Make a routine of the function that ``choose`` returns for the argument types."""
 
     @functools.cache
     def lowered(kinds: Any) -> Any:
@@ -93,14 +97,14 @@ def routine(choose: Callable[[Any], Callable[..., Any]], *, inline: bool = False
         )
 
     def call(_: Any, *kinds: Any) -> Any:
-        found = lowered(tuple(map(numba.types.unliteral, kinds)))
+        result = lowered(tuple(map(numba.types.unliteral, kinds)))
 
         def emit(context: Any, builder: Any, _: Any, packed: Any) -> Any:
-            context.add_linking_libs([found.library])
+            context.add_linking_libs([result.library])
             arguments = cgutils.unpack_tuple(builder, packed[0])
-            return context.call_internal(builder, found.fndesc, found.signature, arguments)
+            return context.call_internal(builder, result.fndesc, result.signature, arguments)
 
-        packed = numba.types.StarArgTuple.from_types(found.signature.args)
-        return found.signature.return_type(packed), emit
+        packed = numba.types.StarArgTuple.from_types(result.signature.args)
+        return result.signature.return_type(packed), emit
 
     return intrinsic(call)

@@ -18,8 +18,8 @@ READABLE = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _TYPE_OFFSET = object.__basicsize__ - 8
 
 
-def _kinds(name: str) -> tuple[Any, Any]:
-    """A C type, as Numba and as LLVM know it."""
+def _c_type(name: str) -> tuple[Any, Any]:
+    """Return the Numba type and the LLVM type of a C type."""
     return {
         "object": (types.intp, byte_pointer()),
         "text": (types.CPointer(types.uint8), byte_pointer()),
@@ -32,12 +32,12 @@ def _kinds(name: str) -> tuple[Any, Any]:
 
 def _function(name: str, result: str, *parameters: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        size, wanted = ir.IntType(64), [_kinds(kind)[1] for kind in parameters]
+        size, expected = ir.IntType(64), [_c_type(kind)[1] for kind in parameters]
         args = [
             (builder.inttoptr if kind != value.type == size else builder.bitcast)(value, kind)
-            for value, kind in zip(cgutils.unpack_tuple(builder, packed[0]), wanted, strict=True)
+            for value, kind in zip(cgutils.unpack_tuple(builder, packed[0]), expected, strict=True)
         ]
-        declaration = ir.FunctionType(_kinds(result)[1], wanted)
+        declaration = ir.FunctionType(_c_type(result)[1], expected)
         function = cgutils.get_or_insert_function(builder.module, declaration, name)
         value = builder.call(function, args)
         if result == "void":
@@ -45,7 +45,7 @@ def _function(name: str, result: str, *parameters: str) -> Callable[..., Any]:
         return builder.ptrtoint(value, size) if result == "object" else value
 
     return intrinsic(
-        lambda _, *args: (_kinds(result)[0](types.StarArgTuple.from_types(args)), emit)
+        lambda _, *args: (_c_type(result)[0](types.StarArgTuple.from_types(args)), emit)
     )
 
 

@@ -53,5 +53,5 @@ class Entries:
 
 
 def _short_name(text: str) -> str:
-    """Windows limits the length of a path."""
+    """Hash text to a short file name, since Windows limits the length of a path."""
     return hashlib.sha256(text.encode()).hexdigest()[:20]

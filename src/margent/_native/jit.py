@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Later:
+    """A proxy that imports its module at the first use of an attribute."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -27,7 +29,7 @@ class _Later:
 
 
 def later(module: str) -> Any:
-    """A module that is imported when something in it is first used."""
+    """Return a proxy for a module, which is imported when something in it is first used."""
     return _Later(module)
 
 
@@ -38,7 +40,7 @@ _HAS_PREBUILT = prebuilt.FOLDER.is_dir()
 
 
 class _Deferred:
-    """A function that Numba has not been told of yet. ``hand_over`` tells it."""
+    """A function that is passed to Numba only when needed, by calling ``hand_over``."""
 
     def __init__(self, function: Callable[..., Any], hand_over: Callable[[], Any]) -> None:
         functools.update_wrapper(self, function)
@@ -57,6 +59,8 @@ class _Deferred:
 
 
 class _Kernel(_Deferred):
+    """A function that runs as prebuilt code if there is any, and is otherwise compiled."""
+
     def __init__(self, function: Callable[..., Any], *, nogil: bool) -> None:
         super().__init__(function, lambda: _compiler.entry_point(function, nogil=nogil))
         self._nogil = nogil
@@ -111,5 +115,5 @@ def by_class(functions: dict[type, Callable[..., Any]]) -> Callable[[F], F]:
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's ``intrinsic``: given types, it returns a signature and what emits the code."""
+    """Defer Numba's ``intrinsic``, whose function maps types to a signature and an emitter."""
     return _Deferred(function, lambda: _compiler.intrinsic(function))

@@ -15,7 +15,7 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 def aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Allocate zeros that start on a cache line, so that no vector straddles two."""
     return _aligned(np.zeros(size + _CACHE_LINE // 8), size)
 
 
@@ -24,12 +24,12 @@ def aligned_empty(size: int) -> Floats:
 
 
 def aligned_singles(size: int) -> Singles:
-    """Zeros in single precision."""
+    """Allocate aligned zeros in single precision."""
     return aligned_zeros((size + 1) // 2).view(np.float32)[:size]
 
 
 def paged_singles(size: int) -> Singles:
-    """Zeros for scattered access. NumPy asks for huge pages only for large arrays."""
+    """Allocate zeros for scattered access, padded so that NumPy asks for huge pages."""
     doubles = (size + 1) // 2
     raw = np.zeros(doubles + 2 * _HUGE_PAGE // 8)
     return _aligned(raw, doubles, _HUGE_PAGE).view(np.float32)[:size]
@@ -48,7 +48,7 @@ def _aligned(raw: Floats, size: int, unit: int = _CACHE_LINE) -> Floats:
 
 @functools.cache
 def memory_limit() -> float:
-    """The bytes that this process may use, or infinity where the system does not say."""
+    """Return the bytes that this process may use, or infinity if the system does not say."""
     if sys.platform == "win32":
         return math.inf
     import resource
@@ -61,7 +61,7 @@ def memory_limit() -> float:
 
 
 def fits(n_bytes: float) -> bool:
-    """Whether that much can be allocated, leaving room for the interpreter and the data."""
+    """Return whether ``n_bytes`` fit in memory beside the interpreter and the data."""
     return n_bytes <= 0.8 * memory_limit()
 
 

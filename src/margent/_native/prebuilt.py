@@ -56,7 +56,7 @@ class Prebuilt:
         self._arguments, self._results = struct.Struct(arguments), struct.Struct(results)
 
     def __call__(self, values: list[Any]) -> Any:
-        """``values`` are from `flatten`, whose arrays the caller keeps alive."""
+        """Run the code on ``values`` from `flatten`, whose arrays the caller keeps alive."""
         out = ctypes.create_string_buffer(self._results.size + 8)
         if self._entry(self._arguments.pack(*values), out):
             raise RuntimeError("a kernel failed")
@@ -83,7 +83,7 @@ def flatten(arguments: tuple[Any, ...], values: list[Any]) -> tuple[Hashable, ..
 
 
 def key_of(function: Callable[..., Any], kinds: tuple[Hashable, ...]) -> tuple[str, str] | None:
-    """An entry's key and its arguments' format; or None if it could depend on foreign code."""
+    """Return an entry's key and argument format, or None if it could depend on foreign code."""
     formats = ["="]
 
     def describe(kind: Any) -> object:
@@ -126,7 +126,7 @@ def load(
 
 
 def instruction_sets(triple: str, features: Mapping[str, bool]) -> list[str]:
-    """Those that such a processor can run, the best first."""
+    """Return the instruction sets that a processor can run, the best first."""
     if triple.startswith(("aarch64", "arm64")):
         return ["generic"]
     names = ["x86-64-v4", "x86-64-v3"] if triple.startswith("x86_64") else []
@@ -134,7 +134,7 @@ def instruction_sets(triple: str, features: Mapping[str, bool]) -> list[str]:
 
 
 def entries_for(folder: Path, triple: str, instruction_set: str) -> Entries:
-    """The code reads arrays' objects, so it depends on their layout too."""
+    """Return a target's entries. The code reads array objects, so their layout is in the key."""
     layout = (sys.implementation.name, object.__basicsize__, np.__version__.partition(".")[0])
     # A triple may end in the version of the system.
     system = (triple.partition("-")[0], sys.platform)

@@ -119,10 +119,10 @@ def add_product(
 
     These products are too small for BLAS: its call would cost more than they do.
     """
-    whole = count - count % 4
+    blocked = count - count % 4
     for low in range(0, depth, TILE):
         high = min(low + TILE, depth)
-        for r in range(0, whole, 4):
+        for r in range(0, blocked, 4):
             for j in range(0, width, LANES):
                 target = at(out, r * width + j)
                 s0, s1 = load(target, 0), load(target, width)
@@ -138,7 +138,7 @@ def add_product(
                 store(target, width, s1)
                 store(target, 2 * width, s2)
                 store(target, 3 * width, s3)
-    for r in range(whole, count):
+    for r in range(blocked, count):
         add_row_product(at(out, r * width), at(left, r * row_step), step, right, depth, width)
 
 
@@ -153,9 +153,9 @@ def set_product(
     depth: int,
     zero: Vector,
 ) -> None:
-    """`add_product` from zero, for rows that are each one vector like ``zero``.
+    """Compute `add_product` from zero, for rows that are each one vector like ``zero``.
 
-    It may round ``count`` up to a multiple of four, so ``out`` and ``left`` need room to spare.
+    It may round ``count`` up to a multiple of four, so ``out`` and ``left`` need spare rows.
     """
     width, two, four = length_of(zero), fit_in_registers(2, zero), fit_in_registers(4, zero)
     for r in range(0, count, 4 if four else 2 if two else 1):

@@ -21,14 +21,14 @@ def signals_held() -> Iterator[Callable[[], None]]:
             number, frame = pending.popitem()
             handlers[number](number, frame)
 
-    note = pending.__setitem__
+    defer = pending.__setitem__
     try:
         with contextlib.suppress(ValueError):  # An embedded Python may not allow it.
             for number in handlers:
-                signal.signal(number, note)
+                signal.signal(number, defer)
         yield deliver
     finally:
         for number, handler in handlers.items():
-            if signal.getsignal(number) is note:  # A handler may have installed another.
+            if signal.getsignal(number) is defer:  # A handler may have installed another.
                 signal.signal(number, handler)
         deliver()

@@ -38,9 +38,9 @@ def _bits(piece: Any) -> int:
 
 
 def _call(builder: Any, name: str, *args: Any) -> Any:
-    kind, whole = args[0].type, f"llvm.{name}.v{args[0].type.count}f{_bits(args[0])}"
+    kind, symbol = args[0].type, f"llvm.{name}.v{args[0].type.count}f{_bits(args[0])}"
     declaration = ir.FunctionType(kind, [kind] * len(args))
-    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, whole), args)
+    return builder.call(cgutils.get_or_insert_function(builder.module, declaration, symbol), args)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -56,7 +56,7 @@ def _reduction(kind: Any, operation: Callable[..., Any]) -> Any:
                 half = first.type.count // 2
                 lanes = ir.VectorType(ir.IntType(32), half)
                 halves = (lanes(list(range(low, low + half))) for low in (0, half))
-                first, second = (builder.shuffle_vector(first, first, own) for own in halves)
+                first, second = (builder.shuffle_vector(first, first, mask) for mask in halves)
                 rest.insert(0, second)
             first = operation(builder, first, rest.pop(0))
         return builder.extract_element(first, ir.IntType(32)(0))
@@ -64,7 +64,7 @@ def _reduction(kind: Any, operation: Callable[..., Any]) -> Any:
     return kind.element(kind), emit
 
 
-def _place(builder: Any, address: Any, offset: int, kind: Any) -> Any:
+def _pointer_at(builder: Any, address: Any, offset: int, kind: Any) -> Any:
     return builder.bitcast(builder.gep(address, [ir.IntType(32)(offset)]), kind.as_pointer())
 
 
@@ -73,8 +73,10 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address = element_address(context, builder, signature, args)
     convert = builder.fpext if stored.bitwidth < kind.element.bitwidth else builder.fptrunc
     for first, part in zip(kind.firsts, kind.parts, strict=True):
-        own = ir.VectorType(context.get_value_type(stored), part.count)
-        pieces.append(convert(builder.load(_place(builder, address, first, own), align=4), part))
+        stored_type = ir.VectorType(context.get_value_type(stored), part.count)
+        pieces.append(
+            convert(builder.load(_pointer_at(builder, address, first, stored_type), align=4), part)
+        )
     return kind.join(builder, pieces)
 
 
@@ -99,7 +101,7 @@ def store(_: Any, base: Any, index: Any, value: Any) -> Any:
         for first, piece in zip(
             value.firsts, value.pieces(context, builder, value, args[2]), strict=True
         ):
-            builder.store(piece, _place(builder, address, first, piece.type), align=4)
+            builder.store(piece, _pointer_at(builder, address, first, piece.type), align=4)
 
     return (types.void(base, index, value), emit) if base.dtype == value.element else None
 
@@ -133,8 +135,8 @@ def fit_in_registers(_: Any, count: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # AVX-512 has 32 registers of 512 bits. AVX2 has 16 of 256, and ARM 32 of 128.
         bits = 32 * 512 if "+avx512f" in context.codegen().magic_tuple()[2] else 16 * 256
-        most = 3 * bits // 4 // (like.length * like.element.bitwidth)
-        return builder.icmp_signed("<=", args[0], args[0].type(most))
+        limit = 3 * bits // 4 // (like.length * like.element.bitwidth)
+        return builder.icmp_signed("<=", args[0], args[0].type(limit))
 
     return types.boolean(types.intp, like), emit
 
@@ -181,7 +183,9 @@ def masked(_: Any, masks: Any, index: Any, a: Any) -> Any:
         address, pieces = element_address(context, builder, signature, args), []
         for first, piece in zip(a.firsts, a.pieces(context, builder, a, args[2]), strict=True):
             count = piece.type.count
-            bits = builder.load(_place(builder, address, first // 8, ir.IntType(count)), align=1)
+            bits = builder.load(
+                _pointer_at(builder, address, first // 8, ir.IntType(count)), align=1
+            )
             flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), count))
             pieces.append(builder.select(flags, piece, piece.type(None)))
         return a.join(builder, pieces)

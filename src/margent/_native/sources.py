@@ -23,13 +23,13 @@ _ABOVE_KERNELS = {
 
 
 def is_covered(module: str) -> bool:
-    """Whether the digest covers the module of that name."""
+    """Return whether the source digest covers the module of that name."""
     package, _, rest = module.partition(".")
     return package == "margent" and rest.partition(".")[0] not in _ABOVE_KERNELS
 
 
 def source_digest() -> str | None:
-    """The digest of the files as they are now, or None where there is no source to read."""
+    """Hash the source files as they are now. Return None if there is no source to read."""
     sources = {}
     for folder, folders, names in os.walk(PACKAGE):
         parent = ".".join(("margent", *Path(folder).relative_to(PACKAGE).parts))

@@ -78,36 +78,36 @@ def run_spans(
         for span in spans:
             work(0, *span)
         return
-    abandoned, others = threading.Event(), []
+    abandoned, futures = threading.Event(), []
 
     step = n_lanes or len(spans)
     ready = collections.deque(range(min(step, len(spans))))
 
-    def share(thread: int) -> None:
+    def drain(thread: int) -> None:
         while not abandoned.is_set():
             try:
-                place = ready.popleft()
+                index = ready.popleft()
             except IndexError:
                 return
-            work(thread, *spans[place])
-            if place + step < len(spans):
-                ready.append(place + step)
+            work(thread, *spans[index])
+            if index + step < len(spans):
+                ready.append(index + step)
 
     with keeping_threads(n_threads) as pool:
         try:
-            others = [pool.submit(share, thread) for thread in range(1, n_threads)]
-            share(0)
-            for other in others:
-                other.result()
+            futures = [pool.submit(drain, thread) for thread in range(1, n_threads)]
+            drain(0)
+            for future in futures:
+                future.result()
         finally:
             abandoned.set()
-            wait(others)
+            wait(futures)
 
 
 def in_order(
     work: Callable[[A], B], items: Iterable[A], n_threads: int, ended: threading.Event | None = None
 ) -> Iterator[B]:
-    """Like ``map``, on threads. Items are drawn by the caller's thread, only a few ahead.
+    """Map ``work`` over items on threads, in order. The caller's thread draws only a few ahead.
 
     ``ended`` is set once no more results are wanted, so that long work can stop.
     """

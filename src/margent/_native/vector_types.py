@@ -11,7 +11,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    """LLVM copes badly with a length that is no power of two, so that is held in pieces."""
+    """A vector, held in pieces since LLVM copes badly with a length that is no power of two."""
 
     def __init__(self, element: Any, length: int) -> None:
         super().__init__(name=f"margent.Vector({element}, {length})")
@@ -19,20 +19,20 @@ class VectorType(types.Type):  # type: ignore[misc]
             element,
             ir.FloatType() if element.bitwidth == 32 else ir.DoubleType(),
         )
-        most = 512 // element.bitwidth
-        self.length, self.firsts = length, range(0, length, most)
-        self.parts = [ir.VectorType(scalar, min(most, length - first)) for first in self.firsts]
-        self.held = ir.LiteralStructType(self.parts) if length > most else self.parts[0]
+        lanes = 512 // element.bitwidth
+        self.length, self.firsts = length, range(0, length, lanes)
+        self.parts = [ir.VectorType(scalar, min(lanes, length - first)) for first in self.firsts]
+        self.held = ir.LiteralStructType(self.parts) if length > lanes else self.parts[0]
 
     def pieces(self, context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
-        """Those of a vector of this type, or of a number of type ``kind`` in every lane."""
+        """Split a vector of this type into pieces, or broadcast a number of type ``kind``."""
         if kind == self:
             return cgutils.unpack_tuple(builder, value) if self.parts[1:] else [value]
         number, word = context.cast(builder, value, kind, self.element), ir.IntType(32)
         blank = self.parts[0](ir.Undefined)
         first = builder.insert_element(blank, number, word(0))
-        lanes = [ir.VectorType(word, part.count)(None) for part in self.parts]
-        return [builder.shuffle_vector(first, blank, own) for own in lanes]
+        masks = [ir.VectorType(word, part.count)(None) for part in self.parts]
+        return [builder.shuffle_vector(first, blank, mask) for mask in masks]
 
     def join(self, builder: Any, pieces: Sequence[Any]) -> Any:
         return cgutils.pack_struct(builder, pieces) if self.parts[1:] else pieces[0]
@@ -44,21 +44,21 @@ DOUBLES = VectorType(types.float64, 8)
 
 
 def common(*kinds: Any) -> VectorType | None:
-    """The one type of vector among these, if the rest are numbers."""
+    """Return the one vector type among ``kinds`` if the rest are numbers, or else None."""
     vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
     only = vectors.pop() if len(vectors) == 1 else None
     return only if isinstance(only, VectorType) else None
 
 
 def by_pieces(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """What emits ``operation(builder, *pieces)`` for each piece of the arguments."""
+    """Return an emitter of ``operation(builder, *pieces)`` for each piece of the arguments."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = signature.return_type
-        each = [
-            kind.pieces(context, builder, *own) for own in zip(signature.args, args, strict=True)
+        split = [
+            kind.pieces(context, builder, *pair) for pair in zip(signature.args, args, strict=True)
         ]
-        return kind.join(builder, [operation(builder, *own) for own in zip(*each, strict=True)])
+        return kind.join(builder, [operation(builder, *xs) for xs in zip(*split, strict=True)])
 
     return emit
 

@@ -23,7 +23,7 @@ def add_scaled(out: Floats, vector: Floats, factor: float) -> None:
 
 @kernel
 def moved(out: Floats, start: Floats, direction: Floats, length: float) -> bool:
-    """out = start + length * direction. Returns whether that differs from ``start``."""
+    """Set out = start + length * direction, and return whether it differs from ``start``."""
     distance = splat(0.0)
     for j in range(0, len(out), LANES):
         store(out, j, fma(splat(length), load(direction, j), load(start, j)))

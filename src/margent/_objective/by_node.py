@@ -1,7 +1,7 @@
 """A chain's `LinearMap`, arranged by node for rows that are each one vector.
 
 A node's sum then stays in registers, and an entry takes a few instructions and a third of the
-memory. The price is that |J' vector|^2 can only be estimated. The routines work in the precision of
+memory. The cost is that |J' vector|^2 can only be estimated. The routines work in the precision of
 ``zero``, a row whose type gives the width. Values that are all 1, and a threshold of 0, come as
 None, so that no code is made for them.
 """
@@ -46,7 +46,7 @@ class ByNode(NamedTuple):
 
 
 def by_node(layout: WeightLayout) -> tuple[ByNode, Floats | None]:
-    """The map of a chain with one table, and the values of its entries."""
+    """Arrange the map of a chain with one table by node. Return it and its entries' values."""
     offsets, width, table = layout.outline.offsets, layout.outline.width, -1
     groups: list[Any] = []
     for group, firsts, lengths in layout.placed:
@@ -55,20 +55,20 @@ def by_node(layout: WeightLayout) -> tuple[ByNode, Floats | None]:
         elif lengths.any():
             inputs = group.inputs or group.active.transposed(len(group.examples))
             # The last column counts a feature's occurrences in one example.
-            places = np.column_stack([firsts, lengths, np.zeros_like(firsts)])
-            groups.append((inputs, group.examples, group.targets, group.size, width, places))
+            records = np.column_stack([firsts, lengths, np.zeros_like(firsts)])
+            groups.append((inputs, group.examples, group.targets, group.size, width, records))
     rows, singles = np.zeros(offsets[-1] + 1, np.int64), np.zeros(len(offsets), np.int64)
-    none, nothing = np.empty(0, np.uint32), np.empty(0)
+    no_slots, no_values = np.empty(0, np.uint32), np.empty(0)
     squares = np.zeros(offsets[-1], np.float32)
-    out = ByNode(offsets, rows, singles, none, none, layout.outline.masks, table, squares)
+    out = ByNode(offsets, rows, singles, no_slots, no_slots, layout.outline.masks, table, squares)
     for source in groups:
-        _arrange(source, layout.outline.cells, out, rows[1:], singles[1:], nothing)
+        _arrange(source, layout.outline.cells, out, rows[1:], singles[1:], no_values)
     np.cumsum(rows, out=rows)
     singles[0] = rows[-1]
     np.cumsum(singles, out=singles)
     slots = np.zeros(singles[-1] + _LOOK_AHEAD, np.uint32)
     out = out._replace(slots=slots, targets=np.empty(singles[-1] - rows[-1], np.uint32))
-    values, cursors = np.empty(singles[-1] * layout.weighted), (rows.copy(), singles.copy())
+    values, cursors = np.empty(singles[-1] if layout.weighted else 0), (rows.copy(), singles.copy())
     for source in groups:
         _arrange(source, layout.outline.cells, out, *cursors, values)
     return out, values if layout.weighted else None
@@ -83,8 +83,8 @@ def _arrange(
     single_cursors: Ints,
     values: Floats,
 ) -> None:
-    """Deal out one group's entries. If ``out`` has no slots yet, only move the cursors."""
-    inputs, examples, targets, size, width, places = source
+    """Write one group's entries to ``out``. If it has no slots yet, only move the cursors."""
+    inputs, examples, targets, size, width, records = source
     first_single, end, last = out.single_starts[0], 0, len(inputs.indices) - 1
     for part in range(len(examples)):
         n = examples[part]
@@ -92,33 +92,33 @@ def _arrange(
             while end < len(examples) and examples[end] == n:
                 end += 1
             for j in range(inputs.indptr[part], inputs.indptr[end]):
-                prefetch(places, 3 * inputs.indices[min(j + _LOOK_AHEAD, last)])
-                places[inputs.indices[j], 2] = 0
+                prefetch(records, 3 * inputs.indices[min(j + _LOOK_AHEAD, last)])
+                records[inputs.indices[j], 2] = 0
             for j in range(inputs.indptr[part], inputs.indptr[end]):
-                places[inputs.indices[j], 2] += not len(inputs.values) or inputs.values[j] != 0.0
+                records[inputs.indices[j], 2] += not len(inputs.values) or inputs.values[j] != 0.0
         for j in range(inputs.indptr[part], inputs.indptr[part + 1]):
-            place = at(places, 3 * inputs.indices[j])
+            record = at(records, 3 * inputs.indices[j])
             value = inputs.values[j] if len(inputs.values) else 1.0
             if value == 0.0:
                 continue
-            if place[1] == size:
+            if record[1] == size:
                 if len(out.slots):
-                    out.slots[row_cursors[part]] = place[0]
+                    out.slots[row_cursors[part]] = record[0]
                     # A feature that occurs k times counts k-fold if the changes at its nodes all
                     # agree, and once if they are unrelated.
-                    out.lengths[part] += value * value * math.sqrt(place[2])
+                    out.lengths[part] += value * value * math.sqrt(record[2])
                 if len(values):
                     values[row_cursors[part]] = value
                 row_cursors[part] += 1
                 continue
             cursor = single_cursors[n]
-            single_cursors[n] += place[1]
-            if len(out.slots) and place[1]:
+            single_cursors[n] += record[1]
+            if len(out.slots) and record[1]:
                 if size == width:
                     out.lengths[part] += value * value / 2  # It reaches only a few states.
-                for k in range(place[1]):
-                    out.slots[cursor + k] = place[0] + k
-                    out.targets[cursor + k - first_single] = targets[part] + cells[place[0] + k]
+                for k in range(record[1]):
+                    out.slots[cursor + k] = record[0] + k
+                    out.targets[cursor + k - first_single] = targets[part] + cells[record[0] + k]
                     if len(values):
                         values[cursor + k] = value
 
@@ -170,14 +170,15 @@ def add_potentials(
     """Add to the nodes' part of J soft_threshold(weights), and write the table's."""
     width, slots = length_of(zero), at(linear.slots, 0)
     for node in range(linear.offsets[example], linear.offsets[example + 1]):
-        own, bounds = at(out, (node - linear.offsets[example]) * width), at(linear.row_starts, node)
-        total = load_like(own, 0, zero)
+        target = at(out, (node - linear.offsets[example]) * width)
+        bounds = at(linear.row_starts, node)
+        total = load_like(target, 0, zero)
         for e in range(bounds[0], bounds[1]):
             for j in range(0, width + width % (2 * LANES), 2 * LANES):
                 prefetch(at(weights, slots[e + _LOOK_AHEAD]), min(j, width - 1))
             row = shrink(load_like(weights, slots[e], zero), threshold)
             total = total + row if values is None else fma(at(values, e)[0], row, total)
-        store(own, 0, total)
+        store(target, 0, total)
     table = at(out, (linear.offsets[example + 1] - linear.offsets[example]) * width)
     for j in range(0, n_states * width, width):
         row = zero if linear.table < 0 else load_like(weights, linear.table + j, zero)
@@ -223,7 +224,7 @@ def add_transpose(
 
 @inlined
 def prefetch_entries(linear: ByNode, example: int) -> None:
-    """Examples come in a random order, which the processor cannot foresee."""
+    """Prefetch an example's entries, since the processor cannot foresee a random order."""
     first, stop = linear.offsets[example], linear.offsets[example + 1]
     for e in range(linear.row_starts[first], linear.row_starts[stop], 16):
         prefetch(linear.slots, e)

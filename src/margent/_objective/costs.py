@@ -33,7 +33,7 @@ def check_cost(cost: Any) -> bool:
 
 
 def cost_matrix(cost: Any, classes: Sequence[Label]) -> Floats:
-    """The cost of each ``(gold, predicted)`` pair, for an option that `check_cost` has passed."""
+    """Return the cost of each ``(gold, predicted)`` pair, for a ``cost`` already checked."""
     hamming = 1.0 - np.eye(len(classes))
     if not isinstance(cost, Mapping):
         return hamming * (1.0 if isinstance(cost, str) else float(cost or 0.0))
@@ -47,7 +47,7 @@ def cost_matrix(cost: Any, classes: Sequence[Label]) -> Floats:
 
 
 def scaled_cost(cost: Any, factor: float, classes: Sequence[Label]) -> Any:
-    """The option that gives ``factor`` times this cost."""
+    """Return the ``cost`` option that gives ``factor`` times this cost."""
     if factor in (0, 1):
         return cost if factor else None
     if not isinstance(cost, Mapping):
@@ -57,12 +57,12 @@ def scaled_cost(cost: Any, factor: float, classes: Sequence[Label]) -> Any:
 
 
 def cost_rows(allowed: Bools, costs: Floats) -> Floats:
-    """For each label set, each state's smallest cost over the allowed labels."""
+    """Return, for each label set, each state's smallest cost over the allowed labels."""
     return _forbid_padding(np.array([costs[row].min(axis=0) for row in allowed]))
 
 
 def clamp_rows(allowed: Bools) -> Floats:
-    """For each label set, 0 on its states and -inf elsewhere."""
+    """Return a row for each label set, with 0 on its states and -inf elsewhere."""
     return _forbid_padding(np.where(allowed, 0.0, -np.inf))
 
 

@@ -31,7 +31,7 @@ class Support(NamedTuple):
 
 
 class Design:
-    """The linear map of a batch, with the way between flat weights and `Weights`.
+    """The linear map of a batch, and the conversions between flat weights and `Weights`.
 
     Node t observes the states that row ``ids[t]`` of ``observed`` marks. The examples are chains,
     unless ``biased`` is given: then they have no edges or ends, and only those nodes have a bias.
@@ -63,11 +63,11 @@ class Design:
         rows = (np.arange(offsets[-1]) - offsets[owners]) * width
         active, constants = batch.sparse.transposed(batch.n_sparse), _constants(offsets, biased)
         pattern = support.pattern or _pattern(batch, active, constants, ids, observed, support)
-        active = without_zeros(active)  # A zero has given its weights.
+        active = without_zeros(active)  # Only now, since a zero also counts for the support.
         pairs = pattern.transitions[: self._side, : self._side] != 0
         # Under constraints a list saves only memory, and would bar the steps in single precision.
-        whole = bigrams is not None or (constrained and width <= WIDEST)
-        self._listed = None if whole else worth_listing(pairs)
+        needs_table = bigrams is not None or (constrained and width <= WIDEST)
+        self._listed = None if needs_table else worth_listing(pairs)
         self._pairs: Any = np.argwhere(pairs) if self._listed is None else self._listed
         exists = np.pad(pairs, [(0, 0), (0, width - self._side)]).ravel()
         if self._listed is not None:
@@ -80,7 +80,7 @@ class Design:
         }
         if bigrams and support.pattern:
             bigrams = bigrams._replace(support=pattern.bigrams.regrouped(n_states, width))
-        groups |= {name: own for name, own in [("bigrams", bigrams), ("edges", edges)] if own}
+        groups |= {name: g for name, g in [("bigrams", bigrams), ("edges", edges)] if g}
         cells = np.tile(np.arange(padded(segments[1])) < segments[1], segments[0])
         groups["segments"], self._segments = table_group(cells, lengths * width), segments
         self._dense_support = pattern.dense != 0
@@ -88,20 +88,22 @@ class Design:
         self._supports = {name: group.support for name, group in groups.items()}
 
     def chain(self, barrier: Floats = NO_BARRIER) -> CompiledStructure:
-        """The chains whose potentials this design gives."""
+        """Return the chain structure whose potentials this design gives."""
         chain = Chain(
             self.layout.outline.offsets, self.n_states, barrier, "bigrams" in self._supports
         )
         return chain if self._listed is None else ListedChain.of(chain, self._listed)
 
     def pack(self, weights: Weights) -> Floats:
-        """The flat form of those of the weights that this design has."""
+        """Flatten ``weights``, keeping only those that this design has."""
         n_states, flat = self.n_states, aligned_zeros(self.layout.n_weights)
         self.layout.dense_rows(flat)[:, :n_states] = weights.dense * self._dense_support
         supports, slots = self._supports, self.layout.slots
         flat[slots["sparse"]] = weights.sparse.values_at(supports["sparse"], n_states)
-        own = supports["intercepts"]
-        flat[slots["intercepts"]] = weights.intercepts[own.row_of_entries(), own.indices]
+        intercepts = supports["intercepts"]
+        flat[slots["intercepts"]] = weights.intercepts[
+            intercepts.row_of_entries(), intercepts.indices
+        ]
         flat[slots["transitions"]] = weights.transitions[tuple(self._pairs.T)]
         if weights.segments.shape == self._segments:
             flat[slots["segments"]] = weights.segments.ravel()
@@ -112,7 +114,7 @@ class Design:
         return flat
 
     def marks(self) -> Weights:
-        """1 for each weight that exists."""
+        """Return `Weights` with a 1 for each weight that exists."""
         marks = self.unpack(np.ones(self.layout.n_weights))
         return marks._replace(dense=marks.dense * self._dense_support)
 
@@ -142,7 +144,7 @@ class Design:
 
 
 def _constants(offsets: Ints, biased: Ints | None) -> SparseRows:
-    """Three features, active at every node, at first nodes and at last nodes."""
+    """Return three constant features, active at every node, first nodes and last nodes."""
     nodes = [np.arange(offsets[-1]), offsets[:-1], offsets[1:] - 1]
     if biased is not None:
         nodes = [biased, biased[:0], biased[:0]]
@@ -159,7 +161,7 @@ def _pattern(
     observed: Bools,
     support: Support,
 ) -> Weights:
-    """Marks for the weights that ``support`` asks for on this batch."""
+    """Mark the weights that ``support`` asks for on this batch."""
     n_states = observed.shape[1]
     dense: Any = np.ones((batch.dense.shape[1], n_states), bool)
     if support.dense_observed:
@@ -176,10 +178,10 @@ def _pattern(
     return Weights(dense, states, bias, start, end, pairs)
 
 
-def _frequent(active: SparseRows, ids: Ids, n_states: int, least: float) -> SparseRows:
+def _frequent(active: SparseRows, ids: Ids, n_states: int, min_count: float) -> SparseRows:
     pairs = active.row_of_entries() * n_states + ids[active.indices]
     pairs, counts = np.unique(pairs[active.all_values() != 0], return_counts=True)
-    features, states = np.divmod(pairs[counts >= least], n_states)
+    features, states = np.divmod(pairs[counts >= min_count], n_states)
     indptr = offsets_of(np.bincount(features, minlength=active.n_rows))
     return SparseRows(indptr, states.astype(np.int32), np.empty(0))
 
@@ -187,16 +189,16 @@ def _frequent(active: SparseRows, ids: Ids, n_states: int, least: float) -> Spar
 def _pair_counts(offsets: Ints, ids: Ids, observed: Bools) -> Floats:
     inside = np.ones(len(ids), bool)
     inside[offsets[:-1]] = False
-    after = np.flatnonzero(inside)
+    heads = np.flatnonzero(inside)
     neighbours = np.zeros((len(observed), len(observed)), np.float32)
-    np.add.at(neighbours, (ids[after - 1], ids[after]), 1.0)
+    np.add.at(neighbours, (ids[heads - 1], ids[heads]), 1.0)
     return np.asarray(observed.T @ neighbours @ observed)
 
 
 def observed_states(
     active: SparseRows, ids: Ids, observed: Bools, first_observed: int
 ) -> SparseRows:
-    """For each feature, its states: all of them, or those of the nodes where it occurs."""
+    """Return each feature's states: all of them, or those of the nodes where it occurs."""
     n_states = observed.shape[1]
     choices = SparseRows.from_mask(observed)
     out = SparseRows.empty(active.n_rows)

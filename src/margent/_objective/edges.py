@@ -17,36 +17,38 @@ def chain_edge_group(
     observed: Bools | None,
     n_states: int,
 ) -> Group:
-    """``features`` has a row for each node, which acts on the edge into it.
+    """Build the group of a chain's edge features, whose row t acts on the edge into node t.
 
     Node t observes the states in row ``ids[t]`` of ``observed``. None gives every pair a weight.
     """
     lengths, width = np.diff(offsets), padded(n_states)
     owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    places = np.arange(offsets[-1]) - offsets[owners]
-    active = features.select(places[features.row_of_entries()] > 0).transposed(n_features)
+    positions = np.arange(offsets[-1]) - offsets[owners]
+    active = features.select(positions[features.row_of_entries()] > 0).transposed(n_features)
     if observed is None:
         ids, observed = np.zeros_like(ids), np.ones((1, n_states), bool)
     pairs = np.roll(ids, 1).astype(np.int64) * len(observed) + ids
-    kinds, pair_ids = np.unique(pairs, return_inverse=True)
-    cells = np.zeros((len(kinds), n_states, width), bool)
-    before, after = observed[kinds // len(observed)], observed[kinds % len(observed)]
-    cells[:, :, :n_states] = before[:, :, None] & after[:, None, :]
-    support = observed_states(active, pair_ids.astype(np.int32), cells.reshape(len(kinds), -1), 0)
+    distinct, pair_ids = np.unique(pairs, return_inverse=True)
+    cells = np.zeros((len(distinct), n_states, width), bool)
+    tails, heads = observed[distinct // len(observed)], observed[distinct % len(observed)]
+    cells[:, :, :n_states] = tails[:, :, None] & heads[:, None, :]
+    support = observed_states(
+        active, pair_ids.astype(np.int32), cells.reshape(len(distinct), -1), 0
+    )
     # The shared table comes first, in the place of the first node's.
-    targets = (lengths[owners] + places * n_states) * width
+    targets = (lengths[owners] + positions * n_states) * width
     return Group(active, support, n_states * width, owners, targets)
 
 
 def graph_edge_group(
     offsets: Ints, edge_offsets: Ints, features: SparseRows, n_features: int, n_states: int
 ) -> Group:
-    """``features`` has a row for each edge. One that occurs has a weight for every pair."""
+    """Build a graph's group from a row per edge. A feature that occurs weighs every pair."""
     width, counts = padded(n_states), np.diff(edge_offsets)
     owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-    places = np.arange(edge_offsets[-1]) - edge_offsets[owners]
+    positions = np.arange(edge_offsets[-1]) - edge_offsets[owners]
     active = features.transposed(n_features)
     cells = np.tile(np.arange(width) < n_states, (1, n_states))
     support = observed_states(active, np.zeros(len(owners), np.int32), cells, 0)
-    targets = (np.diff(offsets)[owners] + places * n_states) * width
+    targets = (np.diff(offsets)[owners] + positions * n_states) * width
     return Group(active, support, n_states * width, owners, targets)

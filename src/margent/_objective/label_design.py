@@ -12,7 +12,7 @@ from margent._objective.layout import Group, check_weight_count, lay_out, table_
 
 
 class LabelDesign:
-    """A sample's features act on all its nodes at once, so they are not stored for each label."""
+    """The linear map of label sets. A sample's features are stored once for all its labels."""
 
     def __init__(self, batch: Batch, n_labels: int, n_edges: int, *, intercept: bool) -> None:
         count, width, self._n_dense = batch.n_examples, padded(2), batch.dense.shape[1]
@@ -39,13 +39,13 @@ class LabelDesign:
         self._slots = np.concatenate([*self.layout.slots.values()])
 
     def pack(self, coefficients: Floats, couplings: Floats) -> Floats:
-        """``coefficients`` has a row for each feature, and then the intercepts."""
+        """Flatten the weights. ``coefficients`` has a row for each feature, then intercepts."""
         flat = aligned_zeros(self.layout.n_weights)
         flat[self._slots] = np.append(coefficients, couplings)
         return flat
 
     def unpack(self, flat: Floats) -> tuple[Weights, Floats]:
-        """The labels' weights, and the edges' couplings."""
+        """Return the labels' weights and the edges' couplings."""
         values = flat[self._slots]
         rows, couplings = np.split(values, [self._shape[0] * self._shape[1]])
         dense, listed, bias = np.split(rows.reshape(self._shape), [self._n_dense, -1])

@@ -31,7 +31,7 @@ class Group(NamedTuple):
 
 
 def active_in(inputs: SparseRows, n_features: int) -> SparseRows:
-    """A `Group`'s ``active``. A zero, such as a False flag, would only cost time."""
+    """Transpose ``inputs`` into a `Group`'s ``active``, less zeros, which only cost time."""
     return without_zeros(inputs.transposed(n_features))
 
 
@@ -42,11 +42,11 @@ def without_zeros(rows: SparseRows) -> SparseRows:
     return rows._replace(values=np.empty(0)) if (rows.values == 1).all() else rows
 
 
-def table_group(exists: Bools, places: Ints) -> Group:
-    """Weights that are themselves potentials, in a table at ``places[n]`` of each example n."""
-    examples = np.arange(len(places), dtype=np.int32)
-    active = SparseRows(np.array([0, len(places)]), examples, np.empty(0))
-    return Group(active, SparseRows.from_mask(exists[None]), len(exists), examples, places)
+def table_group(exists: Bools, targets: Ints) -> Group:
+    """Build a group whose weights are potentials, in a table at ``targets[n]`` of example n."""
+    examples = np.arange(len(targets), dtype=np.int32)
+    active = SparseRows(np.array([0, len(targets)]), examples, np.empty(0))
+    return Group(active, SparseRows.from_mask(exists[None]), len(exists), examples, targets)
 
 
 class PlacedGroup(NamedTuple):
@@ -57,7 +57,7 @@ class PlacedGroup(NamedTuple):
     lengths: Offsets
 
     def features(self, is_list: int) -> Ints:
-        """Those whose weights are a list, or else a whole row, in the order of their weights."""
+        """Return the features stored as lists, or else as rows, in their weights' order."""
         chosen = np.flatnonzero((self.lengths > 0) & ((self.lengths < self.group.size) == is_list))
         return chosen[np.argsort(self.firsts[chosen], kind="stable")]
 
@@ -74,7 +74,7 @@ class WeightLayout:
     placed: list[PlacedGroup]
     n_entries: Ints  # Each example's rows and lists, in turn.
     weighted: bool  # Whether some sparse feature has a value other than 1.
-    slots: dict[str, Ints]  # For each group, the place of each entry of its support.
+    slots: dict[str, Ints]  # For each group, the weight index of each entry of its support.
     scales: Floats  # For each weight, the mean square of its feature's non-zero values,
     frequencies: Singles  # and how many there are.
     squares: float  # The sum of all feature values' squares.
@@ -87,7 +87,7 @@ class WeightLayout:
     def linear(self) -> LinearMap:
         bounds = offsets_of(self.n_entries)
         cursors, entries = bounds[:-1].copy(), np.zeros((bounds[-1] + SPARE_ENTRIES, 3), np.uint32)
-        values = np.empty(bounds[-1] * self.weighted)
+        values = np.empty(bounds[-1] if self.weighted else 0)
         for placed in self.placed:
             group, firsts, lengths = placed
             active = group.active if group.inputs is None else active_in(group.inputs, len(firsts))
@@ -97,7 +97,7 @@ class WeightLayout:
         return self.outline._replace(bounds=bounds, entries=entries, values=values)
 
     def with_map(self, linear: LinearMap) -> "WeightLayout":
-        """The same weights, on other examples."""
+        """Return a layout of the same weights for the examples of another map."""
         outline = _outline(linear.offsets, linear.width, linear.dense, linear.masks, linear.cells)
         other = dataclasses.replace(
             self, outline=outline, placed=[], n_entries=np.diff(linear.bounds)
@@ -145,8 +145,8 @@ def lay_out(
                 features = features[np.argsort(count[features], kind="stable")]
             else:
                 lengths[g][features] = group.size
-            places = n_weights + offsets_of(lengths[g][features])
-            firsts[g][features], n_weights = places[:-1], int(places[-1])
+            bounds = n_weights + offsets_of(lengths[g][features])
+            firsts[g][features], n_weights = bounds[:-1], int(bounds[-1])
             runs.append((g, is_list, features))
     n_weights = padded(n_weights)
     check_weight_count(n_weights)
@@ -171,7 +171,7 @@ def lay_out(
         if len(group.active.values):
             scales[slots[-1]] = _mean_squares(group.active)[feature]
 
-    n_entries, nowhere = np.zeros(2 * (len(offsets) - 1), np.int64), np.empty((0, 3), np.uint32)
+    n_entries, no_entries = np.zeros(2 * (len(offsets) - 1), np.int64), np.empty((0, 3), np.uint32)
     placed = [
         PlacedGroup(group, first.astype(np.uint32), length.astype(np.uint32))
         for group, first, length in zip(groups, firsts, lengths, strict=True)
@@ -179,15 +179,15 @@ def lay_out(
     with np.errstate(over="ignore"):
         total = float(squares @ non_zero + sum(map(_total_square, groups)))
     for g, is_list, features in runs:
-        group, places, sizes = placed[g]
-        run = (group.active, group.examples, group.targets, features, places, sizes, is_list)
-        _distribute(*run, n_entries, nowhere, np.empty(0))
+        group, starts, sizes = placed[g]
+        run = (group.active, group.examples, group.targets, features, starts, sizes, is_list)
+        _distribute(*run, n_entries, no_entries, np.empty(0))
     for g, group in enumerate(groups):
         if group.inputs is not None:
             placed[g] = placed[g]._replace(group=group._replace(active=SparseRows.empty(0)))
     outline = _outline(offsets, width, dense, np.packbits(exists, bitorder="little"), cells)
-    places = dict(zip(named, slots, strict=True))
-    return WeightLayout(outline, placed, n_entries, weighted, places, scales, frequencies, total)
+    by_name = dict(zip(named, slots, strict=True))
+    return WeightLayout(outline, placed, n_entries, weighted, by_name, scales, frequencies, total)
 
 
 def _outline(offsets: Ints, width: int, dense: Floats, masks: Bytes, cells: Offsets) -> LinearMap:
@@ -199,7 +199,7 @@ def _outline(offsets: Ints, width: int, dense: Floats, masks: Bytes, cells: Offs
 
 
 def _total_square(group: Group) -> float:
-    """Of the values of the features that have weights."""
+    """Sum the squared values of the features that have weights."""
     counts = np.diff(group.active.indptr) * (np.diff(group.support.indptr) > 0)
     return float(counts @ _mean_squares(group.active) if len(group.active.values) else counts.sum())
 
@@ -224,17 +224,17 @@ def _distribute(
     entries: Offsets,
     values: Floats,
 ) -> None:
-    """Deal the features' occurrences to their examples. With no ``entries``, only count."""
+    """Write each occurrence of a feature to its example. With no ``entries``, only count."""
     for i in range(len(features)):
         feature = features[i]
         for j in range(active.indptr[feature], active.indptr[feature + 1]):
             part = active.indices[j]
             run = 2 * examples[part] + is_list
-            place = cursors[run]
-            cursors[run] = place + 1
+            cursor = cursors[run]
+            cursors[run] = cursor + 1
             if len(entries):
-                entries[place, 0] = firsts[feature]
-                entries[place, 1] = targets[part]
-                entries[place, 2] = lengths[feature]
+                entries[cursor, 0] = firsts[feature]
+                entries[cursor, 1] = targets[part]
+                entries[cursor, 2] = lengths[feature]
             if len(values):
-                values[place] = active.values[j] if len(active.values) else 1.0
+                values[cursor] = active.values[j] if len(active.values) else 1.0

@@ -52,7 +52,7 @@ def add_potentials(
     out: Pointer,
     spare: Pointer,
 ) -> None:
-    """out += J soft_threshold(weights). ``spare`` has room for the dense features' weights."""
+    """out += J soft_threshold(weights). ``spare`` can hold the dense features' weights."""
     width, n_dense = linear.width, linear.dense.shape[1]
     if n_dense:
         first, stop = linear.offsets[example], linear.offsets[example + 1]
@@ -68,10 +68,10 @@ def add_potentials(
     for e in range(bounds[0], bounds[1]):
         entry = at(linear.entries, 3 * e)
         row, target = at(weights, entry[0]), at(out, entry[1])
-        coming = at(weights, entry[3 * LOOK_AHEAD])
+        upcoming = at(weights, entry[3 * LOOK_AHEAD])
         value = splat(_value(linear, e))
         for j in range(0, entry[2], LANES):
-            prefetch(coming, j)
+            prefetch(upcoming, j)
             store(target, j, fma(value, _shrink(load(row, j), threshold), load(target, j)))
     for e in range(bounds[1], bounds[2]):
         entry = at(linear.entries, 3 * e)
@@ -85,7 +85,7 @@ def add_potentials(
 
 @routine
 def prepare_transpose(linear: LinearMap, example: int, vector: Pointer, spare: Pointer) -> None:
-    """Leave the dense features' part of J' vector in ``spare``, for the two functions below."""
+    """Compute the dense features' part of J' vector, and leave it in ``spare``."""
     width, n_dense = linear.width, linear.dense.shape[1]
     if n_dense:
         first, stop = linear.offsets[example], linear.offsets[example + 1]
@@ -96,7 +96,7 @@ def prepare_transpose(linear: LinearMap, example: int, vector: Pointer, spare: P
 
 @routine
 def transpose_norm(linear: LinearMap, example: int, vector: Pointer, spare: Pointer) -> float:
-    """|J' vector|^2, after `prepare_transpose`."""
+    """Return |J' vector|^2, after `prepare_transpose`."""
     squares = splat(0.0)
     masks = at(linear.masks, 0)
     for i in range(linear.dense.shape[1] * linear.width // LANES):
@@ -104,7 +104,7 @@ def transpose_norm(linear: LinearMap, example: int, vector: Pointer, spare: Poin
         squares = fma(part, part, squares)
 
     bounds, entries = at(linear.bounds, 2 * example), at(linear.entries, 0)
-    rest = 0.0
+    list_squares = 0.0
     e = bounds[0]
     while e < bounds[2]:
         slot, count = entries[3 * e], entries[3 * e + 2]
@@ -113,22 +113,22 @@ def transpose_norm(linear: LinearMap, example: int, vector: Pointer, spare: Poin
             stop += 1
         if e < bounds[1]:
             # A sum per feature keeps the additions of different features independent.
-            own = splat(0.0)
+            partial = splat(0.0)
             for j in range(0, count, LANES):
                 part = splat(_value(linear, e)) * load(vector, entries[3 * e + 1] + j)
                 for k in range(e + 1, stop):
                     part = fma(splat(_value(linear, k)), load(vector, entries[3 * k + 1] + j), part)
-                own = fma(masked(masks, (slot + j) >> 3, part), part, own)
-            squares = squares + own
+                partial = fma(masked(masks, (slot + j) >> 3, part), part, partial)
+            squares = squares + partial
         else:
             for j in range(slot, slot + count):
                 column = at(vector, linear.cells[j])
                 total = _value(linear, e) * column[entries[3 * e + 1]]
                 for k in range(e + 1, stop):
                     total += _value(linear, k) * column[entries[3 * k + 1]]
-                rest += total * total
+                list_squares += total * total
         e = stop
-    result: float = lane_sum(squares) + rest
+    result: float = lane_sum(squares) + list_squares
     return result
 
 

@@ -96,7 +96,7 @@ def respond(
 
 @kernel
 def node_totals(examples: Examples, rows: Floats, stored: Floats, out: Floats) -> None:
-    """For each example, the expected sum of its nodes' finite ``rows`` under stored marginals."""
+    """Write each example's expected sum of its nodes' finite ``rows``, by stored marginals."""
     offsets, width = examples.linear.offsets, examples.linear.width
     for n in range(len(out)):
         out[n] = 0.0

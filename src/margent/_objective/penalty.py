@@ -10,7 +10,7 @@ from margent._native.vectors import inner
 
 
 class Penalty(NamedTuple):
-    """``l1 |w|_1 + (l2 / 2) |w|^2``"""
+    """The penalty ``l1 |w|_1 + (l2 / 2) |w|^2``."""
 
     l1: float
     l2: float
@@ -20,7 +20,7 @@ class Penalty(NamedTuple):
         return lasso + 0.5 * self.l2 * inner(weights, weights)
 
     def conjugate(self, vector: Floats) -> float:
-        """The largest ``vector . w - penalty(w)``, for ``l2 > 0``."""
+        """Return the largest ``vector . w - penalty(w)``, for ``l2 > 0``."""
         shrunk = soft_threshold(vector, self.l1) if self.l1 else vector
         return inner(shrunk, shrunk) / (2 * self.l2)
 

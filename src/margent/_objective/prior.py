@@ -40,24 +40,24 @@ def check_prior(prior: Any) -> tuple[Label, float]:
 
 
 class ShiftSearch:
-    """Finds where an increasing function is zero, starting from the last root and slope."""
+    """A secant search for an increasing function's root, from the last root and slope."""
 
     def __init__(self, slope: float) -> None:
         self._shift, self._slope = 0.0, slope
 
-    def run(self, excess: Callable[[float], float], enough: float) -> tuple[float, float]:
+    def run(self, excess: Callable[[float], float], tol: float) -> tuple[float, float]:
         """Return the last shift that was tried, and its excess."""
         low, high, shift = -math.inf, math.inf, self._shift
         value = excess(shift)
         for _ in range(_TRIALS):
             # At beta = inf the function has steps, and may have no root.
-            if not abs(value) > enough or high - low < 1e-6 * abs(shift):
+            if not abs(value) > tol or high - low < 1e-6 * abs(shift):
                 break
             low, high = (low, shift) if value > 0 else (shift, high)
             trial = shift - value / self._slope
             trial = trial if low < trial < high else (low + high) / 2
-            found = excess(trial)
-            self._slope = max((found - value) / (trial - shift or math.inf), self._slope / 4)
-            shift, value = trial, found
+            trial_value = excess(trial)
+            self._slope = max((trial_value - value) / (trial - shift or math.inf), self._slope / 4)
+            shift, value = trial, trial_value
         self._shift = shift
         return shift, value

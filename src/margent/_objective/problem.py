@@ -30,7 +30,7 @@ class Tangent(NamedTuple):
     """The clamped term's tangent at some weights: ``counts . w + weighted sum of entropies``."""
 
     counts: Floats
-    entropies: Floats  # Each example's, over beta.
+    entropies: Floats  # Each example's entropy / beta.
     offset: float = 0.0  # What is left of a prior's term, since its search is not exact.
 
 
@@ -147,7 +147,7 @@ class Problem:
         return self.tangent(aligned_zeros(self.n_weights))
 
     def tolerate(self, slack: float) -> None:
-        """Let inexact inference leave this much in the whole loss."""
+        """Let inexact inference leave an error of ``slack`` in the whole loss."""
         if self._slack is not None:
             self._slack.wanted[0] = max(slack / self.total_weight, 1e-14)
 
@@ -157,7 +157,7 @@ class Problem:
         return float((self.sample_weight * values).sum()) + self.slack
 
     def upper_bound(self, weights: Floats, tangent: Tangent, gradient: Floats = _NOTHING) -> float:
-        """The convex bound on the loss that ``tangent`` gives. Overwrites ``gradient``."""
+        """Return the loss's convex bound from ``tangent``, and overwrite ``gradient``."""
         if len(gradient):
             np.negative(tangent.counts, out=gradient)
         values = self.sweep(self.costs, weights, gradient) - tangent.entropies
@@ -165,7 +165,7 @@ class Problem:
         return self._total(values) - clamped
 
     def loss(self, weights: Floats, gradient: Floats = _NOTHING) -> float:
-        """The loss. Overwrites ``gradient``."""
+        """Return the loss, and overwrite ``gradient``."""
         if not self.convex and self.prior is None:
             gradient[:] = 0.0
             values = self.sweep(self.costs, weights, gradient, less=self.clamps)

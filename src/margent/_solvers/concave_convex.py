@@ -14,7 +14,7 @@ from margent._solvers.monitor import Monitor, penalised
 def concave_convex(
     problem: Problem, penalty: Penalty, dual: DualSolver, start: Floats, monitor: Monitor
 ) -> None:
-    """Stop when the weights are within ``tol`` of the optimum of their own convex bound."""
+    """Minimise until the weights are within ``tol`` of the optimum of their convex bound."""
     monitor.offer(start, penalised(problem.upper_bound(start, dual.tangent), penalty, start))
     gain = 1.0
     while not monitor.done:

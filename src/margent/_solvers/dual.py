@@ -36,8 +36,8 @@ from margent._solvers.single_steps import ROUNDING
 _FOCUS = 0.8
 _ATOMS = 16
 # Steps start with an l2 of at least this times beta times a node's squared feature length. For
-# that, beta times the largest cost counts as at most `_HARD`.
-_STIFFNESS, _HARD = 0.1, 10.0
+# that, beta times the largest cost counts as at most `_MAX_SHARPNESS`.
+_STIFFNESS, _MAX_SHARPNESS = 0.1, 10.0
 # The pull eases after a pass in which its part of the gap is large; at a finite beta, only if
 # it also falls slowly.
 _EASING, _SLOW = 0.8, 0.7
@@ -46,32 +46,32 @@ _PULLED_PASSES = 150
 # The share of the present gap that inexact inference may take.
 _SLACK = 0.1
 # The weights jitter, and their mean over a pass has a far lower objective than the last. It is
-# taken from this many moments, in passes that begin within a factor of `_NEAR` of the wanted gap.
-_MOMENTS, _NEAR = 8, 20
+# taken from this many snapshots, in passes that begin within a factor of `_NEAR` of the wanted gap.
+_SNAPSHOTS, _NEAR = 8, 20
 # Single precision ends when the gap is this near its allowance for rounding, or after many passes.
 _HEADROOM, _SINGLE_PASSES = 8, 100
 # It also ends if more than this share of a pass's steps need doubles.
-_MOST_HARD = 0.25
+_MAX_HARD_SHARE = 0.25
 
 
 def dual_bytes(problem: Problem) -> int:
-    """The memory that the dual solver adds."""
+    """Return the bytes of memory that the dual solver adds."""
     marginals = 8 * int(problem.outline.starts[-1])
     if problem.beta < math.inf:
         return marginals
     return marginals + atom_bytes(problem.structure.best_sizes(), _ATOMS)
 
 
-def _pull(problem: Problem, penalty: Penalty) -> float:
+def _initial_pull(problem: Problem, penalty: Penalty) -> float:
     n_nodes, cost = problem.n_nodes, problem.largest_cost
-    beta = min(problem.beta, _HARD / cost) if cost > 0 else problem.beta
+    beta = min(problem.beta, _MAX_SHARPNESS / cost) if cost > 0 else problem.beta
     length = problem.stiffness * problem.squares / n_nodes
-    wanted = _STIFFNESS * beta * length * problem.total_weight / n_nodes
-    return wanted - penalty.l2 if 1.5 * penalty.l2 < wanted < math.inf else 0.0
+    target_l2 = _STIFFNESS * beta * length * problem.total_weight / n_nodes
+    return target_l2 - penalty.l2 if 1.5 * penalty.l2 < target_l2 < math.inf else 0.0
 
 
 class DualSolver:
-    """Minimises the convex bound on the objective that the clamped term's tangent gives."""
+    """A solver of the convex bound on the objective that the clamped term's tangent gives."""
 
     def __init__(
         self,
@@ -101,8 +101,10 @@ class DualSolver:
         origin = aligned_zeros(self._problem.n_weights)
         self._centre, self._inner, self._passes = origin, self._penalty, 0
         self._mean = self._point.weights
-        self._pulled, self._too_stiff = math.inf, False  # The first is the pull's part of the gap.
-        self._pull_to(origin if start is None else start, _pull(self._problem, self._penalty))
+        self._pulled, self._too_stiff = math.inf, False  # `_pulled`: the pull's part of the gap.
+        self._pull_to(
+            origin if start is None else start, _initial_pull(self._problem, self._penalty)
+        )
         if start is not None:
             self._move_towards(start)
 
@@ -158,13 +160,13 @@ class DualSolver:
         """
         self._widen()
         other._widen()
-        ours, theirs, beta = self._point, other._point, other._problem.beta
-        ours.marginals[:] = other.marginals()
-        ours.extras[:] = self._problem.expected_costs(ours.marginals)
+        point, source, beta = self._point, other._point, other._problem.beta
+        point.marginals[:] = other.marginals()
+        point.extras[:] = self._problem.expected_costs(point.marginals)
         if beta < math.inf:
-            ours.extras[:] += (theirs.extras - ours.extras) * (beta / self._problem.beta)
+            point.extras[:] += (source.extras - point.extras) * (beta / self._problem.beta)
         pull, self._inner = self._inner.l2 - self._penalty.l2, self._penalty
-        ours.weights[:] = other._counts() / self._penalty.l2
+        point.weights[:] = other._counts() / self._penalty.l2
         self._pull_to(other.weights(), pull)
 
     def freeze(self, weights: Floats) -> None:
@@ -174,15 +176,15 @@ class DualSolver:
         self._point.gaps[:] = 0.0
 
     def add_costs(self, gains: Floats) -> None:
-        """The problem's costs have changed, and each example's expected cost by this much."""
+        """Follow a change of costs, which adds ``gains`` to the examples' expected costs."""
         self._point.extras[:] += gains
 
     def mean(self) -> Floats:
-        """The weights over the last pass, if it was averaged."""
+        """Return the mean weights of the last pass if it was averaged, or else the latest."""
         return self._thresholded(self._mean)
 
     def marginals(self) -> Floats:
-        """Those of the examples' distributions, end to end."""
+        """Return the marginals of the examples' distributions, end to end."""
         if self._problem.beta < math.inf:
             return self._point.marginals
         return mixed_marginals(self._atoms, self._point.marginals, self._problem.examples.starts)
@@ -194,7 +196,7 @@ class DualSolver:
         return self._linear() - self._penalty.conjugate(self._counts())
 
     def _linear(self) -> float:
-        """The dual, less its term of the weights."""
+        """Return the dual's linear term: its value without the penalty's conjugate."""
         extras = self._point.extras - self.tangent.entropies
         linear = float((self._problem.sample_weight * extras).sum()) - self.tangent.offset
         if self._problem.beta < math.inf:
@@ -208,7 +210,7 @@ class DualSolver:
 
     def _pass(self, *, averaged: bool) -> None:
         order = self._order()
-        count = min(_MOMENTS, len(order) // _MOMENTS + 1) if averaged else 1
+        count = min(_SNAPSHOTS, len(order) // _SNAPSHOTS + 1) if averaged else 1
         self._mean = aligned_zeros(self._problem.n_weights) if averaged else self._point.weights
         self._steps(np.array_split(order, count))
 
@@ -224,7 +226,7 @@ class DualSolver:
             self._single.end(self._inner, self._point)
 
     def _narrow(self) -> None:
-        """Go on in single precision, if the problem suits it."""
+        """Hold the marginals in single precision, if the problem suits it."""
         problem, point = self._problem, self._point
         if self._single and point.marginals.dtype != np.float32:
             marginals = aligned_singles(len(point.marginals))
@@ -240,14 +242,14 @@ class DualSolver:
             self._point = self._point._replace(marginals=marginals)
 
     def _recount(self, widened: Floats) -> None:
-        """Clear the weights of the rounding that has gathered in them."""
+        """Recompute the weights from the marginals, to clear accumulated rounding."""
         assert self._single
         counts = self.tangent.counts - self._single.counts(self._point.marginals, widened)
         add_scaled(counts, self._centre, self._inner.l2 - self._penalty.l2)
         np.divide(counts, self._inner.l2, out=self._point.weights)
 
     def _settle(self, bound: float, gap: float, *, measured: bool) -> float:
-        """Make a bound from single precision true, and leave that precision if it is used up."""
+        """Correct a bound for single precision, and switch to doubles if that is too coarse."""
         if not self._single:
             return bound
         if self._is_too_coarse(math.inf if measured else gap):
@@ -260,12 +262,12 @@ class DualSolver:
         return self.lower_bound()
 
     def _is_too_coarse(self, gap: float) -> bool:
-        """Whether single precision is used up, at that gap."""
+        """Return whether single precision should give way to double at this gap."""
         assert self._single
         problem = self._problem
         return (
             gap < _HEADROOM * ROUNDING * problem.total_weight / problem.beta
-            or self._single.n_hard > _MOST_HARD * problem.n_examples
+            or self._single.n_hard > _MAX_HARD_SHARE * problem.n_examples
             or self._passes > _SINGLE_PASSES
         )
 
@@ -285,14 +287,14 @@ class DualSolver:
         return soft_threshold(weights, self._inner.l1 / self._inner.l2)
 
     def _counts(self) -> Floats:
-        """The features of the labels, less those that the distributions expect."""
+        """Return the labels' feature counts, less those that the distributions expect."""
         counts = self._inner.l2 * self._point.weights
         if self._inner != self._penalty:
             add_scaled(counts, self._centre, self._penalty.l2 - self._inner.l2)
         return counts
 
     def _pull_to(self, centre: Floats, pull: float) -> None:
-        """Change the added term, keeping the distributions."""
+        """Change the proximal term, keeping the distributions."""
         counts = self._counts()
         add_scaled(counts, centre, pull)
         self._inner = self._penalty._replace(l2=self._penalty.l2 + pull)
@@ -313,7 +315,7 @@ class DualSolver:
             add_scaled(self._point.weights, direction, share / self._inner.l2)
 
     def _response(self, start: Floats) -> tuple[float, Floats, Floats]:
-        """What the best response adds to the dual's linear term and the counts; and its extras."""
+        """Return the best response's gains in the linear term and counts, and its extras."""
         problem, tangent = self._problem, self.tangent
         direction, extras = aligned_zeros(problem.n_weights), np.empty(problem.n_examples)
         problem.sweep(problem.costs, start, direction, extras=extras)
@@ -342,6 +344,6 @@ class DualSolver:
         if not gaps.sum() > 0:
             return self._rng.permutation(count)
         # Evenly spaced draws give each example its due number of visits, give or take one.
-        due = np.cumsum(_FOCUS * count * gaps / gaps.sum() + (1 - _FOCUS))
-        drawn = np.searchsorted(due[:-1], np.arange(count) + self._rng.random())
+        quotas = np.cumsum(_FOCUS * count * gaps / gaps.sum() + (1 - _FOCUS))
+        drawn = np.searchsorted(quotas[:-1], np.arange(count) + self._rng.random())
         return self._rng.permutation(drawn)

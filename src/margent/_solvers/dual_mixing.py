@@ -28,7 +28,7 @@ class DualPoint(NamedTuple):
     marginals: NDArray[Any]  # End to end; doubles, or singles for `dual_single`.
     extras: Floats  # b_n
     gaps: Floats  # Each example's share of the gap when it was last visited.
-    weights: Floats  # Those that the distributions imply, before soft thresholding.
+    weights: Floats  # The weights that the distributions imply, before soft thresholding.
 
 
 @kernel

@@ -30,7 +30,7 @@ _MAX_PAIR_STEPS = 200
 class Atoms(NamedTuple):
     """Each example's atoms. Those after the first are sparse marginals."""
 
-    starts: Ints  # Example n's atoms each have room for starts[n + 1] - starts[n] entries.
+    starts: Ints  # Example n's atoms can each hold starts[n + 1] - starts[n] entries.
     indices: Ids
     values: Floats
     counts: Ids  # (n_examples, n_atoms): the entries in use.
@@ -48,11 +48,11 @@ def atom_bytes(best_sizes: Ints, n_atoms: int) -> int:
 
 def no_atoms(best_sizes: Ints, n_atoms: int, n_weights: int) -> Atoms:
     starts, shape = offsets_of(best_sizes), (len(best_sizes), n_atoms)
-    room = int(starts[-1]) * n_atoms
+    capacity = int(starts[-1]) * n_atoms
     return Atoms(
         starts,
-        np.zeros(room, np.int32),
-        np.zeros(room),
+        np.zeros(capacity, np.int32),
+        np.zeros(capacity),
         np.zeros(shape, np.int32),
         np.zeros(shape),
         np.zeros(shape),
@@ -64,22 +64,22 @@ def no_atoms(best_sizes: Ints, n_atoms: int, n_weights: int) -> Atoms:
 
 
 def mixed_marginals(atoms: Atoms, dense: Floats, starts: Ints) -> Floats:
-    """The marginals of each example's whole distribution, end to end."""
+    """Return the marginals of each example's mixture of atoms, end to end."""
     n_atoms, counts = len(atoms.scores), atoms.counts.ravel()
     # An example that has not been visited is all atom 0.
     out = dense * (1 - atoms.shares[:, 1:].sum(axis=1)).repeat(np.diff(starts))
     firsts = atoms.starts[:-1, None] * n_atoms + np.outer(np.diff(atoms.starts), range(n_atoms))
     entries = np.arange(counts.sum()) + (firsts.ravel() - offsets_of(counts)[:-1]).repeat(counts)
-    places = atoms.indices[entries] + starts[:-1].repeat(atoms.counts.sum(axis=1))
-    np.add.at(out, places, atoms.values[entries] * atoms.shares.ravel().repeat(counts))
+    indices = atoms.indices[entries] + starts[:-1].repeat(atoms.counts.sum(axis=1))
+    np.add.at(out, indices, atoms.values[entries] * atoms.shares.ravel().repeat(counts))
     return np.asarray(out)
 
 
 @inlined
 def _first_entry(atoms: Atoms, n: int, atom: int) -> int:
     first: int = atoms.starts[n] * len(atoms.scores)
-    room: int = atoms.starts[n + 1] - atoms.starts[n]
-    return first + atom * room
+    capacity: int = atoms.starts[n + 1] - atoms.starts[n]
+    return first + atom * capacity
 
 
 @routine
@@ -109,7 +109,7 @@ def _set_gram(
     dense: Pointer,
     space: Workspace,
 ) -> None:
-    """Fill the row and column of the atom whose marginals are ``x``."""
+    """Fill the Gram matrix's row and column for the atom whose marginals are ``x``."""
     count, image, zeros = len(atoms.scores), at(space.shifted, 0), at(atoms.zeros, 0)
     push(examples, n, x, 1.0, zeros, space)
     set_potentials(examples, n, zeros, 0.0, image, space)
@@ -148,7 +148,7 @@ def _free_atom(atoms: Atoms, n: int, dense: Pointer, size: int) -> int:
 
 
 @routine
-def _balance(atoms: Atoms, n: int, rate: float, enough: float) -> None:
+def _balance(atoms: Atoms, n: int, rate: float, tol: float) -> None:
     """Move share from low scores to high ones, recording the net change in ``moves``."""
     count, scores, moves = len(atoms.scores), atoms.scores, atoms.moves
     shares, gram = at(atoms.shares, n * count), at(atoms.gram, n * count * count)
@@ -162,7 +162,7 @@ def _balance(atoms: Atoms, n: int, rate: float, enough: float) -> None:
             if shares[atom] > 0.0 and (down < 0 or scores[atom] < scores[down]):
                 down = atom
         slope = scores[up] - scores[down]
-        if not slope > enough:
+        if not slope > tol:
             break
         rising, falling = at(gram, up * count), at(gram, down * count)
         curvature = rate * (rising[up] + falling[down] - 2.0 * rising[down])

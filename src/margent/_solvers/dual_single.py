@@ -36,15 +36,15 @@ from margent._structures.chain_single import WIDEST, work_size
 # Far more than the share of the penalty by which the weights' rounding can move the bound.
 _DRIFT = 1e-3
 # The estimated length of a step is scaled by this much more than the last pass showed was right,
-# and never by less than `_LEAST`. Steps that are too long cost far more passes than short ones.
-_CAUTION, _LEAST = 1.25, 0.8
+# and by at least `_MIN_STIFFNESS`. Steps that are too long cost far more passes than short ones.
+_CAUTION, _MIN_STIFFNESS = 1.25, 0.8
 # Each width is compiled apart, which fewer nodes than this would not repay.
 FEWEST_NODES = 20_000
 # Longer sums lose precision.
 _LONGEST = 2_000
 # Squares of feature values, and beta, must be well inside the range of a single.
 _EXTREME = 1e12
-_LARGE = 1 << 26  # Bytes of entries, from which reading has left much memory to give back.
+_TRIM_BYTES = 1 << 26  # Bytes of entries, from which reading has left much memory to give back.
 _NOTHING = np.empty(0)
 
 
@@ -62,12 +62,12 @@ def suits_single(problem: Problem, penalty: Penalty) -> bool:
 
 
 def _quadratic(penalty: Penalty, weights: Floats) -> float:
-    """What the dual loses for these weights."""
+    """Return the dual's quadratic term for these weights, before soft thresholding."""
     return penalty.l2 * Penalty(penalty.l1 / penalty.l2, 1.0).conjugate(weights)
 
 
 class SinglePasses:
-    """What a `DualPoint` needs while its marginals are singles."""
+    """The buffers and passes of a `DualPoint` whose marginals are in single precision."""
 
     def __init__(self, problem: Problem) -> None:
         assert isinstance(problem.structure, Chain)
@@ -81,28 +81,28 @@ class SinglePasses:
             np.zeros(2), np.full(2, np.nan), costs, barrier, weights, *map(aligned_singles, sizes)
         )
         arranged, values = by_node(problem.layout)
-        if arranged.slots.nbytes > _LARGE:
+        if arranged.slots.nbytes > _TRIM_BYTES:
             return_free_memory()
         self._data, self._shape = (problem.outline, arranged, values), (0,) * (int(width) // LANES)
         self._stiffness, self._quadratic = _CAUTION, 0.0
         self.n_hard = 0  # How many steps of this pass have needed double precision.
 
     def gold(self) -> Singles:
-        """The marginals of the true labels."""
+        """Return the marginals of the true labels."""
         examples, offsets = self._problem.outline, self._chain.offsets
         width, lengths = examples.linear.width, np.diff(offsets)
         marginals, nodes = aligned_singles(int(examples.starts[-1])), np.arange(offsets[-1])
         states = self._problem.clamps.argmax(axis=1)[examples.targets]
         firsts = (examples.starts[:-1] - offsets[:-1] * width).repeat(lengths)
         marginals[firsts + nodes * width + states] = 1.0
-        tables, after = firsts + offsets[1:].repeat(lengths) * width, np.delete(nodes, offsets[:-1])
+        tables, heads = firsts + offsets[1:].repeat(lengths) * width, np.delete(nodes, offsets[:-1])
         np.add.at(
-            marginals, tables[after] + states[after - 1] * width + states[after], np.float32(1)
+            marginals, tables[heads] + states[heads - 1] * width + states[heads], np.float32(1)
         )
         return marginals
 
     def visit(self, order: Ints, penalty: Penalty, point: DualPoint) -> None:
-        """Step on these examples."""
+        """Take a step on each example of ``order``."""
         problem, space = self._problem, self._space
         threshold = np.float32(penalty.l1 / penalty.l2) if penalty.l1 else None
         inputs = (self._chain.n_states, problem.beta, penalty.l2, threshold, self._stiffness)
@@ -135,11 +135,11 @@ class SinglePasses:
         before, self._quadratic = self._quadratic, _quadratic(penalty, point.weights)
         actual = self._quadratic - before - known
         if estimated > 0:
-            wanted = min(_CAUTION * actual / estimated, 3 * self._stiffness)
-            self._stiffness = max(wanted, self._stiffness / 3, _LEAST)
+            target = min(_CAUTION * actual / estimated, 3 * self._stiffness)
+            self._stiffness = max(target, self._stiffness / 3, _MIN_STIFFNESS)
 
     def loss(self, weights: Floats, tangent: Tangent) -> float:
-        """`Problem.upper_bound`, which would need the linear map's own entries."""
+        """Compute `Problem.upper_bound` without building the linear map's entries."""
         problem, values = self._problem, np.empty(self._problem.n_examples)
 
         def work(thread: int, start: int, stop: int) -> None:
@@ -151,11 +151,11 @@ class SinglePasses:
         return total - inner(tangent.counts, weights) - tangent.offset
 
     def drift(self) -> float:
-        """What to take off a bound whose weights have not been worked out again."""
+        """Return what to subtract from a bound whose weights have not been recomputed."""
         return _DRIFT * self._quadratic
 
     def counts(self, marginals: Singles, widened: Floats = _NOTHING) -> Floats:
-        """The features that the marginals expect. Unless it is empty, ``widened`` gets them."""
+        """Return the expected feature counts. A non-empty ``widened`` gets the marginals."""
         problem, counts = self._problem, aligned_zeros(self._problem.n_weights)
         inputs = (self._chain.n_states, marginals, problem.spaces[0], counts, widened, self._shape)
         for start, stop in split(problem.effort / 4):

@@ -30,7 +30,7 @@ _NO_LOSS = 1e-13
 
 
 class SmoothProblem(Protocol):
-    """As much of a `Problem` as L-BFGS needs. The data may be elsewhere."""
+    """The part of a `Problem` that L-BFGS needs. The data may be elsewhere."""
 
     beta: float
     convex: bool
@@ -46,6 +46,8 @@ class SmoothProblem(Protocol):
 
 
 class _Iterate(NamedTuple):
+    """Weights, with the objective, its gradient and a lower bound there."""
+
     weights: Floats
     objective: float
     gradient: Floats  # Of the loss and the l2 term.
@@ -62,14 +64,14 @@ def lbfgs_steps(
     recent = collections.deque([point.objective], maxlen=_PERIOD + 1)
     while not monitor.done:
         problem.tolerate(_SLACK * monitor.tol * point.objective)
-        slope = _steepest(point, penalty.l1)
-        found = _search(problem, penalty, point, slope, inverse.direction(slope))
-        stuck = found is None and inverse.empty
-        if found is None:
+        slope = _pseudo_gradient(point, penalty.l1)
+        accepted = _line_search(problem, penalty, point, slope, inverse.direction(slope))
+        stuck = accepted is None and inverse.empty
+        if accepted is None:
             inverse.forget()
         else:
-            inverse.learn((found.weights, point.weights), (found.gradient, point.gradient))
-            point = found
+            inverse.learn((accepted.weights, point.weights), (accepted.gradient, point.gradient))
+            point = accepted
             recent.append(point.objective)
         monitor.offer(point.weights, point.objective)
         local_gap = monitor.relative(point.objective, point.bound)
@@ -78,11 +80,11 @@ def lbfgs_steps(
         elif penalty.l2:
             monitor.stationary = local_gap <= monitor.tol
         else:
-            level = len(recent) > _PERIOD and monitor.relative(recent[0], recent[-1]) <= (
+            plateau = len(recent) > _PERIOD and monitor.relative(recent[0], recent[-1]) <= (
                 monitor.tol / 100
             )
             monitor.stationary = (
-                stuck or level or point.objective <= _NO_LOSS * problem.sample_total
+                stuck or plateau or point.objective <= _NO_LOSS * problem.sample_total
             )
         monitor.record("lbfgs", estimate=local_gap if penalty.l2 else None)
         yield
@@ -91,7 +93,7 @@ def lbfgs_steps(
 
 
 def _metric(problem: SmoothProblem, penalty: Penalty) -> Floats:
-    """A guess at the inverse Hessian's diagonal, so that the scales of columns matter little."""
+    """Estimate the inverse Hessian's diagonal, so that the scales of columns matter little."""
     check_finite(float(problem.scales.max()))
     floor = penalty.l2 / (problem.beta * problem.sample_total)
     # Frequent features overlap, so allowing for their frequency in full is slower on text.
@@ -111,15 +113,15 @@ def _evaluate(problem: SmoothProblem, penalty: Penalty, weights: Floats) -> _Ite
     return _Iterate(weights, penalised(loss, penalty, weights), gradient, bound)
 
 
-def _steepest(point: _Iterate, l1: float) -> Floats:
-    """The objective's smallest subgradient."""
+def _pseudo_gradient(point: _Iterate, l1: float) -> Floats:
+    """Return the objective's subgradient of least norm."""
     if not l1:
         return point.gradient
     signs = np.sign(point.weights)
     return np.where(signs == 0, soft_threshold(point.gradient, l1), point.gradient + l1 * signs)
 
 
-def _search(
+def _line_search(
     problem: SmoothProblem, penalty: Penalty, point: _Iterate, slope: Floats, direction: Floats
 ) -> _Iterate | None:
     """Find a step that meets the weak Wolfe conditions, within one orthant if there is an l1."""

@@ -29,7 +29,7 @@ _NEWTON_STEPS = 16
 
 
 class Settings(NamedTuple):
-    """How to minimise, as opposed to what."""
+    """The options that say how to minimise, as opposed to what."""
 
     solver: str
     tol: float
@@ -51,8 +51,8 @@ def minimise(
     ``start`` is weights, or the result for the same data and costs at another beta or l2.
     """
     # A small problem may have many more iterations, since they cost nothing.
-    generous = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
-    monitor = Monitor(settings.tol, settings.max_iter or generous, settings.report)
+    max_iter = int(np.clip(2e11 / problem.effort.sum(), 2_000, 50_000))
+    monitor = Monitor(settings.tol, settings.max_iter or max_iter, settings.report)
     monitor.measure_every = settings.measure_every
     try:
         # Overflow in a trial step is routine, and any that matters is raised by the monitor.
@@ -106,10 +106,10 @@ def _solve(
 def _opening(
     problem: Problem, penalty: Penalty, start: Floats | Monitor | None
 ) -> Callable[[Problem, Penalty, np.random.Generator, Monitor], Iterator[None]] | None:
-    """A solver for one kind of problem, which begins at zero and usually finishes the work."""
-    if start is None and _is_long(problem, penalty):
+    """Return a specialised solver, which begins at zero and usually finishes, or None."""
+    if start is None and _has_long_chains(problem, penalty):
         return piece_steps
-    # It is quicker from zero than L-BFGS is from another setting's result.
+    # `share_steps` is quicker from zero than L-BFGS is from another setting's result.
     fresh = start is None or (isinstance(start, Monitor) and _began_with(start, "stochastic"))
     return share_steps if fresh and suits_shares(problem, penalty) else None
 
@@ -118,7 +118,7 @@ def _began_with(monitor: Monitor, solver: str) -> bool:
     return bool(monitor.history) and monitor.history[0]["solver"] == solver
 
 
-def _is_long(problem: Problem, penalty: Penalty) -> bool:
+def _has_long_chains(problem: Problem, penalty: Penalty) -> bool:
     if not (problem.convex and problem.beta < math.inf):
         return False
     return bool(penalty.l2) and suits_pieces(problem) and fits(6 * dual_bytes(problem))
@@ -143,8 +143,8 @@ def _take_turns(
     method gets one turn, once the others have cost as much as a short run of it.
     """
     turn, steps, passes = _FIRST_TURN, None, dual.passes(monitor)
-    whole = problem if isinstance(problem, Problem) else None
-    patience = _NEWTON_STEPS * newton_effort(whole, penalty) if whole else math.inf
+    local = problem if isinstance(problem, Problem) else None
+    patience = _NEWTON_STEPS * newton_effort(local, penalty) if local else math.inf
     while not monitor.done:
         _run(passes, turn // 2)
         halfway = monitor.estimate
@@ -152,12 +152,12 @@ def _take_turns(
         in_sight = monitor.estimate * min(monitor.estimate / halfway, 1) ** 6 <= monitor.tol
         if monitor.done or in_sight:
             pass
-        elif whole and len(monitor.history) >= patience:
+        elif local and len(monitor.history) >= patience:
             patience = math.inf
             from threadpoolctl import threadpool_limits
 
             with threadpool_limits(1):  # On matrices this small, threads only wait for each other.
-                _run(newton_steps(whole, penalty, dual.tangent, monitor))
+                _run(newton_steps(local, penalty, dual.tangent, monitor))
         elif problem.beta < math.inf:
             steps = steps or lbfgs_steps(problem, penalty, monitor.weights, monitor)
             _run(steps, 2 * turn)

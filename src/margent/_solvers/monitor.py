@@ -1,4 +1,4 @@
-"""What every solver reports to: it keeps the best weights, the best bound and the history."""
+"""The record of a minimisation: the best weights, the best bound and the history."""
 
 import math
 import time
@@ -56,7 +56,7 @@ class Monitor:
         return self.converged or self.remaining <= 0
 
     def latest_weights(self) -> Floats:
-        """Those of the solver that is running, which may not be measured. Empty before a pass."""
+        """Return the running solver's weights, perhaps unmeasured. Empty before a pass."""
         if not self.history:
             return np.empty(0)
         weights: Floats = (
@@ -65,7 +65,7 @@ class Monitor:
         return weights
 
     def inner(self, tol: float) -> "Monitor":
-        """A monitor for a subproblem whose objective is this one's at the present weights."""
+        """Return a monitor for a subproblem with the same objective at the present weights."""
         monitor = Monitor(tol, self.remaining)
         monitor.offer(self.weights, self.objective)
         return monitor

@@ -6,7 +6,7 @@ With d the features of the true labelling less those of the predicted one, each 
 - passive-aggressive (Crammer, Dekel, Keshet, Shalev-Shwartz and Singer, 2006), with the step that
   gives the true labelling a margin;
 - AROW (Crammer, Kulesza and Dredze, 2009), which keeps a variance for each weight and moves the
-  unsure ones most.
+  uncertain ones most.
 """
 
 import math
@@ -30,7 +30,7 @@ PERCEPTRON, PASSIVE_AGGRESSIVE, AROW = range(3)
 
 
 class StepRule(NamedTuple):
-    """The step is ``min(largest, loss / (softness + |d|^2))``, except for the perceptron."""
+    """A rule whose step is ``min(largest, loss / (softness + |d|^2))``, or the perceptron's 1."""
 
     kind: int
     averaging: bool
@@ -41,6 +41,8 @@ class StepRule(NamedTuple):
 
 
 class _State(NamedTuple):
+    """The vectors that an online solver updates, each with an entry per weight."""
+
     weights: Floats
     extra: Floats  # AROW's variances; or each change times its time, which gives the average.
     change: Floats  # Zero between examples.
@@ -68,7 +70,7 @@ def online_passes(
 def _visit(
     examples: Examples, n: int, rule: StepRule, state: _State, step: float, time: int
 ) -> float:
-    """With a step of 0 return the change's squared norm; otherwise apply and clear the change."""
+    """Apply and clear the change. With a step of 0, only return its squared norm."""
     linear, total, last = examples.linear, 0.0, -1
     for e in range(linear.bounds[2 * n], linear.bounds[2 * n + 2]):
         first = int(linear.entries[e, 0])
@@ -100,22 +102,24 @@ def _steps(
     state: _State,
     space: Workspace,
 ) -> float:
-    found, change, total = at(space.marginals, 0), at(space.clamped, 0), 0.0
+    predicted, change, total = at(space.marginals, 0), at(space.clamped, 0), 0.0
     offsets, width = examples.linear.offsets, examples.linear.width
     for i in range(len(order)):
         n = order[i]
         respond(structure, examples, n, costs, math.inf, at(state.weights, 0), 0.0, space)
-        wrong = float(offsets[n + 1] - offsets[n])
+        errors = float(offsets[n + 1] - offsets[n])
         for t in range(offsets[n], offsets[n + 1]):
-            wrong -= found[(t - offsets[n]) * width + examples.targets[t]]
-        if wrong == 0.0:
+            errors -= predicted[(t - offsets[n]) * width + examples.targets[t]]
+        if errors == 0.0:
             continue
         infer_with(structure, examples, n, clamps, math.inf, change, space)
-        add_scaled(change, found, size_of(examples, n), -1.0)
+        add_scaled(change, predicted, size_of(examples, n), -1.0)
         push(examples, n, change, 1.0, at(state.change, 0), space)
-        loss, step = wrong / (offsets[n + 1] - offsets[n]), 1.0
+        loss, step = errors / (offsets[n + 1] - offsets[n]), 1.0
         if rule.kind != PERCEPTRON:
-            margin = wrong if rule.kind == AROW else math.sqrt(wrong) if rule.error_sensitive else 1
+            margin = (
+                errors if rule.kind == AROW else math.sqrt(errors) if rule.error_sensitive else 1
+            )
             loss = margin - dot(change, at(space.potentials, 0), size_of(examples, n))
             norm = rule.softness + _visit(examples, n, rule, state, 0.0, 0)
             # Two labellings may have the same features, and then there is nothing to move.

@@ -30,7 +30,7 @@ from margent._structures.listed_chain import ListedChain
 # The nodes of a piece, and the passes between updates of the messages.
 _PIECE, _PASSES = 80, 4
 # Pieces pay if the typical node's chain is this long, and there are this many weights.
-_LONG, _MANY = 500, 2_000
+_MIN_LENGTH, _MIN_WEIGHTS = 500, 2_000
 # Beta times a message stays within this of its largest entry.
 _RANGE = 36.0
 # The rounds in which the gap must halve.
@@ -38,15 +38,15 @@ _PATIENCE = 5
 
 
 def _chain(problem: Problem) -> Chain | None:
-    own = problem.structure
-    chain = own.chain if isinstance(own, ListedChain) else own
+    structure = problem.structure
+    chain = structure.chain if isinstance(structure, ListedChain) else structure
     return chain if isinstance(chain, Chain) and not chain.varying else None
 
 
 def suits_pieces(problem: Problem) -> bool:
     lengths = np.diff(problem.structure.offsets).astype(float)
-    long = lengths @ lengths >= _LONG * lengths.sum()
-    return _chain(problem) is not None and bool(long) and problem.n_weights >= _MANY
+    long = lengths @ lengths >= _MIN_LENGTH * lengths.sum()
+    return _chain(problem) is not None and bool(long) and problem.n_weights >= _MIN_WEIGHTS
 
 
 def piece_steps(
@@ -78,13 +78,15 @@ def piece_steps(
 
 
 def _gap(penalty: Penalty, weights: Floats, gradient: Floats) -> float:
-    """The duality gap that the loss's gradient shows."""
+    """Return the duality gap that the loss's gradient gives."""
     return penalty.value(weights) + inner(gradient, weights) + penalty.conjugate(gradient)
 
 
 class _Pieces:
+    """A problem's chains cut into pieces, with the messages at the cuts."""
+
     def __init__(self, whole: Problem) -> None:
-        chain, own = _chain(whole), whole.structure
+        chain, structure = _chain(whole), whole.structure
         assert chain is not None
         counts, self._n_states = -(-np.diff(chain.offsets) // _PIECE), chain.n_states
         owners, firsts = np.arange(len(counts)).repeat(counts), offsets_of(counts)
@@ -103,9 +105,9 @@ class _Pieces:
         barrier = chain.barrier.copy()
         barrier[chain.n_states :] = 0.0
         short = Chain(offsets, chain.n_states, barrier)
-        linear = _dealt(whole.examples.linear, spans, offsets)
+        linear = _cut_map(whole.examples.linear, spans, offsets)
         self.problem = problem = Problem(
-            own._replace(chain=short) if isinstance(own, ListedChain) else short,
+            structure._replace(chain=short) if isinstance(structure, ListedChain) else short,
             whole.layout.with_map(linear._replace(dense=np.insert(linear.dense, cuts, 0.0, 0))),
             Targets(ids, allowed),
             whole.label_costs,
@@ -119,23 +121,23 @@ class _Pieces:
         problem.costs[self._rows[0], : chain.n_states] = 0.0
         # Where the marginals of the two nodes at each cut are.
         self._sides = np.array([self._left, self._left + 1])
-        places = problem.examples.starts[self._sides]
-        places[0] += (np.diff(offsets)[self._left] - 1) * linear.width
-        self._places = places[..., None] + np.arange(chain.n_states)
-        self._messages = np.zeros(self._places.shape)
+        positions = problem.examples.starts[self._sides]
+        positions[0] += (np.diff(offsets)[self._left] - 1) * linear.width
+        self._positions = positions[..., None] + np.arange(chain.n_states)
+        self._messages = np.zeros(self._positions.shape)
 
     def exchange(self, dual: DualSolver, weights: Floats, gradient: Floats) -> float:
-        """Update the messages. The loss that it returns, and its gradient, have the old ones."""
+        """Update the messages. Return the loss, and write its gradient, for the old ones."""
         problem, beta, sample_weight = self.problem, self.problem.beta, self.problem.sample_weight
         marginals = aligned_zeros(int(problem.examples.starts[-1]))
         np.negative(dual.tangent.counts, out=gradient)
         values = problem.sweep(problem.costs, weights, gradient, marginals)
-        beliefs = marginals[self._places].clip(min=1e-300)
+        beliefs = marginals[self._positions].clip(min=1e-300)
         # The cut's node is counted on both sides.
-        twice = np.logaddexp.reduce(beta * self._messages.sum(axis=0), axis=1) / beta
+        overlap = np.logaddexp.reduce(beta * self._messages.sum(axis=0), axis=1) / beta
         loss = (
             sample_weight @ values
-            - sample_weight[self._left] @ twice
+            - sample_weight[self._left] @ overlap
             - inner(dual.tangent.counts, weights)
         )
 
@@ -145,27 +147,30 @@ class _Pieces:
         change, self._messages = new - self._messages, new
         problem.costs[self._rows, : self._n_states] += change
         gains = np.zeros(problem.n_examples)
-        np.add.at(gains, self._sides, (change * dual.marginals()[self._places]).sum(axis=2))
+        np.add.at(gains, self._sides, (change * dual.marginals()[self._positions]).sum(axis=2))
         dual.add_costs(gains)
         return float(loss)
 
 
-def _dealt(linear: LinearMap, spans: Ints, offsets: Ints) -> LinearMap:
-    """The same map, for pieces that have the nodes ``spans`` and now lie at ``offsets``."""
+def _cut_map(linear: LinearMap, spans: Ints, offsets: Ints) -> LinearMap:
+    """Return the map for pieces that have the nodes ``spans`` and lie at ``offsets``."""
     owners = np.arange(len(spans) - 1, dtype=np.int32).repeat(np.diff(spans))
     cursors, out = np.zeros(2 * len(spans) - 2, np.int64), linear._replace(offsets=offsets)
-    _deal(linear, spans, owners, cursors, out._replace(entries=linear.entries[:0]))
+    _distribute(linear, spans, owners, cursors, out._replace(entries=linear.entries[:0]))
     bounds = offsets_of(cursors)
     entries = np.zeros((bounds[-1] + SPARE_ENTRIES, 3), np.uint32)
     values = np.ones(bounds[-1] if len(linear.values) else 0)
     out = out._replace(bounds=bounds, entries=entries, values=values)
-    _deal(linear, spans, owners, bounds[:-1].copy(), out)
+    _distribute(linear, spans, owners, bounds[:-1].copy(), out)
     return out
 
 
 @kernel
-def _deal(linear: LinearMap, spans: Ints, owners: Ids, cursors: Ints, out: LinearMap) -> None:
-    """A node's entries go to its piece, and the table to every piece. With no room, only count."""
+def _distribute(linear: LinearMap, spans: Ints, owners: Ids, cursors: Ints, out: LinearMap) -> None:
+    """Copy a node's entries to its piece, and the table to every piece.
+
+    If ``out`` has no entries, only count.
+    """
     for run in range(len(linear.bounds) - 1):
         first, stop = linear.offsets[run >> 1], linear.offsets[(run >> 1) + 1]
         for e in range(linear.bounds[run], linear.bounds[run + 1]):
@@ -173,12 +178,12 @@ def _deal(linear: LinearMap, spans: Ints, owners: Ids, cursors: Ints, out: Linea
             node = first + int(entry[1] / linear.width)
             low, high = (node, node) if node < stop else (first, stop - 1)
             for piece in range(owners[low], owners[high] + 1):
-                place = cursors[2 * piece + (run & 1)]
-                cursors[2 * piece + (run & 1)] = place + 1
+                cursor = cursors[2 * piece + (run & 1)]
+                cursors[2 * piece + (run & 1)] = cursor + 1
                 if len(out.entries):
                     length = out.offsets[piece + 1] - out.offsets[piece]
-                    own = at(out.entries, 3 * place)
-                    own[0], own[2] = entry[0], entry[2]
-                    own[1] = (node - spans[piece] if node < stop else length) * linear.width
+                    copy = at(out.entries, 3 * cursor)
+                    copy[0], copy[2] = entry[0], entry[2]
+                    copy[1] = (node - spans[piece] if node < stop else length) * linear.width
                     if len(out.values):
-                        out.values[place] = linear.values[e]
+                        out.values[cursor] = linear.values[e]

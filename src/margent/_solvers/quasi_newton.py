@@ -24,7 +24,7 @@ _BLOCK, _SPAN = 1 << 9, 1 << 16
 
 
 class InverseHessian:
-    """It starts from a multiple of the diagonal ``metric``."""
+    """A limited-memory inverse Hessian that starts from a multiple of the diagonal ``metric``."""
 
     def __init__(self, metric: Floats, n_threads: int) -> None:
         size = len(metric)
@@ -44,7 +44,7 @@ class InverseHessian:
         self._products[:] = 0.0
 
     def learn(self, weights: tuple[Floats, Floats], gradients: tuple[Floats, Floats]) -> None:
-        """Each pair is (after, before). A `direction` must be taken before the next one comes."""
+        """Store a step from (after, before) pairs. Call `direction` before storing another."""
         free = min(set(range(_MEMORY + 1)) - set(self._used))
         step, change = self._rows[2 * free : 2 * free + 2]
         curvatures = np.zeros(len(self._spans))
@@ -58,7 +58,7 @@ class InverseHessian:
             self._used = [*self._used, free][-_MEMORY:]
 
     def direction(self, slope: Floats) -> Floats:
-        """Minus the inverse Hessian times ``slope``."""
+        """Return minus the inverse Hessian times ``slope``."""
         if self.empty:
             direction = np.multiply(slope, self._metric, out=aligned_empty(len(slope)))
             direction /= -max(math.sqrt(inner(direction, slope)), 1e-300)
@@ -118,7 +118,7 @@ def _measure(
     spare: Floats,
     out: Floats,
 ) -> None:
-    """Each row's products with the slope and the latest change; for a change, in the metric."""
+    """Add each row's products with the slope and the latest change, in the metric for changes."""
     size = rows.shape[1]
     for first in range(start, stop, _BLOCK):
         count = min(_BLOCK, stop - first)

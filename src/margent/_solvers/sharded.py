@@ -13,7 +13,7 @@ from margent._objective.problem import Problem
 
 
 class Outline(NamedTuple):
-    """What the solver must know of a shard. Its weight j is the whole model's ``places[j]``."""
+    """A shard's summary for the solver. Its weight j is the whole model's ``places[j]``."""
 
     places: Ints
     scales: Floats
@@ -29,49 +29,49 @@ class Outline(NamedTuple):
 
 
 class Shard:
-    """``numbers`` has, for each of the problem's weights, 1 + its place in the model, or 0."""
+    """One shard's problem. ``numbers`` gives each weight 1 + its index in the model, or 0."""
 
     def __init__(self, problem: Problem, numbers: Floats) -> None:
         self.problem, self.slots = problem, np.flatnonzero(numbers)
         self.places = numbers[self.slots].astype(np.int64) - 1
 
     def __sizeof__(self) -> int:
-        """A scheduler that knows how large this is will move the work, and not the data."""
+        """Estimate the size, so that a scheduler moves the work and not the data."""
         layout = self.problem.layout
         return (
             layout.outline.dense.nbytes + 12 * int(layout.n_entries.sum()) + 64 * layout.n_weights
         )
 
     def outline(self) -> Outline:
-        own = self.problem
-        usage = (self.places, own.scales[self.slots], own.frequencies[self.slots])
+        problem = self.problem
+        usage = (self.places, problem.scales[self.slots], problem.frequencies[self.slots])
         return Outline(
             *usage,
-            float(own.effort.sum()),
-            own.sample_total,
-            own.total_weight,
-            own.convex,
-            own.n_examples,
-            own.n_nodes,
-            own.squares,
-            own.largest_cost,
+            float(problem.effort.sum()),
+            problem.sample_total,
+            problem.total_weight,
+            problem.convex,
+            problem.n_examples,
+            problem.n_nodes,
+            problem.squares,
+            problem.largest_cost,
         )
 
     def laid_out(self, weights: Floats) -> Floats:
-        """This shard's weights, where its problem has them."""
+        """Scatter this shard's weights into its problem's layout."""
         flat = aligned_zeros(self.problem.n_weights)
         flat[self.slots] = weights
         return flat
 
     def loss(self, weights: Floats) -> tuple[float, Floats]:
-        """The loss and its gradient, for this shard's weights."""
+        """Return the loss and its gradient, for this shard's weights."""
         gradient = aligned_zeros(self.problem.n_weights)
         with np.errstate(over="ignore", invalid="ignore"):
             return self.problem.loss(self.laid_out(weights), gradient), gradient[self.slots]
 
 
 class ShardedLoss:
-    """``evaluate`` gives each shard's `Shard.loss`, in order, so that the sum is repeatable."""
+    """The sum of each `Shard.loss`, which ``evaluate`` yields in order, for repeatability."""
 
     slack, n_threads, stiffness = 0.0, 1, 1.0
     # Makes the dual solver from a penalty and a start, if that is the one to use.
@@ -102,10 +102,10 @@ class ShardedLoss:
         self.convex = bool(convex.all())
 
     def tolerate(self, slack: float) -> None:
-        """Inference on chains is exact, and has no use for slack."""
+        """Ignore the slack, since inference on chains is exact."""
 
     def loss(self, weights: Floats, gradient: Floats) -> float:
-        """Overwrites ``gradient``."""
+        """Return the loss, and overwrite ``gradient``."""
         gradient[:], total = 0.0, 0.0
         results = self._evaluate(weights[index] for index in self.places)
         for index, (value, part) in zip(self.places, results, strict=True):

@@ -27,7 +27,7 @@ LAPS = 4
 
 
 class Relay(NamedTuple):
-    """What goes from shard to shard in one pass."""
+    """The state that goes from shard to shard in one pass."""
 
     weights: Floats
     mean: Floats  # Of the weights over the pass, or empty.
@@ -75,7 +75,7 @@ class ShardDual(DualSolver):
         return Relay(weights, mean, relay.inner, relay.gap, versions, terms)
 
     def account(self) -> tuple[int, float, Floats]:
-        """Its version, its linear term of the dual, and its part of the counts."""
+        """Return the shard's version, its linear term of the dual, and its part of the counts."""
         single = self._point.marginals.dtype == np.float32
         counts = self._exact_counts() if single else self._counted
         return self._version, self._linear(), counts[self._shard.slots]
@@ -84,7 +84,7 @@ class ShardDual(DualSolver):
         return self._upper_bound(self._shard.laid_out(weights))
 
     def response(self, start: Floats) -> tuple[float, Floats]:
-        """What the dual's linear term and the counts would gain from the best response."""
+        """Return what the dual's linear term and the counts gain from the best response."""
         gain, direction, _ = self._response(self._shard.laid_out(start))
         return gain, direction[self._shard.slots]
 
@@ -98,7 +98,7 @@ class ShardDual(DualSolver):
             self._counted = share * direction
 
     def _move_towards(self, start: Floats) -> None:
-        """That is for all the shards to decide together."""
+        """Do nothing, since all the shards must choose the share together."""
 
     def _exact_counts(self) -> Floats:
         assert self._single
@@ -106,7 +106,7 @@ class ShardDual(DualSolver):
 
 
 class Cluster(NamedTuple):
-    """Ways to reach each shard's `ShardDual`."""
+    """The functions that reach each shard's `ShardDual`."""
 
     # Calls that method of each at the same time, with the given arguments, and yields in order.
     each: Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
@@ -129,7 +129,7 @@ class ShardedDual(DualSolver):
         self._begin(start)
 
     def _pass(self, *, averaged: bool) -> None:
-        point, mean = self._point, np.zeros(self._loss.n_weights * averaged)
+        point, mean = self._point, np.zeros(self._loss.n_weights if averaged else 0)
         terms, gap = (
             np.column_stack([point.extras, point.gaps]),
             self._gap / self._loss.total_weight,
@@ -164,15 +164,15 @@ class ShardedDual(DualSolver):
         np.divide(counts, self._inner.l2, out=self._point.weights)
 
     def _upper_bound(self, weights: Floats) -> float:
-        parts = ((weights[places],) for places in self._loss.places)
+        parts = ((weights[index],) for index in self._loss.places)
         return float(sum(self._cluster.each(ShardDual.loss, parts)))
 
     def _move_towards(self, start: Floats) -> None:
-        places, direction, gain = self._loss.places, aligned_zeros(self._loss.n_weights), 0.0
-        responses = self._cluster.each(ShardDual.response, ((start[own],) for own in places))
-        for own, (gained, part) in zip(places, responses, strict=True):
+        indices, direction, gain = self._loss.places, aligned_zeros(self._loss.n_weights), 0.0
+        responses = self._cluster.each(ShardDual.response, ((start[index],) for index in indices))
+        for index, (gained, part) in zip(indices, responses, strict=True):
             gain += gained
-            direction[own] += part
+            direction[index] += part
         if share := self._best_share(gain, direction):
-            list(self._cluster.each(ShardDual.mix, ((start[own], share) for own in places)))
+            list(self._cluster.each(ShardDual.mix, ((start[index], share) for index in indices)))
             self._recount(np.empty(0))

@@ -37,27 +37,29 @@ from margent._structures.base import CompiledStructure
 _PARTS = 64
 FEWEST_EXAMPLES = 1_000
 # A sharper maximum keeps the labels that it begins with.
-_SHARPEST = 4.0
+_MAX_SHARPNESS = 4.0
 # The shift's response to an excess in the share: at once, and for each pass that it lasts.
 _STIFFNESS, _GAIN, _SMOOTHING = 5.0, 2.5, 0.3
 # The first passes miss the share by far, and a multiplier that followed them would overshoot.
-_WARMING = 6
+_WARM_UP = 6
 # The curvature also has this share of the free variance, since q and u may cancel by chance.
 _VARIANCE = 0.5
 # Steps are shorter than the guess by this factor, which grows with each pass.
 _CAUTION, _GROWTH = 1.5, 0.1
 _FOCUS = 0.7
 # The weights jitter, so a running mean of them is taken this often in a pass.
-_MOMENTS, _MEMORY = 4, 6
-# It is done when, for `_SETTLED` passes in a row, the jittering weights' estimated gap and their
+_SNAPSHOTS, _MEMORY = 4, 6
+# Passes end when, for `_SETTLED` passes in a row, the jittering weights' estimated gap and their
 # relative miss of the share are within this multiple of tol. Their mean is nearer.
 _NEAR, _SETTLED, _MOST_PASSES = 20, 3, 80
 
 
 class _SharePoint(NamedTuple):
+    """The iterate of the stochastic steps, and each example's latest statistics."""
+
     weights: Floats  # Before soft thresholding.
     differences: Floats  # Each d_n, end to end.
-    # Of each example when it was last visited: a guess at its gap, its loss, its nodes' label.
+    # At each example's last visit: its estimated gap, its loss, its expected count of the label.
     gaps: Floats
     losses: Floats
     counts: Floats
@@ -69,7 +71,7 @@ def suits_shares(problem: Problem, penalty: Penalty) -> bool:
         and penalty.l2
         and problem.n_examples >= FEWEST_EXAMPLES
         and problem.beta < math.inf
-        and problem.beta * problem.costs.max() <= _SHARPEST
+        and problem.beta * problem.costs.max() <= _MAX_SHARPNESS
         and getattr(problem.structure, "slack", None) is None
         and fits(3 * dual_bytes(problem))
     )
@@ -96,43 +98,45 @@ def share_steps(
 
 
 class _Steps:
+    """The passes of dual-free coordinate ascent, with the prior's multiplier."""
+
     def __init__(self, problem: Problem, penalty: Penalty, rng: np.random.Generator) -> None:
         assert problem.prior is not None
         self._problem, self._penalty, self._rng = problem, penalty, rng
         self._share, self._label = problem.prior.share, aligned_zeros(problem.clamps.shape[1])
         self._label[: len(problem.prior.states)] = problem.prior.states
-        self._wanted = self._share * np.diff(problem.structure.offsets)
+        self._target_counts = self._share * np.diff(problem.structure.offsets)
         sizes = problem.n_weights, int(problem.examples.starts[-1]), *[problem.n_examples] * 2
-        self._point = _SharePoint(*map(aligned_zeros, sizes), self._wanted.copy())  # type: ignore[call-arg]
+        self._point = _SharePoint(*map(aligned_zeros, sizes), self._target_counts.copy())  # type: ignore[call-arg]
         self._multiplier = self._excess = 0.0
         self.mean = aligned_zeros(problem.n_weights)
 
     def visit_all(self, number: int) -> tuple[float, float]:
         """Make one pass. Return a guess at the relative gap, and the share's relative miss."""
         problem, point, count = self._problem, self._point, self._problem.n_examples
-        caution, gain = _CAUTION + _GROWTH * number, _GAIN * min(number / _WARMING, 1) ** 2
+        caution, gain = _CAUTION + _GROWTH * number, _GAIN * min(number / _WARM_UP, 1) ** 2
         gaps, shares = (
             problem.sample_weight * point.gaps,
             problem.sample_weight / problem.total_weight,
         )
-        due = _FOCUS * count * gaps / gaps.sum() + 1 - _FOCUS if gaps.any() else np.ones(count)
-        drawn = np.searchsorted(np.cumsum(due)[:-1], np.arange(count) + self._rng.random())
-        stale = float(shares @ (point.counts - self._wanted))
+        quotas = _FOCUS * count * gaps / gaps.sum() + 1 - _FOCUS if gaps.any() else np.ones(count)
+        drawn = np.searchsorted(np.cumsum(quotas)[:-1], np.arange(count) + self._rng.random())
+        stale = float(shares @ (point.counts - self._target_counts))
         for k, part in enumerate(np.array_split(self._rng.permutation(drawn), _PARTS), 1):
             shift = (self._multiplier - _STIFFNESS * self._excess) / problem.beta
-            own = np.unique(part)
-            old = point.counts[own]
+            visited = np.unique(part)
+            old = point.counts[visited]
             rows = (problem.costs, problem.clamps + shift * self._label, self._label)
             inputs = (problem.structure, problem.examples, part, *rows, problem.beta)
             _steps(*inputs, self._penalty, caution, point, problem.spaces[0])
             # The stored counts lag by a pass. How far this part's had moved says how far all have.
-            moved = shares[own] * (point.counts[own] - old)
-            excess = stale + _PARTS * float((moved / due[own]).sum())
+            moved = shares[visited] * (point.counts[visited] - old)
+            excess = stale + _PARTS * float((moved / quotas[visited]).sum())
             stale += float(moved.sum())
             self._excess += _SMOOTHING * (excess - self._excess)
             self._multiplier -= gain / _PARTS * self._excess
-            point.losses[own] += shift * self._wanted[own]
-            if k % (_PARTS // _MOMENTS) == 0:
+            point.losses[visited] += shift * self._target_counts[visited]
+            if k % (_PARTS // _SNAPSHOTS) == 0:
                 self.mean *= 1 - 1 / _MEMORY
                 add_to(self.mean, point.weights, 1 / _MEMORY)
         weights = soft_threshold(point.weights, self._penalty.l1 / self._penalty.l2)

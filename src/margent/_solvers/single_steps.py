@@ -46,6 +46,8 @@ _NORMAL = 1e-30
 
 
 class SingleSpace(NamedTuple):
+    """The buffers of the steps in single precision."""
+
     tally: Floats  # The known and the estimated rise in the penalty.
     exact: Floats  # What `exact_response` gives of the next example, or else NaN.
     costs: Singles
@@ -73,23 +75,26 @@ def count_features(
     widened: Floats,
     shape: tuple[int, ...],
 ) -> None:
-    """Scores may share a large term, so each part's total is first made exact."""
+    """Add the expected features to ``counts``, in double precision.
+
+    Scores may share a large term, so each part's total is first made exact.
+    """
     zero, dense, spare = zero_row(counts, shape), examples.linear.dense, at(space.spare, 0)
     width, n_dense = length_of(zero), dense.shape[1]
     for n in range(start, stop):
         length, given = linear.offsets[n + 1] - linear.offsets[n], at(marginals, examples.starts[n])
-        own = at(widened, examples.starts[n]) if len(widened) else at(space.marginals, 0)
+        normalised = at(widened, examples.starts[n]) if len(widened) else at(space.marginals, 0)
         for j in range(0, length * width, width):
             row = load_like(given, j, zero)
-            store(own, j, row * (1.0 / lane_sum(row)))
+            store(normalised, j, row * (1.0 / lane_sum(row)))
         total, size = zero, size_of(examples, n)
         for j in range(length * width, size, width):
             total = total + load_like(given, j, zero)
         factor, weight = (length - 1) / max(lane_sum(total), 0.5), examples.sample_weight[n]
         for j in range(length * width, size, width):
-            store(own, j, load_like(given, j, zero) * factor)
-        add_transpose(linear, values, n, n_states, own, weight, at(counts, 0), zero)
-        prepare_transpose(examples.linear, n, own, spare)
+            store(normalised, j, load_like(given, j, zero) * factor)
+        add_transpose(linear, values, n, n_states, normalised, weight, at(counts, 0), zero)
+        prepare_transpose(examples.linear, n, normalised, spare)
         for j in range(0, n_dense * width, width):
             part = masked(linear.masks, j >> 3, load_like(spare, j, zero))
             store(counts, j, fma(weight, part, load_like(counts, j, zero)))
@@ -149,7 +154,7 @@ def _dense_potentials(
 def _respond(
     targets: Pointer, length: int, n_states: int, beta: float, space: SingleSpace, zero: Vector
 ) -> tuple[float, float]:
-    """`single_marginals` for the potentials plus the costs and the barrier."""
+    """Run `single_marginals` on the potentials plus the costs and the barrier."""
     width, potentials, shifted = length_of(zero), at(space.potentials, 0), at(space.shifted, 0)
     # A node's marginals have a fixed total, so taking out its top score only saves precision.
     for t in range(length):
@@ -189,7 +194,7 @@ def single_steps(
     space: SingleSpace,
     shape: tuple[int, ...],
 ) -> int:
-    """Returns how many steps it took: it stops at an example that needs `exact_response`."""
+    """Step until an example needs `exact_response`, and return the number of steps taken."""
     weights, spare, change = at(space.weights, 0), at(space.spare, 0), at(space.change, 0)
     zero, dense, potentials = (
         zero_row(weights, shape),
@@ -198,12 +203,12 @@ def single_steps(
     )
     width, n_dense = length_of(zero), dense.shape[1]
     for i in range(len(order)):
-        n, coming = order[i], order[min(i + 1, len(order) - 1)]
+        n, upcoming = order[i], order[min(i + 1, len(order) - 1)]
         first, length = linear.offsets[n], linear.offsets[n + 1] - linear.offsets[n]
         targets, old = at(examples.targets, first), at(point.marginals, examples.starts[n])
         _dense_potentials(dense, first, length, threshold, space, zero)
         add_potentials(linear, values, n, n_states, weights, threshold, potentials, zero)
-        prefetch_entries(linear, coming)
+        prefetch_entries(linear, upcoming)
         for j in range(0, (length + n_states) * width, 2 * LANES):
             prefetch(old, j)
         entropy, terms = _respond(targets, length, n_states, beta, space, zero)
@@ -268,7 +273,7 @@ def exact_response(
     single: SingleSpace,
     space: Workspace,
 ) -> None:
-    """Do in double precision what `_respond` lacked the range for, from the potentials it left."""
+    """Redo `_respond` in double precision, from the potentials that it lacked the range for."""
     size, potentials, marginals = size_of(examples, n), space.potentials, space.marginals
     for j in range(size):
         potentials[j] = single.potentials[j]
