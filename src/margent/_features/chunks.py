@@ -17,13 +17,13 @@ from margent._native.types import Ints
 class Chunk(NamedTuple):
     """Some consecutive samples that are not yet encoded."""
 
-    first: int  # The number of the first.
+    first: int  # The number of the first sample.
     samples: list[Any]
     offsets: Ints
     shares: bool = False  # Whether features may come as `Shared` sets.
 
     def through(self, function: Callable[[Any], Any]) -> list[Any]:
-        """What a user's feature function makes of each sample."""
+        """Apply a user's feature function to each sample, and check the results' lengths."""
         results = []
         for number, sample in enumerate(self.samples, self.first):
             result = function(sample) if n_rows(sample) else []
@@ -36,15 +36,15 @@ class Chunk(NamedTuple):
         return results
 
     def first_width(self) -> int:
-        """The number of columns of the first token."""
+        """Return the number of columns of the first token."""
         token = next(itertools.chain.from_iterable(self.samples))
         return len(token) if _is_row(token) else 1
 
     def columns(self, count: int, where: Locator) -> list[Strings]:
-        """Each column of the tokens, which must all be ``count`` strings."""
+        """Return each column of the tokens, which must all be ``count`` strings."""
         tokens = list(itertools.chain.from_iterable(self.samples))
-        found = [read_common_column(tokens, column, count) for column in range(count)]
-        if len(columns := [column for column in found if column is not None]) == count:
+        fast = [read_common_column(tokens, column, count) for column in range(count)]
+        if len(columns := [column for column in fast if column is not None]) == count:
             return columns
         rows = [token if _is_row(token) else (token,) for token in tokens]
         for node, row in enumerate(rows):
@@ -65,7 +65,7 @@ def check_samples(X: Any) -> None:
 
 
 def chunks_of(X: Any, size: int) -> Iterator[Chunk]:
-    """Each has whole samples, and ends once it has ``size`` nodes."""
+    """Yield chunks of whole samples, each of which ends once it has ``size`` nodes."""
     check_samples(X)
     first, samples, offsets = 0, [], [0]
     for number, sample in enumerate(X):
@@ -80,7 +80,7 @@ def chunks_of(X: Any, size: int) -> Iterator[Chunk]:
 
 
 def items_of(samples: Iterable[Any], first: int) -> list[Any]:
-    """The feature dicts or attribute lists of the samples, which are numbered from ``first``."""
+    """Join the feature dicts or attribute lists of samples that are numbered from ``first``."""
     items: list[Any] = []
     for number, sample in enumerate(samples, first):
         plain = type(sample) is list and sample and type(sample[0]) is dict

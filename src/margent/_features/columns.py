@@ -20,7 +20,7 @@ class Columns(NamedTuple):
 
     width: int
     sparse: bool = False
-    names: tuple[str, ...] | None = None  # A data frame's.
+    names: tuple[str, ...] | None = None  # The column names, if the matrix has any.
 
     def feature_names(self) -> NDArray[np.object_]:
         return np.array(self.names or [f"x{j}" for j in range(self.width)], dtype=object)
@@ -59,7 +59,7 @@ def n_rows(sample: Any) -> int:
 
 
 def is_matrix(sample: Any) -> bool:
-    """Whether a non-empty sample is meant as numbers rather than as named attributes."""
+    """Return whether a non-empty sample is meant as numbers rather than as named attributes."""
     if is_sparse(sample) or hasattr(sample, "columns"):
         return True
     first = next(iter(sample))
@@ -69,7 +69,7 @@ def is_matrix(sample: Any) -> bool:
 
 
 def columns_of(sample: Any) -> Columns:
-    """The block that a first, non-empty sample defines."""
+    """Return the columns that a first, non-empty sample defines."""
     shape = sample.shape if hasattr(sample, "shape") else (0, np.size(next(iter(sample))))
     names = tuple(map(str, sample.columns)) if hasattr(sample, "columns") else None
     return Columns(int(shape[-1]), is_sparse(sample), names)
@@ -90,7 +90,8 @@ def read_matrices(
         result = dense = np.ascontiguousarray(np.concatenate(arrays, dtype=np.float64))
         bad = np.flatnonzero(np.isinf(dense) if gaps else ~np.isfinite(dense))[:1]
         faults = [(*divmod(j, columns.width), dense.flat[j]) for j in bad]
-    for node, column, value in faults:
+    if faults:
+        node, column, value = faults[0]
         where = locate(offsets_of([block.shape[0] for block in blocks]), node, first)._replace(
             unit=unit
         )
@@ -105,7 +106,7 @@ def read_matrices(
 
 
 def batch_of(rows: Any, columns: Columns) -> Batch:
-    """A matrix as a batch with one row per example."""
+    """Turn a matrix into a batch with one row per example."""
     count, block = rows.shape[0], read_matrices([rows], 0, columns)
     if isinstance(block, SparseRows):
         return Batch(np.arange(count + 1), np.empty((count, 0)), block, columns.width)

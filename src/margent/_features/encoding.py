@@ -49,7 +49,7 @@ class Encoder:
     """
 
     def __init__(self, sources: list[Source] | None = None, *, gaps: bool = False) -> None:
-        """By default the samples are the features. ``gaps`` lets NaN mean a missing value."""
+        """Take the samples as the features by default. ``gaps`` lets NaN mean a missing value."""
         self.sources, self.gaps = sources or [Given()], gaps
         self.vocabulary = Vocabulary()
         self.matrices: dict[int, Columns] = {}
@@ -110,13 +110,13 @@ class Encoder:
 
     @property
     def input_columns(self) -> Columns | None:
-        """Those of the samples, if they are known to be matrices."""
+        """The columns of the samples, if they are known to be matrices."""
         if isinstance(self.sources[0], Given):
             return self.matrices.get(0)
         return self.recorded.inputs if self.recorded else None
 
     def bigram_mask(self) -> Bools:
-        """Which sparse features act on the edge into their node."""
+        """Return a mask of the sparse features that act on the edge into their node."""
         mask, (offsets, data) = np.zeros(self.n_sparse, bool), self.vocabulary.packed()
         if self.has_bigrams:
             mark = np.frombuffer(EDGE.encode(), np.uint8)
@@ -125,7 +125,7 @@ class Encoder:
         return mask
 
     def column_names(self) -> list[str]:
-        """The names of the features that come before the named attributes."""
+        """Return the names of the features that come before the named attributes."""
         names: dict[bool, list[str]] = {False: [], True: []}
         for number, columns in self.matrices.items():
             prefix = f"features[{number}]:" if len(self.sources) > 1 else ""
@@ -134,15 +134,16 @@ class Encoder:
         return names[False] + vectors + names[True]
 
     def fit(self, X: Any, min_count: int | None = None) -> Batch:
-        """Read ``X`` once. With a ``min_count``, go on to `without_rare`."""
+        """Number and encode the features in one pass. A ``min_count`` applies `without_rare`."""
         batches: list[Batch] = []
         started = False
         indices = bytearray()  # It grows in place, so the largest array is never there twice.
         chunks: Iterable[Chunk] = self._chunks(X)
         if learners := [source for source in self.sources if source.learns]:
             chunks = list(chunks)
-            for source in learners if any(chunk.offsets[-1] for chunk in chunks) else []:
-                source.learn([sample for chunk in chunks for sample in chunk.samples])
+            if any(chunk.offsets[-1] for chunk in chunks):
+                for source in learners:
+                    source.learn([sample for chunk in chunks for sample in chunk.samples])
         for chunk in chunks:
             batch = self._encode(chunk, grow=True, define=not started)
             indices += np.ascontiguousarray(batch.sparse.indices, np.int32).data
@@ -181,7 +182,7 @@ class Encoder:
         return self._chunks(X)
 
     def encode(self, part: Chunk | P) -> Batch | P:
-        """Whatever is not a chunk is encoded already."""
+        """Encode a part if it is a chunk. Any other part is encoded already."""
         return self._encode(part, grow=False, define=False) if isinstance(part, Chunk) else part
 
     def drop_rare(self, counts: Ints, min_count: int | None, n_items: int) -> Ids:
@@ -206,7 +207,7 @@ class Encoder:
         return numbers
 
     def without_rare(self, batch: Batch, min_count: int | None) -> Batch:
-        """`drop_rare` by the counts in the batch that `fit` gave."""
+        """Apply `drop_rare` with the counts in the training batch, and renumber that batch."""
         if (min_count or 1) == 1 and not any(source.built_in for source in self.sources):
             return batch
         counts = np.bincount(batch.sparse.indices, None, self.n_sparse)
@@ -221,25 +222,27 @@ class Encoder:
         return np.array([x.startswith(prefixes) for x in self.vocabulary.packed().each()], bool)
 
     def given_columns(self) -> Bools:
-        """Which dense columns of matrices are the user's, and not scaled by margent already."""
-        dense = {k: own.width for k, own in self.matrices.items() if not own.sparse}
+        """Return a mask of the dense matrix columns that margent has not scaled already."""
+        dense = {k: block.width for k, block in self.matrices.items() if not block.sparse}
         given = [not self.sources[k].scales_itself for k in dense]
         return np.repeat(np.array(given, bool), [*dense.values()])
 
     def absorb(self, other: "Encoder", name: str, *, first: bool) -> tuple[Ints, Ints]:
-        """Add an encoder's features. Returns the numbers here of its dense and its sparse ones."""
+        """Add another encoder's features, and return the new ids of its dense and sparse ones."""
         if first:
             self.matrices = other.matrices
             if other.n_columns:
                 self._define_columns(other.n_columns, Place)
         widths = {key: self.vectors.setdefault(key, width) for key, width in other.vectors.items()}
-        for what, ours, theirs in [
+        for what, expected, got in [
             ("columns of a token", self.n_columns, other.n_columns),
             ("matrices", self.matrices, other.matrices),
             ("lengths of the vectors", widths, other.vectors),
         ]:
-            if ours != theirs:
-                raise ValueError(f"{name}: the {what} are {theirs}, and before it they were {ours}")
+            if expected != got:
+                raise ValueError(
+                    f"{name}: the {what} are {got}, and before it they were {expected}"
+                )
         starts = self.n_dense - sum(self.vectors.values()) + offsets_of([*self.vectors.values()])
         runs = dict(zip(self.vectors, itertools.pairwise(starts), strict=True))
         dense = np.concatenate([np.arange(starts[0]), *(np.arange(*runs[key]) for key in widths)])
@@ -260,7 +263,7 @@ class Encoder:
         return chunks_of(X, _CHUNK * (_TOKEN_CHUNKS if self.reads_tokens else 1))
 
     def _encode(self, chunk: Chunk, *, grow: bool, define: bool) -> Batch:
-        """``define`` says that these are the first nodes, which fix the form of all later ones."""
+        """Encode a chunk. With ``define``, its nodes are the first and fix the form of the rest."""
         first, offsets = chunk.first, chunk.offsets
         n_nodes = int(offsets[-1])
         if not n_nodes:
@@ -291,9 +294,9 @@ class Encoder:
                 else:
                     dense.append(given.dense())
                 continue
-            leader = next(sample for sample in given if n_rows(sample))
-            if define and is_matrix(leader):
-                self.matrices[number] = columns_of(leader)
+            non_empty = next(sample for sample in given if n_rows(sample))
+            if define and is_matrix(non_empty):
+                self.matrices[number] = columns_of(non_empty)
             if number in self.matrices:
                 block = read_matrices(given, first, self.matrices[number], gaps=self.gaps)
                 if isinstance(block, SparseRows):
@@ -302,11 +305,13 @@ class Encoder:
                 else:
                     dense.append(block)
                 continue
-            (indptr, names, values), found = read_items(items_of(given, first), where, self.vectors)
+            (indptr, names, values), blocks = read_items(
+                items_of(given, first), where, self.vectors
+            )
             named.append(
                 Named(names, SparseRows(indptr, np.arange(indptr[-1], dtype=np.int32), values))
             )
-            for key, matrix in found.items():
+            for key, matrix in blocks.items():
                 vectors[key] = vectors.get(key, 0.0) + matrix
                 if grow:
                     self.vectors[key] = matrix.shape[1]

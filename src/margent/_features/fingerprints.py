@@ -13,32 +13,32 @@ from margent._data.batch import Batch
 from margent._features.encoding import Encoder
 from margent._native.types import Bools, Floats, Ints
 
-_SPREAD = 1021
+_VALUES_PER_SAMPLE = 1021
 
 
 def of_texts(texts: Iterable[str]) -> Ints:
-    """A hash of each text, whatever its white space."""
+    """Hash each text, ignoring its white space."""
     spelt = ("".join(text.split()).encode(errors="surrogatepass") for text in texts)
     return np.fromiter(map(zlib.crc32, spelt), np.int64)
 
 
 def of_samples(encoder: Encoder, batch: Batch) -> Ints:
-    """A hash of each sample's features, so that it tells no more than the model's features do."""
+    """Hash each sample's features, so that the hash tells no more than the model's features do."""
     # The shape around a row depends in its last digits on what else is in the batch.
     dense = batch.dense[:, : encoder.recorded.inputs.width] if encoder.recorded else batch.dense
     dense = dense[:, :0] if encoder.has_encoder else dense  # So does an encoder's vector.
     rows, lengths = batch.sparse, np.diff(batch.offsets)
     sums = rows.times(_scattered(np.arange(batch.n_sparse)))
     sums += np.einsum("ij,j->i", dense, _scattered(~np.arange(dense.shape[1])))
-    places = np.arange(batch.offsets[-1]) - batch.offsets[:-1].repeat(lengths)
-    totals = _sums((sums + 1) * _scattered(places), batch.offsets)
+    positions = np.arange(batch.offsets[-1]) - batch.offsets[:-1].repeat(lengths)
+    totals = _sums((sums + 1) * _scattered(positions), batch.offsets)
     # Single precision hides the order of the sums.
     with np.errstate(over="ignore"):
         return totals.astype(np.float32).view(np.uint32).astype(np.int64)
 
 
 def shortened(hashes: Ints) -> Ints:
-    """What a model keeps of its samples' hashes."""
+    """Reduce the samples' hashes to the sorted fingerprints that a model keeps."""
     return np.sort(hashes % _modulus(len(hashes)))
 
 
@@ -47,7 +47,7 @@ def are_among(hashes: Ints, fingerprints: Ints) -> Bools:
 
 
 def _modulus(count: int) -> int:
-    return _SPREAD * max(count, 100) | 1
+    return _VALUES_PER_SAMPLE * max(count, 100) | 1
 
 
 def _sums(values: Floats, offsets: Ints) -> Floats:
@@ -57,7 +57,7 @@ def _sums(values: Floats, offsets: Ints) -> Floats:
 
 
 def _scattered(numbers: Ints) -> Floats:
-    """A value from 1 to 2 for each integer, which looks random. Stored models rely on it."""
+    """Hash each integer to a value from 1 to 2. Stored models rely on these values."""
     state = numbers.astype(np.uint64) + np.uint64(1)
     for _ in range(2):
         state *= np.uint64(0x9E3779B97F4A7C15)

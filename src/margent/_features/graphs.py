@@ -13,7 +13,7 @@ from margent._native.types import Ints
 
 
 class GraphBatch(NamedTuple):
-    """Edge feature 0 is a constant, and the user's follow."""
+    """A batch of graphs. Edge feature 0 is a constant, and the user's follow."""
 
     nodes: Batch
     edge_offsets: Ints
@@ -25,7 +25,7 @@ class GraphBatch(NamedTuple):
         return self.nodes.offsets
 
     def take(self, examples: Ints) -> tuple["GraphBatch", Ints]:
-        """The chosen examples, and the old number of each of their nodes."""
+        """Return the chosen examples, and the old number of each of their nodes."""
         (nodes, old), (offsets, kept) = (
             self.nodes.take(examples),
             gather_ranges(self.edge_offsets, examples),
@@ -46,7 +46,7 @@ def as_graphs(X: Any) -> list[Graph]:
 
 
 def edge_columns(graphs: list[Graph]) -> Columns:
-    """Those of the first graph that has edges. They have no width if it has no edge features."""
+    """Return the columns of the first edge features that are not empty, or else a width of 0."""
     for n, graph in enumerate(graphs):
         features = graph.edge_features
         if features is not None and _count(features, n):
@@ -55,12 +55,12 @@ def edge_columns(graphs: list[Graph]) -> Columns:
 
 
 def read_edges(graphs: list[Graph], nodes: Batch, columns: Columns, first: int = 0) -> GraphBatch:
-    """``nodes`` are those of the graphs, which are numbered from ``first``."""
+    """Validate and pack the edges of graphs numbered from ``first``, and add their ``nodes``."""
     edges, features = [], []
     for n, (graph, size) in enumerate(zip(graphs, np.diff(nodes.offsets), strict=True), first):
         edges.append(checked_edges(graph.edges, size, f"sample {n}"))
         given = 0 if graph.edge_features is None else _count(graph.edge_features, n)
-        if given != len(edges[-1]) * bool(columns.width):
+        if given != (len(edges[-1]) if columns.width else 0):
             wanted = f"a row of edge features for each of its {len(edges[-1])} edges"
             wanted = wanted if columns.width else "no edge features, as in training"
             raise ValueError(f"sample {n}: expected {wanted}; got {given} row(s)")
@@ -73,8 +73,8 @@ def read_edges(graphs: list[Graph], nodes: Batch, columns: Columns, first: int =
     offsets = offsets_of(list(map(len, edges)))
     rows = SparseRows(np.arange(offsets[-1] + 1), np.zeros(offsets[-1], np.int32), np.empty(0))
     if columns.width:
-        own = stack(features)
-        rows = merge([rows, own._replace(indices=own.indices + 1)])
+        stacked = stack(features)
+        rows = merge([rows, stacked._replace(indices=stacked.indices + 1)])
     return GraphBatch(nodes, offsets, np.vstack(edges), rows)
 
 

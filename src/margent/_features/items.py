@@ -46,6 +46,8 @@ def read_any_items(
 
 
 class _Reader:
+    """An accumulator of the attributes and vectors of items, by the full rules."""
+
     def __init__(self, n_items: int, where: Callable[[int], object], widths: Mapping[str, int]):
         self.names: list[bytes] = []
         self.values: list[float] = []

@@ -18,13 +18,13 @@ from margent._native.types import Bytes, Ints
 
 _TYPES = np.array([id(kind) for kind in (dict, list, str, float, np.float64, int, bool)])
 _DICT, _LIST, _STR, _FLOAT, _NUMPY_FLOAT, _INT, _BOOL = range(7)
-_ODD, _FULL = -1, -2
+_UNHANDLED, _FULL = -1, -2
 _COLON = ord(":")
 _MAX_NAME = 4096
 
 
 def read_common_items(items: list[Any]) -> Attributes | None:
-    """The attributes of ``items``, or None if one of them needs the full rules."""
+    """Return the attributes of ``items``, or None if one of them needs the full rules."""
     if not cpython.READABLE:
         return None
     capacity = 32 * len(items) + 64
@@ -33,7 +33,7 @@ def read_common_items(items: list[Any]) -> Attributes | None:
         names = Strings(np.empty(capacity + 1, np.int64), np.empty(24 * capacity, np.uint8))
         out = Attributes(np.empty(len(items) + 1, np.int64), names, np.empty(capacity))
         count = _read(id(items), _TYPES, out, scratch, name)
-        if count == _ODD:
+        if count == _UNHANDLED:
             return None
         if count != _FULL:
             values = out.values[:count]
@@ -44,17 +44,17 @@ def read_common_items(items: list[Any]) -> Attributes | None:
 
 @inlined
 def _append(name: Bytes, used: int, string: int, types: Ints, scratch: Ints) -> int:
-    """Add a str and a colon to the name being built; return its length, or `_ODD`."""
+    """Add a str and a colon to the name being built; return its length, or `_UNHANDLED`."""
     if cpython.type_of(string) != types[_STR]:
-        return _ODD
+        return _UNHANDLED
     scratch[0] = -1
     text = cpython.utf8(string, at(scratch, 0))
     length: int = scratch[0]
     if length < 0:
         cpython.clear_error()
-        return _ODD
+        return _UNHANDLED
     if used + length >= len(name):
-        return _ODD
+        return _UNHANDLED
     copy_bytes(name, used, text, length)
     name[used + length] = _COLON
     return used + length + 1
@@ -62,9 +62,9 @@ def _append(name: Bytes, used: int, string: int, types: Ints, scratch: Ints) -> 
 
 @inlined
 def _emit(out: Attributes, count: int, name: Bytes, used: int, value: float) -> int:
-    """Write the name without its last colon; return the new count, `_ODD` or `_FULL`."""
-    if used == _ODD or not math.isfinite(value):
-        return _ODD
+    """Write the name without its last colon; return the new count, `_UNHANDLED` or `_FULL`."""
+    if used == _UNHANDLED or not math.isfinite(value):
+        return _UNHANDLED
     end = out.names.offsets[count]
     if count == len(out.values) or end + used + SLACK > len(out.names.data):
         return _FULL
@@ -88,7 +88,10 @@ def _emit_list(
 
 @locked_kernel
 def _read(items: int, types: Ints, out: Attributes, scratch: Ints, name: Bytes) -> int:
-    """``scratch`` holds a length, a key and a value, then (dict, cursor, prefix) per level."""
+    """Write the attributes to ``out``; return their count, `_UNHANDLED` or `_FULL`.
+
+    ``scratch`` holds a length, a key and a value, then (dict, cursor, prefix) per level.
+    """
     count = out.indptr[0] = out.names.offsets[0] = 0
     for t in range(len(out.indptr) - 1):
         item = cpython.list_item(items, t)
@@ -99,15 +102,15 @@ def _read(items: int, types: Ints, out: Attributes, scratch: Ints, name: Bytes) 
         elif cpython.type_of(item) == types[_LIST]:
             count = _emit_list(out, count, name, 0, item, types, scratch)
         else:
-            return _ODD
+            return _UNHANDLED
         while level and count >= 0:
             cursor = at(scratch, level + 1)
             if not cpython.dict_next(scratch[level], cursor, at(scratch, 1), at(scratch, 2)):
                 level -= 3
                 continue
             used = _append(name, scratch[level + 2], scratch[1], types, scratch)
-            if used == _ODD:
-                return _ODD
+            if used == _UNHANDLED:
+                return _UNHANDLED
             value = scratch[2]
             kind = cpython.type_of(value)
             if kind == types[_STR]:
@@ -118,14 +121,14 @@ def _read(items: int, types: Ints, out: Attributes, scratch: Ints, name: Bytes) 
                 count = _emit(out, count, name, used, cpython.int_value(value))
                 if cpython.error_occurred():
                     cpython.clear_error()
-                    return _ODD
+                    return _UNHANDLED
             elif kind == types[_LIST]:
                 count = _emit_list(out, count, name, used, value, types, scratch)
             elif kind == types[_DICT] and level + 3 < len(scratch):
                 level += 3
                 scratch[level], scratch[level + 1], scratch[level + 2] = value, 0, used
             else:
-                return _ODD
+                return _UNHANDLED
         if count < 0:
             return count
         out.indptr[t + 1] = count

@@ -31,7 +31,7 @@ _ROUNDS, _START_ROUNDS, _L2, _RIDGE = 15, 6, 1.0, 1.0
 _KNOWN_SHARE = 0.1
 # The most that neighbours' scores may correlate within states. Independent noise gave up to 0.11,
 # and recordings that EM did harm to at least 0.22.
-_MOST_CORRELATION = 0.15
+_MAX_CORRELATION = 0.15
 # In the tagger's fit, the inferred labels together weigh at most this many times the known ones.
 _INFERRED_WEIGHT = 3.0
 
@@ -64,9 +64,9 @@ def with_inferred_labels(matrices: Iterable[Any], data: ChainData) -> ChainData:
 
 
 def _whitened(columns: Floats) -> Floats:
-    columns = columns / np.where((size := np.abs(columns).max(axis=0)) > 0, size, 1.0)
+    columns = columns / np.where((peak := np.abs(columns).max(axis=0)) > 0, peak, 1.0)
     columns -= columns.mean(axis=0)
-    columns /= np.where((spread := columns.std(axis=0)) > 1e-14, spread, 1.0)
+    columns /= np.where((std := columns.std(axis=0)) > 1e-14, std, 1.0)
     return columns @ whitening(columns, _RIDGE)
 
 
@@ -75,32 +75,33 @@ def _infer(rows: Floats, offsets: Ints, allowed: Bools, forbidden: Bools) -> Int
     known = allowed.sum(axis=1) == 1
     if not known.any():
         raise ValueError("to label the unlabelled matrices, y must give some item a single label")
-    offsets, sure = np.unique(offsets), (allowed & known[:, None]).astype(np.float64)
-    series = RatioData(rows, np.arange(len(rows)), offsets, np.ones(rows.shape[1]))
+    offsets, one_hot = np.unique(offsets), (allowed & known[:, None]).astype(np.float64)
+    data = RatioData(rows, np.arange(len(rows)), offsets, np.ones(rows.shape[1]))
     weights = np.zeros((rows.shape[1] + 1, allowed.shape[1]))
     for _ in range(_START_ROUNDS):
-        weights = regress(series._replace(rows=rows[known]), sure[known].T.copy(), weights, _L2)
+        weights = regress(data._replace(rows=rows[known]), one_hot[known].T.copy(), weights, _L2)
     heads = edge_heads(offsets)
-    dynamics = estimate_dynamics(offsets, sure, sure[heads - 1].T @ sure[heads])
+    dynamics = estimate_dynamics(offsets, one_hot, one_hot[heads - 1].T @ one_hot[heads])
 
-    trust = np.where(known, max(1.0, _KNOWN_SHARE * (~known).sum() / known.sum()), 1.0)
+    row_weights = np.where(known, max(1.0, _KNOWN_SHARE * (~known).sum() / known.sum()), 1.0)
     for _ in range(_ROUNDS):
-        probabilities = log_softmax(rows @ weights[:-1] + weights[-1], axis=1)
-        lattice = dynamics.lattice(offsets, probabilities - logsumexp(probabilities, axis=0))
+        log_proba = log_softmax(rows @ weights[:-1] + weights[-1], axis=1)
+        lattice = dynamics.lattice(offsets, log_proba - logsumexp(log_proba, axis=0))
         lattice = lattice.restricted(allowed).with_barrier(barrier_of(forbidden, 1))
         posterior, values, pairs = lattice.expectations(1.0)
         if not np.isfinite(values).all():
             raise ValueError("the constraints allow no labelling of an unlabelled sample")
         dynamics = estimate_dynamics(offsets, posterior, pairs)
-        weights = regress(series, (posterior * trust[:, None]).T.copy(), weights, _L2)
+        weights = regress(data, (posterior * row_weights[:, None]).T.copy(), weights, _L2)
     states = legal_paths(offsets, posterior, forbidden).states()
     return None if _correlated_within_states(rows @ weights[:-1], states, heads) else states
 
 
 def _correlated_within_states(scores: Floats, states: Ints, heads: Ints) -> bool:
-    """Whether neighbours' scores are still related once each state's mean is taken away."""
+    """Return whether neighbours' scores still correlate once each state's mean is removed."""
     # Scores and not columns, since a slow column that EM ignores does no harm.
     scores = scores - scores.mean(axis=1, keepdims=True)
-    left = residuals(np.eye(scores.shape[1])[states], scores)
-    lagged, variance = np.vdot(left[heads], left[heads - 1]), np.vdot(left[heads], left[heads])
-    return bool(abs(lagged) > _MOST_CORRELATION * variance)
+    errors = residuals(np.eye(scores.shape[1])[states], scores)
+    lagged = np.vdot(errors[heads], errors[heads - 1])
+    variance = np.vdot(errors[heads], errors[heads])
+    return bool(abs(lagged) > _MAX_CORRELATION * variance)

@@ -18,7 +18,7 @@ from margent._training.chains import Extend
 def use_unlabelled(
     chain: ChainOptions, unlabelled: Any, *, verbose: bool
 ) -> tuple[ChainOptions, Extend | None]:
-    """Text adds vectors to the features, and matrices give a way to extend the training data."""
+    """Add word vectors to the options for text; for matrices, return a way to extend the data."""
     if unlabelled is None:
         return chain, None
     sources = sources_of(chain.features)
@@ -43,7 +43,7 @@ def use_unlabelled(
 
 
 def _peek(samples: Any) -> tuple[Any, Iterable[Any]]:
-    """The first sample that is not empty, and all of them."""
+    """Return the first sample that is not empty, and an iterable of all the samples."""
     if not is_sequence(samples) or is_sparse(samples) or hasattr(samples, "columns"):
         raise TypeError(
             f"unlabelled must be a list of samples, each a whole sequence; got {describe(samples)}"
@@ -51,12 +51,12 @@ def _peek(samples: Any) -> tuple[Any, Iterable[Any]]:
     rest = iter(samples)
     head: list[Any] = []
     for sample in rest:
-        whole = isinstance(sample, Sized) or is_sparse(sample)
-        if not whole and not is_sequence(sample):
+        sized = isinstance(sample, Sized) or is_sparse(sample)
+        if not sized and not is_sequence(sample):
             raise TypeError(
                 f"unlabelled sample {len(head)}: expected a whole sequence; got {describe(sample)}"
             )
-        head.append(sample if whole else list(sample))
+        head.append(sample if sized else list(sample))
         if n_rows(head[-1]):
             return head[-1], itertools.chain(head, rest)
     raise NoDataError("the unlabelled data is empty: it has no samples, or only empty ones")

@@ -1,4 +1,4 @@
-"""What a kind of feature source gives to the encoder.
+"""The interface between a source of features and the encoder.
 
 A new kind is a subclass of `Source` in a file of this folder, and an entry in `registry.KINDS`.
 """
@@ -21,11 +21,11 @@ class Named(NamedTuple):
 
     names: Strings
     rows: SparseRows
-    shared: Shared | None = None  # More of them, only if the chunk ``shares``.
+    shared: Shared | None = None  # Further attributes, only if the chunk ``shares``.
 
 
 class Reach(NamedTuple):
-    """How many items before and after its own an item's features may read."""
+    """How many items before and after an item its features may read."""
 
     back: int = 0
     ahead: int = 0
@@ -57,7 +57,7 @@ class Source(ABC):
     @classmethod
     @abstractmethod
     def of(cls, option: object) -> Self | None:
-        """The source that this entry of ``features`` asks for, if it is of this kind."""
+        """Return the source for this entry of ``features``, or None if it is of another kind."""
 
     @property
     @abstractmethod
@@ -68,35 +68,35 @@ class Source(ABC):
     def extract(
         self, chunk: Chunk, columns: list[Strings]
     ) -> Named | LookedUp | Singles | list[Any]:
-        """The chunk's attributes or dense rows; or each sample's matrix, dicts or lists.
+        """Return the chunk's attributes or dense rows; or each sample's matrix, dicts or lists.
 
         ``columns`` are those of the tokens, if the kind reads tokens.
         """
 
     @property
     def prefixes(self) -> list[str]:
-        """How the names of a built-in source's attributes start."""
+        """The prefixes of a built-in source's attribute names."""
         return []
 
     def define(self, n_columns: int) -> int:
-        """Learn how many columns the training tokens have. Returns how many it reads."""
+        """Note how many columns the training tokens have, and return how many the source reads."""
         return 0
 
     def learn(self, samples: list[Any]) -> None:
-        """Some of the samples have items."""
+        """Fit the source to all the training samples, of which at least one is not empty."""
         raise NotImplementedError
 
     def adapt(self, rows: Any, n_labelled: int) -> None:
-        """Rescale its dense columns to suit these training rows: in place, and from now on."""
+        """Rescale the dense columns to suit these training rows: in place, and from now on."""
         return
 
     def unlabelled(self) -> Self:
-        """The source that the same option means when there are no labels."""
+        """Return the source that the same option means when there are no labels."""
         return self
 
     @property
     def has_transitions(self) -> bool:
-        """Whether it wants weights between neighbouring labels."""
+        """Whether the source asks for weights between neighbouring labels."""
         return True
 
     @property
@@ -116,7 +116,7 @@ class Source(ABC):
 
     @property
     def reach(self) -> Reach:
-        """A kind that does not know it cannot be used live."""
+        """How far the features read. A kind that does not know cannot be streamed."""
         raise ValueError(
             f"a stream must know how far the features read, and cannot for {self.description}. "
             "Compute the features yourself, and train and stream with features=None."
@@ -127,5 +127,5 @@ class Source(ABC):
 
     @classmethod
     def restore(cls, contents: Contents, n_columns: int) -> Self:
-        """The inverse of `store`, for contents that are not trusted."""
+        """Rebuild a source from what `store` gave, without trusting the contents."""
         return cls()

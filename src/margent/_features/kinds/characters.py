@@ -33,11 +33,11 @@ class Characters(Patterned):
 
 
 def character_patterns() -> list[Pattern]:
-    """Every run of up to three characters, or of their scripts, in a window of five."""
+    """Return a pattern for each run of up to three characters, or scripts, in a window of five."""
     runs = [range(first, first + n) for n in (1, 2, 3) for first in range(-2, 4 - n)]
     groups = [[Macro(row, 0, view) for row in run] for view in ("same", "script") for run in runs]
     groups += [[Macro(0, 0), Macro(row, 0, "script")] for row in (-1, 1)]
     groups += [[Macro(-1, 0), Macro(0, 0, "script")]]
     # The text features have word[0] too, and one occurrence must not count as two.
-    own: Pattern = ["character[0]=", Macro(0, 0)]
-    return [own if group == [Macro(0, 0)] else named_pattern(group) for group in groups]
+    unigram: Pattern = ["character[0]=", Macro(0, 0)]
+    return [unigram if group == [Macro(0, 0)] else named_pattern(group) for group in groups]

@@ -13,7 +13,7 @@ from margent._features.columns import Columns
 from margent._features.kinds.base import Reach, Source
 from margent._features.vectors.table import WordVectors
 
-# Each place in the window, and the factor for its vector. The larger that is, the less the penalty
+# Each offset in the window, and the factor for its vector. The larger that is, the less the penalty
 # restrains its weights. Stored models rely on these.
 _WINDOW = {0: 3.0, -1: 1.5, 1: 1.5}
 # With more labelled tokens than this, the words' own features are better, and the factors shrink.
@@ -21,6 +21,8 @@ _FEW_LABELS = 15_000
 
 
 class Embedded(Source):
+    """Dense features from the word vectors in a window of three tokens."""
+
     kind, description = "vectors", "word vectors"
     reads_tokens = holds_option = scales_itself = True
 
@@ -42,7 +44,7 @@ class Embedded(Source):
     @property
     def columns(self) -> Columns:
         entries = range(self._dimensions)
-        names = tuple(f"vector[{place}][{j}]" for place in _WINDOW for j in entries)
+        names = tuple(f"vector[{shift}][{j}]" for shift in _WINDOW for j in entries)
         return Columns(len(names), False, names)
 
     @property
@@ -50,11 +52,11 @@ class Embedded(Source):
         return Reach(-min(_WINDOW), max(_WINDOW))
 
     def extract(self, chunk: Chunk, columns: list[Strings]) -> LookedUp:
-        words, own = Vocabulary.distinct(columns[0])
-        # The last row is the zero vector of a place outside the sequence.
+        words, ids = Vocabulary.distinct(columns[0])
+        # The last row is the zero vector of a position outside the sequence.
         rows = np.pad(self._look_up(words), [(0, 1), (0, 0)])
-        picks = np.stack([np.roll(own, -place) for place in _WINDOW])
-        picks[1, chunk.offsets[:-1] % len(own)] = picks[2, chunk.offsets[1:] - 1] = len(rows) - 1
+        picks = np.stack([np.roll(ids, -shift) for shift in _WINDOW])
+        picks[1, chunk.offsets[:-1] % len(ids)] = picks[2, chunk.offsets[1:] - 1] = len(rows) - 1
         return LookedUp(rows, picks, tuple(self._scale * x for x in _WINDOW.values()))
 
     def adapt(self, rows: Any, n_labelled: int) -> None:

@@ -9,7 +9,7 @@ from margent._features.kinds.base import Source
 
 
 class Function(Source):
-    """One that comes from a model file has no function, and is replaced when the file is loaded."""
+    """A user's feature function. A model file lacks it, so loading replaces this source."""
 
     kind, description, is_code = "function", "a Python function", True
 

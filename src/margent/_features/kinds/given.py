@@ -8,11 +8,13 @@ from margent._features.kinds.base import Reach, Source
 
 
 class Given(Source):
+    """The source for samples that are already matrices, feature dicts or attribute lists."""
+
     kind, description = "given", "given with the data"
 
     @classmethod
     def of(cls, option: object) -> Self | None:
-        """None is the whole option, and never an entry of a list."""
+        """Match no entry, since ``features=None`` is the whole option and never part of a list."""
         return None
 
     @property

@@ -12,12 +12,14 @@ from margent._features.chunks import Chunk
 from margent._features.kinds.base import Named, Reach, Source
 from margent._features.tokens.terms import Terms, longest_matches
 
-# What a token may be to a match. Every token of one is "in" it.
-_PLACES = ("in", "only", "first", "middle", "last")
-_IN, _ONLY, _FIRST, _MIDDLE, _LAST = range(len(_PLACES))
+# The roles that a token may have in a match. Every matched token also has "in".
+_ROLES = ("in", "only", "first", "middle", "last")
+_IN, _ONLY, _FIRST, _MIDDLE, _LAST = range(len(_ROLES))
 
 
 class Listed(Source):
+    """Attributes that mark the tokens which match a term in one of the lists."""
+
     kind, description = "terms", "lists of terms"
     reads_tokens = holds_option = True
 
@@ -38,7 +40,7 @@ class Listed(Source):
 
     @property
     def reach(self) -> Reach:
-        """A match has at most a token for each character of the longest term."""
+        """The longest term's reach, since a match has at most one token for each character."""
         longest = max(len(term) for terms in self._terms._lists.values() for term in terms)
         return Reach(longest - 1, longest - 1)
 
@@ -46,14 +48,14 @@ class Listed(Source):
         words, lists = columns[0].decode(), self._terms._lists
         keys = {word: self._terms._key(word) for word in set(words)}
         samples = cut([keys[word] for word in words], chunk.offsets)
-        marks = np.zeros((len(words), len(lists), len(_PLACES)), bool)
+        marks = np.zeros((len(words), len(lists), len(_ROLES)), bool)
         for number, terms in enumerate(lists.values()):
             for first, sample in zip(chunk.offsets.tolist(), samples, strict=False):
                 for start, stop in longest_matches(terms, sample):
-                    own = marks[first + start : first + stop, number]
-                    own[:, _IN] = own[1:-1, _MIDDLE] = True
-                    own[[0, -1], _ONLY if len(own) == 1 else [_FIRST, _LAST]] = True
-        names = [f"terms[{name}]={place}" for name, place in itertools.product(lists, _PLACES)]
+                    match = marks[first + start : first + stop, number]
+                    match[:, _IN] = match[1:-1, _MIDDLE] = True
+                    match[[0, -1], _ONLY if len(match) == 1 else [_FIRST, _LAST]] = True
+        names = [f"terms[{name}]={role}" for name, role in itertools.product(lists, _ROLES)]
         return Named(Strings.encode(names), SparseRows.from_mask(marks.reshape(len(words), -1)))
 
     def store(self) -> Contents:

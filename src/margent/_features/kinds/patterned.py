@@ -1,4 +1,4 @@
-"""What the sources share whose attributes are patterns over a window of tokens."""
+"""The base of the sources whose attributes are patterns over a window of tokens."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from margent._features.tokens.transforms import TRANSFORMS
 
 
 class Patterned(Source):
-    """A model keeps the patterns that it was trained with, whatever the option means later."""
+    """A source of patterns. A model keeps its trained ones, whatever the option means later."""
 
     reads_tokens = True
 

@@ -21,14 +21,14 @@ from margent._native.types import Floats, Ints, Singles
 if TYPE_CHECKING:
     from margent._features.pretrained.encoder import TransformerEncoder
 
-_LENGTH = 8.0  # That of a token's row, once its columns are standardised.
+_ROW_NORM = 8.0  # The typical norm of a token's row, once its columns are standardised.
 _BLOCK = 4096
 # Another processor, or a GPU, moves the probe's outputs by far less than this share of their size.
 _TOLERANCE = 0.01
 
 
 class Contextual(Source):
-    """It keeps what it knew of the encoder in training, and refuses one that differs."""
+    """An encoder's vectors in context. An encoder that differs from training's is refused."""
 
     kind, description = "pretrained", "a pretrained encoder"
     reads_tokens = holds_option = scales_itself = True
@@ -76,14 +76,14 @@ class Contextual(Source):
         mean, squares = rows.mean(axis=0, dtype=np.float64), np.zeros(rows.shape[1])
         for start in range(0, len(rows), _BLOCK):
             squares += ((rows[start : start + _BLOCK] - mean) ** 2).sum(axis=0)
-        spread = np.sqrt(squares / len(rows))
+        std = np.sqrt(squares / len(rows))
         # A column that hardly varies in a few tokens must not be blown up.
-        spread = np.maximum(spread, 0.1 * np.median(spread) or 1.0)
-        self._mean, self._factor = mean, _LENGTH / math.sqrt(len(mean)) / spread
+        std = np.maximum(std, 0.1 * np.median(std) or 1.0)
+        self._mean, self._factor = mean, _ROW_NORM / math.sqrt(len(mean)) / std
         self._standardised(rows)
 
     def encoder(self) -> "TransformerEncoder":
-        """Loads it if need be, and raises unless it is the one that the model was trained with."""
+        """Load the encoder if need be, and raise unless the model was trained with that one."""
         try:
             encoder = self._option._encoder
         except OSError as error:
@@ -123,8 +123,8 @@ class Contextual(Source):
         self = cls(Pretrained(header["name"], header["asked"]))
         self._identity = {name: header[name] for name in ("layers", "revision", "checksum")}
         self._option._pinned = stored_count(header["layers"]), header["revision"]
-        known = isinstance(header["revision"], str | None) and type(header["checksum"]) is str
-        require(known and header["layers"] and not sparse, "its encoder is not described")
+        typed = isinstance(header["revision"], str | None) and type(header["checksum"]) is str
+        require(typed and header["layers"] and not sparse, "its encoder is not described")
         self._probe = contents.array("probe", np.float64, None, None)
         self._mean, self._factor = (
             contents.array(x, np.float64, width) for x in ("mean", "factor")
@@ -138,7 +138,7 @@ class Contextual(Source):
 
 
 class Static(Embedded):
-    """A model file holds its vectors."""
+    """Static vectors from an encoder's input table, which the model file holds."""
 
     kind, description = "static", "static vectors from a pretrained encoder"
 
@@ -187,11 +187,15 @@ def open_encoders(
 
 
 def _as_text(sample: Any, words: list[str]) -> tuple[str, Ints, Ints]:
-    """The words with a space wherever raw text has a gap, or else before each; and their places."""
+    """Join the words into a text, and return it with their starts and stops.
+
+    Words are separated by a space, except where a passage of raw text has no gap.
+    """
     spaces = (
         [gap != "none" for _, gap in sample] if isinstance(sample, Passage) else [True] * len(words)
     )
-    spaces[:1] = [False][: len(words)]
-    pieces = [" " * space + word for space, word in zip(spaces, words, strict=True)]
+    if words:
+        spaces[:1] = [False]
+    pieces = [" " + word if space else word for space, word in zip(spaces, words, strict=True)]
     stops = np.cumsum([*map(len, pieces)], dtype=np.int64)
     return "".join(pieces), stops - np.array([*map(len, words)], np.int64), stops

@@ -29,14 +29,14 @@ from margent._native.types import Floats, Ints
 _DIRECTIONS, _WINDOWS = 64, 2_000
 # Stored models rely on these: the positions on each side in a window, and the furthest level that
 # counts, in units of a column's spread.
-_HALF, _CLIP = 4, 8.0
+_HALF_WINDOW, _CLIP = 4, 8.0
 # The spread of each direction. Neighbours repeat each other's shape, so the penalty must restrain
 # those weights more than a level's.
 _SPREAD = 0.1
 
 
 class Recorded(Source):
-    """It has no features until it has learnt from the training data, or is restored."""
+    """The levels and shapes of a recording. It has no features until it learns or is restored."""
 
     scales_itself = True
     kind, description, learns = "recording", "levels and shapes of a recording", True
@@ -57,7 +57,7 @@ class Recorded(Source):
 
     @property
     def reach(self) -> Reach:
-        return Reach(*[self._filters.reach + _HALF] * 2)
+        return Reach(*[self._filters.reach + _HALF_WINDOW] * 2)
 
     def unlabelled(self) -> Self:
         raise ValueError(
@@ -79,10 +79,10 @@ class Recorded(Source):
         self._units, rng = Units.of(values), np.random.default_rng(0)
         signal = Signal(self._units.columns(values, offsets), offsets)
         self._filters = Filters.drawn(signal, steps_for(offsets), 128, rng)
-        size = 2 * _HALF + 1
+        size = 2 * _HALF_WINDOW + 1
         middles = rng.permutation(len(values))[:_WINDOWS]
-        places = (middles[:, None] + np.arange(size) - _HALF).clip(0, len(values) - 1)
-        self._mean, rows = self._filters.means(signal, places.ravel(), size)
+        positions = (middles[:, None] + np.arange(size) - _HALF_WINDOW).clip(0, len(values) - 1)
+        self._mean, rows = self._filters.means(signal, positions.ravel(), size)
         variances, directions = np.linalg.eigh((rows.T @ rows).astype(np.float64) / len(rows))
         kept = slice(None, -_DIRECTIONS - 1, -1)
         scales = np.sqrt(variances[kept].clip(0) + 0.1 * variances[kept].mean() + 1e-6)
@@ -99,14 +99,14 @@ class Recorded(Source):
         for part, features, known in self._filters.features(signal, np.arange(len(values))):
             shapes[part] = (weights @ features.reshape(self._mean.size, -1)).T - known.T @ centres
         levels = np.nan_to_num(signal.columns.T).clip(-_CLIP, _CLIP)
-        rows = np.hstack([levels, _window_means(shapes, offsets, _HALF)])
+        rows = np.hstack([levels, _window_means(shapes, offsets, _HALF_WINDOW)])
         names = [*self.inputs.feature_names(), *(f"shape[{j}]" for j in range(len(weights)))]
-        return [Frame(own, names) for own in cut(rows, offsets)]
+        return [Frame(block, names) for block in cut(rows, offsets)]
 
     def store(self) -> Contents:
         arrays = {"mean": self._mean, "directions": self._directions}
-        own = Contents({"inputs": self.inputs}, arrays)
-        return merged(own, self._units.store(), self._filters.store())
+        contents = Contents({"inputs": self.inputs}, arrays)
+        return merged(contents, self._units.store(), self._filters.store())
 
     @classmethod
     def restore(cls, contents: Contents, n_columns: int) -> Self:
@@ -118,11 +118,11 @@ class Recorded(Source):
         groups = len(filters.steps) * width
         self._mean = contents.array("mean", np.float64, groups, filters.width // groups)
         self._directions = contents.array("directions", np.float64, filters.width, None)
-        made = restore_columns(contents.header["matrix"])
-        fits = made.width == width + self._directions.shape[1] > width
-        plain = not (made.sparse or self.inputs.sparse)
+        outputs = restore_columns(contents.header["matrix"])
+        fits = outputs.width == width + self._directions.shape[1] > width
+        dense = not (outputs.sparse or self.inputs.sparse)
         bounded = np.abs(self._directions).max(initial=0) < 1e20 and np.abs(self._mean).max() <= 1
-        require(fits and plain and bounded, "a recording's features are out of range")
+        require(fits and dense and bounded, "a recording's features are out of range")
         return self
 
     def _read(self, samples: list[Any], first: int) -> Floats:
@@ -130,9 +130,9 @@ class Recorded(Source):
 
 
 def _window_means(rows: Floats, offsets: Ints, half: int) -> Floats:
-    """Rows past the ends of a sequence count as zero, as unknown features do."""
-    lengths, places = np.diff(offsets), np.arange(len(rows))
+    """Compute moving means. Rows past the ends of a sequence count as 0, like unknown features."""
+    lengths, positions = np.diff(offsets), np.arange(len(rows))
     sums = np.pad(rows.cumsum(axis=0), [(1, 0), (0, 0)])
-    stops = np.minimum(places + half + 1, offsets[1:].repeat(lengths))
-    starts = np.maximum(places - half, offsets[:-1].repeat(lengths))
+    stops = np.minimum(positions + half + 1, offsets[1:].repeat(lengths))
+    starts = np.maximum(positions - half, offsets[:-1].repeat(lengths))
     return np.asarray((sums[stops] - sums[starts]) / (2 * half + 1))

@@ -21,8 +21,8 @@ from margent._features.tokens.terms import Terms
 from margent._features.vectors.table import WordVectors
 
 KINDS: dict[str, type[Source]] = {
-    own.kind: own
-    for own in (
+    source.kind: source
+    for source in (
         Given,
         Templated,
         Text,
@@ -56,7 +56,7 @@ def sources_of(features: object) -> list[Source]:
 
 
 def restored_features(stored: object, sources: list[Source]) -> object:
-    """The option from a model file's header, which has None for code and for large entries."""
+    """Rebuild the option from a file's header, which has None for code and for large entries."""
     kept = (source.option for source in sources if source.is_code or source.holds_option)
     if isinstance(stored, list | tuple):
         return [next(kept, None) if entry is None else entry for entry in stored]

@@ -10,6 +10,8 @@ from margent._features.tokens.template import Template
 
 
 class Templated(Patterned):
+    """The patterns of a CRF++ or Wapiti template."""
+
     kind = description = "template"
 
     def __init__(self, template: Template, patterns: Sequence[Pattern]) -> None:
@@ -35,7 +37,7 @@ class Templated(Patterned):
 
     @property
     def has_transitions(self) -> bool:
-        """As in CRF++, only if it has a ``B`` line."""
+        """Whether the template has a plain ``B`` line, which turns on transitions as in CRF++."""
         return self._template._transitions
 
     def store(self) -> Contents:

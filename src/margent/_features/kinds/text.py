@@ -9,7 +9,7 @@ from margent._features.tokens.patterns import Macro, Pattern, Patterns
 
 
 class Text(Patterned):
-    """It gets its patterns once the number of columns is known."""
+    """The built-in features of words, whose patterns depend on the number of columns."""
 
     kind = description = "text"
     built_in = True
@@ -28,7 +28,8 @@ class Text(Patterned):
         return "text"
 
     def define(self, n_columns: int) -> int:
-        self._patterns = Patterns((context_patterns if self._context else own_patterns)(n_columns))
+        build = context_patterns if self._context else token_patterns
+        self._patterns = Patterns(build(n_columns))
         return super().define(n_columns)
 
     def unlabelled(self) -> Self:
@@ -40,7 +41,7 @@ class Text(Patterned):
 
 
 def context_patterns(n_columns: int) -> list[Pattern]:
-    """Patterns for tokens whose first column is the word."""
+    """Return patterns over a window of five tokens, whose first column is the word."""
     window, pairs = range(-2, 3), [(-1, 0), (0, 1)]
     groups = [[Macro(0, 0)]]
     groups += [[Macro(0, 0, f"{side}{n}")] for side in ("prefix", "suffix") for n in range(1, 6)]
@@ -53,8 +54,8 @@ def context_patterns(n_columns: int) -> list[Pattern]:
     return [named_pattern(group) for group in groups]
 
 
-def own_patterns(n_columns: int) -> list[Pattern]:
-    """Patterns that read one token alone, for learning without labels."""
+def token_patterns(n_columns: int) -> list[Pattern]:
+    """Return patterns that read one token alone, for learning without labels."""
     macros = [Macro(0, 0, view) for view in ("lower", "suffix1", "suffix2", "suffix3", "shape")]
     macros += [Macro(0, column) for column in range(1, n_columns)]
     return [named_pattern([macro]) for macro in macros]

@@ -1,4 +1,4 @@
-"""Running a Hugging Face encoder. Only this module imports transformers, and nothing early does."""
+"""Running a Hugging Face encoder. Only this module imports transformers, and it is loaded late."""
 
 import contextlib
 import hashlib
@@ -34,7 +34,7 @@ _PROBE = "The Café in 東京 sold 12 cakes."
 
 
 class _PieceWindow(NamedTuple):
-    """Some pieces, and the range of them that each token from ``first`` on has."""
+    """A window of pieces, with the range in it of each token from ``first`` on."""
 
     pieces: Ints
     first: int
@@ -48,7 +48,7 @@ class TransformerEncoder:
     def __init__(self, name: str, layers: int | None, revision: str | None) -> None:
         folder, self.revision = _folder(name, revision)
         safely = {"trust_remote_code": False, "local_files_only": True}
-        with _quietly(), _naming(name):
+        with _quietly(), _explaining_errors(name):
             config = transformers.AutoConfig.from_pretrained(folder, **safely)
             depth = config.num_hidden_layers
             self.layers = max(3 * depth // 4 - 1, 1) if layers is None else layers
@@ -74,15 +74,15 @@ class TransformerEncoder:
         whole, bare = (
             self._tokenizer("a", add_special_tokens=x)["input_ids"] for x in (True, False)
         )
-        place = whole.index(bare[0])
-        self._opening, self._closing = whole[:place], whole[place + len(bare) :]
+        start = whole.index(bare[0])
+        self._opening, self._closing = whole[:start], whole[start + len(bare) :]
         # Some models keep two of their positions for padding.
         positions = getattr(config, "max_position_embeddings", _WINDOW + 2) - 2
         self._room = min(_WINDOW, positions) - len(whole) + len(bare)
         self._lock, self._n_done = threading.Lock(), 0
 
     def checksum(self) -> str:
-        """Of the weights in use and the vocabulary, whichever way they were saved."""
+        """Hash the weights in use and the vocabulary, whichever way they were saved."""
         digests = sorted(
             hashlib.sha256(np.ascontiguousarray(weights.detach().cpu().numpy()).data).hexdigest()
             for name, weights in self._model.named_parameters()
@@ -93,7 +93,7 @@ class TransformerEncoder:
         ).hexdigest()
 
     def probe(self) -> Singles:
-        """A few outputs, which show a change in the configuration or in how text is cut."""
+        """Compute a few outputs, which show a change in the configuration or the tokenisation."""
         words = _PROBE.split()
         stops = np.cumsum([len(word) + 1 for word in words]) - 1
         return self.encode([_PROBE], [stops - [*map(len, words)]], [stops])[:, :8].copy()
@@ -101,7 +101,7 @@ class TransformerEncoder:
     def encode(
         self, texts: Sequence[str], starts: Sequence[Ints], stops: Sequence[Ints]
     ) -> Singles:
-        """For each token ``texts[n][starts[n][t]:stops[n][t]]``, the mean over its pieces."""
+        """Return the mean over the pieces of each token ``texts[n][starts[n][t]:stops[n][t]]``."""
         firsts = [0, *itertools.accumulate(map(len, starts))]
         rows = np.empty((firsts[-1], self.width), np.float32)
         with self._lock, _quietly(), torch.inference_mode():
@@ -119,7 +119,7 @@ class TransformerEncoder:
         return rows
 
     def pieces(self) -> tuple[list[str], Singles, bool, bool]:
-        """The texts of the pieces, with a space before those that start a word, and their rows.
+        """Return the pieces' texts, with a space before those that start a word, and their rows.
 
         The flags say whether the tokenizer drops letter case, and accents.
         """
@@ -163,16 +163,16 @@ class TransformerEncoder:
         inputs = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         output = self._model(**{k: torch.from_numpy(x).to(self._device) for k, x in inputs.items()})
         states = output.last_hidden_state[:, len(self._opening) :].cpu().numpy()
-        for (_, first, starts, stops), own in zip(windows, states, strict=True):
-            places = np.arange(len(own))
-            shares = ((places >= starts[:, None]) & (places < stops[:, None])).astype(np.float32)
-            means = torch.from_numpy(shares / shares.sum(1, keepdims=True)) @ torch.from_numpy(own)
+        for (_, first, starts, stops), hidden in zip(windows, states, strict=True):
+            indices = np.arange(len(hidden))
+            picks = ((indices >= starts[:, None]) & (indices < stops[:, None])).astype(np.float32)
+            means = torch.from_numpy(picks / picks.sum(1, keepdims=True)) @ torch.from_numpy(hidden)
             rows[first : first + len(starts)] = means.numpy()
         return sum(len(window.starts) for window in windows)
 
 
 def _folder(name: str, revision: str | None) -> tuple[str, str | None]:
-    """Where the model's files are, and their commit if they come from the hub."""
+    """Return the folder of the model's files, and their commit if they come from the hub."""
     if os.path.isdir(name):
         return name, None
     try:
@@ -188,7 +188,7 @@ def _folder(name: str, revision: str | None) -> tuple[str, str | None]:
 
 
 @contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _explaining_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, AttributeError, RuntimeError) as error:
@@ -201,7 +201,7 @@ def _naming(name: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Without the reports of layers that are left out, and of texts longer than the window."""
+    """Silence the reports of layers that are left out, and of texts longer than the window."""
     logging: Any = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()

@@ -68,5 +68,5 @@ class Pretrained:
         return {name: vars(self)[name] for name in ("name_or_folder", "layers", "_pinned")}
 
     def __deepcopy__(self, memo: object) -> Self:
-        """It never changes, so scikit-learn's clones can share the loaded encoder."""
+        """Return self, which never changes, so scikit-learn's clones share the loaded encoder."""
         return self

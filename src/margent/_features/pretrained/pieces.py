@@ -16,12 +16,14 @@ from margent._data.vocabulary import SLACK, Strings, Vocabulary
 from margent._native.types import Ints, Singles
 
 _DIMENSIONS = 192
-_LENGTH = 5 / 3  # That of a vector, beside the unit length of `WordVectors`.
-_MOST_PIECES, _LONGEST_PIECE = 12, 24  # The second is in bytes.
+_NORM = 5 / 3  # The norm of a word's vector, where `WordVectors` have 1.
+_MAX_PIECES, _LONGEST_PIECE = 12, 24  # The second is in bytes.
 _HALF = np.dtype("<f2")
 
 
 class PieceVectors(NamedTuple):
+    """A vector for each piece of an encoder's vocabulary."""
+
     pieces: Vocabulary  # One that starts a word has a space before it.
     rows: Singles  # They are stored in half precision.
     uncased: bool
@@ -29,7 +31,7 @@ class PieceVectors(NamedTuple):
 
     @classmethod
     def of(cls, texts: list[str], table: Singles, uncased: bool, unaccented: bool) -> Self:
-        """The rows are centred, and projected on their principal components."""
+        """Centre the rows of an input table, and project them on their principal components."""
         usable = {text: k for k, text in enumerate(texts) if text.strip() and "\ufffd" not in text}
         rows = table[[*usable.values()]]
         rows = rows - rows.mean(axis=0)
@@ -56,25 +58,25 @@ class PieceVectors(NamedTuple):
         offsets, data = Strings.encode(texts)
         whole = self.pieces.find(Strings(offsets, data))  # Most words are one piece.
         sums, active = self.rows[whole], np.flatnonzero(whole < 0)
-        sums[active], places = 0.0, offsets[active]
-        for _ in range(_MOST_PIECES):
+        sums[active], cursors = 0.0, offsets[active]
+        for _ in range(_MAX_PIECES):
             if not len(active):
                 break
-            ids, lengths = self._longest(data, places, offsets[active + 1])
+            ids, lengths = self._longest(data, cursors, offsets[active + 1])
             sums[active[ids >= 0]] += self.rows[ids[ids >= 0]]
-            going = (places := places + lengths) < offsets[active + 1]
-            active, places = active[going], places[going]
-        sums *= (_LENGTH / np.sqrt(np.einsum("ij,ij->i", sums, sums)).clip(1e-3))[:, None]
+            going = (cursors := cursors + lengths) < offsets[active + 1]
+            active, cursors = active[going], cursors[going]
+        sums *= (_NORM / np.sqrt(np.einsum("ij,ij->i", sums, sums)).clip(1e-3))[:, None]
         return sums
 
     def _longest(self, data: Any, starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-        """The longest piece at each start, and its length; or -1, and one byte to skip."""
+        """Return the longest piece at each start, and its length; or -1, and one byte to skip."""
         counts = np.minimum(stops - starts, _LONGEST_PIECE)
         firsts = offsets_of(counts)
         lengths = np.arange(firsts[-1]) - firsts[:-1].repeat(counts) + 1
         offsets = offsets_of(lengths)
-        places = np.arange(offsets[-1]) + (starts.repeat(counts) - offsets[:-1]).repeat(lengths)
-        ids = self.pieces.find(Strings(offsets, np.pad(data[places], (0, SLACK))))
+        indices = np.arange(offsets[-1]) + (starts.repeat(counts) - offsets[:-1]).repeat(lengths)
+        ids = self.pieces.find(Strings(offsets, np.pad(data[indices], (0, SLACK))))
         best = np.maximum.reduceat(np.where(ids >= 0, lengths, 1), firsts[:-1])
         return ids[firsts[:-1] + best - 1].astype(np.int64), best
 

@@ -12,11 +12,11 @@ from margent._native.types import Ints
 
 _TYPES = np.array([id(kind) for kind in (str, tuple, list)])
 _STR, _TUPLE, _LIST = range(3)
-_DONE, _ODD, _FULL = range(3)
+_DONE, _UNHANDLED, _FULL = range(3)
 
 
 def read_common_column(tokens: list[Any], column: int, count: int) -> Strings | None:
-    """That column of tokens that are each ``count`` strings, or one string; or else None."""
+    """Read a column of tokens that are ``count`` strings or one string; else return None."""
     if not cpython.READABLE:
         return None
     size = 16 * len(tokens) + 64
@@ -38,14 +38,14 @@ def _read(tokens: int, column: int, count: int, types: Ints, out: Strings) -> in
         elif cpython.type_of(cell) == types[_LIST] and cpython.list_size(cell) == count:
             cell = cpython.list_item(cell, column)
         elif count != 1:
-            return _ODD
+            return _UNHANDLED
         if cpython.type_of(cell) != types[_STR]:
-            return _ODD
+            return _UNHANDLED
         out.offsets[t] = -1
         text, length = cpython.utf8(cell, at(out.offsets, t)), out.offsets[t]
         if length < 0:
             cpython.clear_error()
-            return _ODD
+            return _UNHANDLED
         if end + length + SLACK > len(out.data):
             return _FULL
         copy_bytes(out.data, end, text, length)

@@ -42,25 +42,25 @@ class PassageRules(NamedTuple):
     tokenizer: Tokenizer | None
 
     def tokens(self, text: str, number: int) -> Tokens:
-        """``number`` names the text in an error."""
+        """Tokenise a text and undo its wrapping. ``number`` names the text in an error."""
         return unwrapped(text, tokenise(text, self.tokenizer, number), self.wrapping)
 
     def cuts(self, text: str, tokens: Tokens, spans: Iterable[tuple[int, int]] = ()) -> list[int]:
-        """The token that starts each passage, and the end. None is inside one of the ``spans``."""
+        """Return each passage's first token, and the end. No cut is inside one of ``spans``."""
         inside = {t for first, end in spans for t in range(first + 1, end)}
         starts = [t for t in breaks(text, tokens, self.unit) if t not in inside]
         return [0, *starts, len(tokens.rows)] if tokens.rows else []
 
 
 def breaks(text: str, tokens: Tokens, unit: Unit) -> list[int]:
-    """The tokens, other than the first, that start a line or a paragraph."""
+    """Return the tokens, other than the first, that start a line or a paragraph."""
     if unit == "line":
         return tokens.lines[1:]
     return [t for t in tokens.lines[1:] if unit != "text" and len(_gap_lines(text, tokens, t)) > 2]
 
 
 def unwrapped(text: str, tokens: Tokens, wrapping: Wrapping) -> Tokens:
-    """The tokens as they would be if no line had been broken to fit a width."""
+    """Return the tokens as they would be if no line had been broken to fit a width."""
     if wrapping == "none" or len(tokens.lines) < 2:
         return tokens
     starts, stops = tokens.starts, tokens.stops
@@ -85,5 +85,5 @@ def unwrapped(text: str, tokens: Tokens, wrapping: Wrapping) -> Tokens:
 
 
 def _gap_lines(text: str, tokens: Tokens, t: int) -> list[str]:
-    """The lines that the gap before token t touches."""
+    """Return the lines that the gap before token t touches."""
     return f"{text[tokens.stops[t - 1] : tokens.starts[t]]}.".splitlines()

@@ -25,7 +25,7 @@ EDGE = "\uffff"
 
 
 class Macro(NamedTuple):
-    """A column of the token ``row`` places away, after one of the `TRANSFORMS`.
+    """A column of the token ``row`` positions away, after one of the `TRANSFORMS`.
 
     The other fields are for Wapiti's templates.
     """
@@ -38,7 +38,7 @@ class Macro(NamedTuple):
     absolute: bool = False  # Then row 1 is the first token, and -1 the last.
 
     def reader(self) -> Transform:
-        """What turns a cell into its value."""
+        """Return the transform that turns a cell into the macro's value."""
         regex, transform = Regex(self.regex), TRANSFORMS[self.transform]
         if self.command == "t":
             return Transform((lambda text: "false" if regex.search(text) is None else "true",))
@@ -46,11 +46,11 @@ class Macro(NamedTuple):
         return transform._replace(stages=(*matched, *transform.stages))
 
     def outside(self, reach: int) -> Strings:
-        """What it gives 1, 2, ... places before the start and past the end, in turn."""
-        places = [(side, k + 1) for k in range(reach) for side in "-+"]
+        """Return the values 1, 2, ... positions before the start and past the end, in turn."""
+        distances = [(side, k + 1) for k in range(reach) for side in "-+"]
         if not self.command:
-            return Strings.encode([f"_B{side}{k}" for side, k in places])
-        cells = [f"_x{side}{k if k < 5 else '#'}" for side, k in places]
+            return Strings.encode([f"_B{side}{k}" for side, k in distances])
+        cells = [f"_x{side}{k if k < 5 else '#'}" for side, k in distances]
         return Transformed(Strings.encode(cells)).by(self.reader())
 
 
@@ -89,7 +89,7 @@ class Patterns:
         self._constants = Strings.join([*outside, Strings.encode(literals)])
         self._all = self._programme(self.patterns)
 
-        # Patterns that read one cell, by its column and row, moved to read the token's own.
+        # Patterns that read a single cell, grouped by its column and row, and moved to row 0.
         alone: dict[int, dict[int, list[Pattern]]] = {}
         joint = []
         for pattern in self.patterns:
@@ -101,7 +101,7 @@ class Patterns:
                 joint.append(pattern)
         self._joint = self._programme(joint)
         self._alone = {
-            column: (self._programme([p for own in rows.values() for p in own]), rows)
+            column: (self._programme([p for group in rows.values() for p in group]), rows)
             for column, rows in alone.items()
         }
 
@@ -121,7 +121,7 @@ class Patterns:
     def expand_shared(
         self, columns: Sequence[Strings], offsets: Ints
     ) -> tuple[Strings, SparseRows, Shared]:
-        """The same attributes, with those of one cell given once for each distinct cell."""
+        """Expand at every token, but single-cell patterns only once for each distinct cell."""
         read, n_tokens, n_outside = self._read(columns), int(offsets[-1]), 2 * self._reach
         jobs, sizes, picks = (
             [PatternJob(self._joint, self._cells(read, self._joint), offsets)],
@@ -138,7 +138,7 @@ class Patterns:
                     cells[k, :n_outside] = read.ids[n_outside * k : n_outside * (k + 1)]
                     cells[k, n_outside:] = read.ids[read.firsts[k] : read.firsts[k + 1]]
             jobs.append(PatternJob(programme, cells, np.array([0, count])))
-            sizes.append(np.tile([len(own) for own in rows.values()], count))
+            sizes.append(np.tile([len(group) for group in rows.values()], count))
             sets = np.append(np.arange(n_outside, dtype=np.int32), read.numbers[column] + n_outside)
             sets = n_sets + sets * len(rows)
             picks += [sets[neighbours(row, n_outside)] + k for k, row in enumerate(rows)]
@@ -146,10 +146,10 @@ class Patterns:
         names, uses = spell(read.pool, read.ids, jobs)
         indptr = np.arange(n_tokens + 1) * self._joint.n_patterns
         bounds = offsets_of(np.concatenate([np.empty(0, np.int64), *sizes]))
-        own, common = np.split(uses, indptr[-1:])
+        joint, common = np.split(uses, indptr[-1:])
         chosen = np.array(picks, np.int32).reshape(len(picks), n_tokens)
         shared = Shared(SparseRows(bounds, common, np.empty(0)), chosen)
-        return names, SparseRows(indptr, own, np.empty(0)), shared
+        return names, SparseRows(indptr, joint, np.empty(0)), shared
 
     def _programme(self, patterns: Sequence[Pattern]) -> CompiledPattern:
         pieces, bounds, n_outside = [], [0], 2 * self._reach
@@ -170,19 +170,19 @@ class Patterns:
 
     def _read(self, columns: Sequence[Strings]) -> _Read:
         distinct = {c: Vocabulary.distinct(columns[c]) for c in {v.column for v in self._views}}
-        cells = {column: Transformed(own) for column, (own, _) in distinct.items()}
+        cells = {column: Transformed(strings) for column, (strings, _) in distinct.items()}
         pairs = zip(self._views, self._readers, strict=True)
         parts = [self._constants, *(cells[view.column].by(reader) for view, reader in pairs)]
         return _Read(
             *Vocabulary.distinct(Strings.join(parts)),
             np.cumsum([len(part.offsets) - 1 for part in parts]),
-            {column: len(own.offsets) - 1 for column, (own, _) in distinct.items()},
+            {column: len(strings.offsets) - 1 for column, (strings, _) in distinct.items()},
             {column: numbers for column, (_, numbers) in distinct.items()},
             len(columns[0].offsets) - 1,
         )
 
     def _cells(self, read: _Read, programme: CompiledPattern) -> Ids:
-        """Each token's string, in the views that the programme reads."""
+        """Return each token's string id, in the views that the programme reads."""
         cells, used = np.empty((len(self._views), read.n_tokens), np.int32), programme.pieces[:, 0]
         for view, k in self._views.items():
             if k in used:
@@ -193,13 +193,13 @@ class Patterns:
 
 
 def _neighbours(offsets: Ints, row: int, n_outside: int) -> Ints:
-    """For each token, the one ``row`` places away, in a list that starts with the outside ones."""
-    places = np.arange(row, offsets[-1] + row) + n_outside
+    """Index each token's neighbour ``row`` away, in a list that starts with the outside cells."""
+    indices = np.arange(row, offsets[-1] + row) + n_outside
     for k in range(abs(row)):
         filled = np.flatnonzero(np.diff(offsets) > k)
         tokens = offsets[filled] + k if row < 0 else offsets[filled + 1] - 1 - k
-        places[tokens] = 2 * (abs(row) - 1 - k) + (row > 0)
-    return places
+        indices[tokens] = 2 * (abs(row) - 1 - k) + (row > 0)
+    return indices
 
 
 def _view_of(macro: Macro) -> Macro:

@@ -98,7 +98,7 @@ class Template:
         return self._text
 
     def __getstate__(self) -> dict[str, object]:
-        """The patterns are left out, since their classes are private."""
+        """Return the state without the patterns, since their classes are private."""
         return {name: value for name, value in vars(self).items() if name != "_patterns"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -115,7 +115,7 @@ class Template:
         return hash(self._text)
 
     def _add(self, line: str, *, wapiti: bool) -> int:
-        """Returns how many columns the line reads."""
+        """Add a line's patterns, and return how many columns the line reads."""
         if wapiti:
             line = line[0].lower() + line[1:].partition("#")[0].rstrip()
         kind, end = line[0].lower(), 0
@@ -146,5 +146,6 @@ def _macro_of(match: re.Match[str], *, wapiti: bool) -> Macro:
     if (regex is None) != (command in "xX"):
         raise ValueError('expected %x[row,column], %t[row,column,"re"] or %m[row,column,"re"]')
     Regex(regex or "")  # To report a fault here, with its line.
-    transform, kind = "lower" if command.isupper() else "same", command.lower() * wapiti
+    transform = "lower" if command.isupper() else "same"
+    kind = command.lower() if wapiti else ""
     return Macro(int(row), int(column), transform, kind, regex or "", bool(absolute))

@@ -51,7 +51,7 @@ class Terms:
         return hash(frozenset(self._lists))
 
     def __deepcopy__(self, memo: object) -> "Terms":
-        """It never changes, so scikit-learn's clones can share it."""
+        """Return self: the lists are immutable, so scikit-learn's clones can share them."""
         return self
 
     def _key(self, text: str) -> str:
@@ -75,7 +75,7 @@ class Terms:
 
 
 def longest_matches(keys: list[str], words: list[str]) -> Iterator[tuple[int, int]]:
-    """The longest run of words that spells one of the sorted keys, from each word that has one."""
+    """Yield, from each word that starts one, the longest run that spells one of the sorted keys."""
     for start, spelt in enumerate(words):
         stop, longest = start + 1, 0
         while spelt and (at := bisect.bisect_left(keys, spelt)) < len(keys):

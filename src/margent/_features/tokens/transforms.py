@@ -31,8 +31,8 @@ class _CharacterClasses(dict[int, str]):
 
 
 _CLASS_OF = _CharacterClasses()
-_FEW = 100
-# Those of Unicode 14. Later versions add more, and a model must mean the same on every Python.
+_MIN_VECTORISED = 100
+# CJK numerals as of Unicode 14. Later versions add more, and a model must not depend on its Python.
 _NUMERALS = frozenset(
     "一七万三九二五亖亿什仟仨伍佰億兆兩八六十千卄卅卌叁参參叄四壱"
     "壹幺廾廿弌弍弎弐拾捌柒漆玖百肆萬貮貳贰阡陆陌陸零"
@@ -48,7 +48,9 @@ def _shapes(strings: Strings) -> Strings:
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
     table = np.bincount(codes).astype(np.int32)
     present = np.flatnonzero(table)
-    table[present] = [ord(own) if (own := _CLASS_OF[code]) else -1 for code in present.tolist()]
+    table[present] = [
+        ord(symbol) if (symbol := _CLASS_OF[code]) else -1 for code in present.tolist()
+    ]
     classes = table.take(codes)
     if len(marks := np.flatnonzero(classes < 0)):
         classes, offsets = np.delete(classes, marks), offsets - np.searchsorted(marks, offsets)
@@ -69,12 +71,15 @@ def _lowered(strings: Strings) -> Strings:
 
 
 # The same functions for many strings, with no Python call for each.
-_AT_ONCE: dict[Stages, Callable[[Strings], Strings]] = {(_shape,): _shapes, (str.lower,): _lowered}
+_VECTORISED: dict[Stages, Callable[[Strings], Strings]] = {
+    (_shape,): _shapes,
+    (str.lower,): _lowered,
+}
 
 
 @functools.lru_cache(1 << 14)
 def _script(text: str) -> str:
-    """That of the first letter, as its Unicode name starts; or any other character's category."""
+    """Return the first character's script, from its Unicode name; or a non-letter's category."""
     first = unicodedata.normalize("NFKC", text[:1])[:1] or " "
     category = unicodedata.category(first)
     if category[0] not in "LM":
@@ -85,7 +90,7 @@ def _script(text: str) -> str:
 
 
 class Transform(NamedTuple):
-    """Some functions in turn. Then ``affix`` characters are kept; the last ones, if negative."""
+    """Functions to apply in turn, then an ``affix`` length to keep: a suffix if negative."""
 
     stages: Stages
     affix: int = 0
@@ -103,7 +108,7 @@ TRANSFORMS = {
 
 
 class Transformed:
-    """Some strings under any transform. Those that begin alike share the work."""
+    """Strings under any transform. Transforms with the same first stages share that work."""
 
     def __init__(self, strings: Strings) -> None:
         self._packed: dict[Stages, Strings] = {(): strings}
@@ -112,8 +117,8 @@ class Transformed:
     def by(self, transform: Transform) -> Strings:
         stages, affix = transform
         if stages not in self._packed:
-            if stages in _AT_ONCE and len(self._packed[()].offsets) > _FEW:
-                self._packed[stages] = _AT_ONCE[stages](self._packed[()])
+            if stages in _VECTORISED and len(self._packed[()].offsets) > _MIN_VECTORISED:
+                self._packed[stages] = _VECTORISED[stages](self._packed[()])
             else:
                 self._packed[stages] = Strings.encode(self._after(stages))
         whole = self._packed[stages]
@@ -133,7 +138,7 @@ class Transformed:
 
 @kernel
 def _cut(offsets: Ints, data: Bytes, affix: int, out_offsets: Ints, out: Bytes) -> None:
-    """In UTF-8 a character goes on through the bytes that start with the bits 10."""
+    """Copy each string's prefix or suffix. UTF-8 continuation bytes start with the bits 10."""
     for i in range(len(offsets) - 1):
         start, stop = offsets[i], offsets[i + 1]
         low, high = (start, start) if affix > 0 else (stop, stop)

@@ -21,7 +21,7 @@ _CLASSES: dict[str, Callable[[str], bool]] = {
 
 
 class Regex:
-    """Characters, ``.`` and classes, each perhaps with a greedy ``?`` or a shortest ``*``."""
+    """A run of characters, ``.`` and classes, each perhaps with a greedy ``?`` or lazy ``*``."""
 
     def __init__(self, text: str) -> None:
         self._at_start, self._at_end = text.startswith("^"), False
@@ -38,7 +38,7 @@ class Regex:
             self._atoms.append((test, rest.pop() if rest and rest[-1] in "*?" else ""))
 
     def search(self, text: str) -> str | None:
-        """The leftmost match."""
+        """Return the leftmost match, or None."""
         count = len(text)
         # ends[p] is where the atoms so far, which are the last ones, end if they start at p.
         ends = [p if p == count or not self._at_end else -1 for p in range(count + 1)]

@@ -24,7 +24,7 @@ _TOKEN = rf"{_LETTER}[{_LETTER}{_MARK}]*+|\d[\d{_MARK}]*+|\p{{RI}}{{1,2}}[{_MARK
 
 
 class Tokens(NamedTuple):
-    """Token t is ``text[starts[t]:stops[t]]``."""
+    """The tokens of a text. Token t is ``text[starts[t]:stops[t]]``."""
 
     # Each token, and what comes before it: "line" for a line's start, "space", or "none".
     rows: list[tuple[str, str]]
@@ -34,18 +34,18 @@ class Tokens(NamedTuple):
 
 
 def tokenise(text: str, tokenizer: Tokenizer | None, number: int) -> Tokens:
-    """``number`` names the text in an error."""
+    """Cut a text into tokens. ``number`` names the text in an error."""
     if tokenizer is None:
         pieces = _pattern().split(text)
     else:
         ends = [0, *itertools.chain.from_iterable(_bounds(text, tokenizer(text), number)), None]
         pieces = [text[start:stop] for start, stop in itertools.pairwise(ends)]
     # The pieces are gaps and tokens in turn.
-    places = np.fromiter(map(len, pieces), np.int64, len(pieces)).cumsum()
+    offsets = np.fromiter(map(len, pieces), np.int64, len(pieces)).cumsum()
     gaps = ["line", *map(_gap, pieces[2:-1:2])]
     rows = list(zip(pieces[1::2], gaps, strict=False))
     lines = [t for t, gap in enumerate(gaps[: len(rows)]) if gap == "line"]
-    return Tokens(rows, places[:-1:2], places[1::2], lines)
+    return Tokens(rows, offsets[:-1:2], offsets[1::2], lines)
 
 
 def is_unspaced(word: str) -> bool:
@@ -53,7 +53,7 @@ def is_unspaced(word: str) -> bool:
 
 
 def unspaced_share(words: list[str]) -> float:
-    """The share of them that start in a script without spaces."""
+    """Return the share of the words that start in a script without spaces."""
     import regex
 
     return len(regex.findall(f"[{_UNSPACED}]", "".join(word[0] for word in words))) / len(words)
@@ -72,7 +72,7 @@ def _gap(between: str) -> str:
 
 
 def _bounds(text: str, tokens: Any, number: int) -> Iterable[tuple[int, int]]:
-    """Those of a user's tokens, less any that are blank."""
+    """Yield the start and stop of each of a user's tokens that is not blank."""
     wanted = f"text {number}: expected the tokenizer to give"
     if not is_sequence(tokens):
         raise TypeError(f"{wanted} a list of tokens; got {describe(tokens)}")

@@ -16,12 +16,14 @@ GAP = 0
 
 
 class Neighbours(NamedTuple):
+    """The words of a text, and their bigram counts."""
+
     words: Strings  # As they are written. The first is the gap.
     pairs: Any  # A sparse matrix: how often each word is followed by each.
 
 
 def count_neighbours(sentences: Any, *, verbose: bool) -> Neighbours:
-    """Memory grows with the number of distinct pairs, and not with the text."""
+    """Count the bigrams, in memory that grows with the distinct pairs and not with the text."""
     vocabulary, pairs = Vocabulary(Strings.encode([""])), scipy.sparse.csr_array((1, 1))
     hidden = None if verbose else True  # None shows it only on a terminal.
     with tqdm(desc="Unlabelled", unit=" tokens", unit_scale=True, disable=hidden) as bar:
@@ -36,7 +38,7 @@ def count_neighbours(sentences: Any, *, verbose: bool) -> Neighbours:
 
 
 def _blocks(sentences: Any) -> Iterator[tuple[Strings, int]]:
-    """Runs of words with a gap on each side of every sentence, and how many are not gaps."""
+    """Yield runs of words with a gap on each side of every sentence, and their token counts."""
     if not is_sequence(sentences) or hasattr(sentences, "columns"):
         raise TypeError(
             f"the unlabelled data must be a list of sentences, each a list of tokens; "
@@ -54,11 +56,11 @@ def _blocks(sentences: Any) -> Iterator[tuple[Strings, int]]:
 
 
 def _words(sentence: Any, number: int) -> list[str]:
-    """Each token's first column."""
+    """Return each token's first column."""
     if type(sentence) is not list:
         if not is_sequence(sentence) or hasattr(sentence, "columns"):
-            split = isinstance(sentence, str)
-            hint = " Split it into words, or use WordVectors.from_texts." * split
+            is_text = isinstance(sentence, str)
+            hint = " Split it into words, or use WordVectors.from_texts." if is_text else ""
             raise TypeError(
                 f"unlabelled sample {number}: expected a list of tokens; "
                 f"got {describe(sentence)}.{hint}"
@@ -69,7 +71,8 @@ def _words(sentence: Any, number: int) -> list[str]:
     rows = (list, tuple, np.ndarray)
     words: list[Any] = [x[0] if isinstance(x, rows) and len(x) else x for x in sentence]
     if not set(map(type, words)) <= {str}:
-        for item in (t for t, word in enumerate(words) if not isinstance(word, str)):
+        item = next((t for t, word in enumerate(words) if not isinstance(word, str)), None)
+        if item is not None:
             raise TypeError(
                 f"unlabelled sample {number}, item {item}: expected a token, which is a string or "
                 f"a tuple that starts with one; got {describe(sentence[item])}"

@@ -30,12 +30,14 @@ Singles = NDArray[np.float32]
 
 # The commonest keys have vectors of their own, and the commonest contexts are used.
 MOST_WORDS = 100_000
-_MOST_CONTEXTS = 100_000
+_MAX_CONTEXTS = 100_000
 _PRIOR_COUNT, _RIDGE = 3.0, 3.0
-_POWER_STEPS, _SPARE_DIMENSIONS, _RIDGE_STEPS = 5, 20, 25
+_POWER_STEPS, _OVERSAMPLING, _RIDGE_STEPS = 5, 20, 25
 
 
 class LearntVectors(NamedTuple):
+    """The vectors of the known keys, and the weights that predict a vector from spelling."""
+
     keys: Vocabulary
     of_keys: Singles  # (n_keys, dimensions)
     spellings: Vocabulary
@@ -46,8 +48,8 @@ def learn(neighbours: Neighbours, dimensions: int) -> LearntVectors:
     words, pairs = neighbours
     keys = Vocabulary()
     key_of = keys.add(keys_of(words))
-    seen = np.asarray(pairs.sum(axis=1)) * (np.arange(len(key_of)) != GAP)
-    counts = np.bincount(key_of, seen)
+    frequency = np.asarray(pairs.sum(axis=1)) * (np.arange(len(key_of)) != GAP)
+    counts = np.bincount(key_of, frequency)
     kept = _commonest(counts, MOST_WORDS)
     members = _indicators(key_of).T.tocsr()[kept]
 
@@ -57,19 +59,19 @@ def learn(neighbours: Neighbours, dimensions: int) -> LearntVectors:
         for name in ("suffix2", "shape")
     )
     of_words, pairs = scipy.sparse.hstack([_indicators(key_of), suffix, shape]), pairs.astype("f4")
-    own = members @ (scipy.sparse.diags_array(seen.astype("f4")) @ shape)
+    shapes = members @ (scipy.sparse.diags_array(frequency.astype("f4")) @ shape)
     sides = [members @ side @ of_words for side in (pairs, pairs.T.tocsr())]
-    contexts = scipy.sparse.hstack([*sides, own], format="csr")
+    contexts = scipy.sparse.hstack([*sides, shapes], format="csr")
     del sides
     with threadpool_limits(1):  # The rounding of BLAS depends on its number of threads.
-        vectors = _embed(contexts[:, _commonest(contexts.sum(axis=0), _MOST_CONTEXTS)], dimensions)
+        vectors = _embed(contexts[:, _commonest(contexts.sum(axis=0), _MAX_CONTEXTS)], dimensions)
 
     keys, trust = keys.subset(kept), (counts[kept] / (counts[kept] + _PRIOR_COUNT)).astype("f4")
     # A key is spelt in its commonest form, since the shape of that tells a name from a noun.
-    order = np.lexsort((-seen, key_of))
+    order = np.lexsort((-frequency, key_of))
     names, uses = spellings(words, order[np.searchsorted(key_of[order], kept)])
-    known = Vocabulary()
-    spelt = _indicators(known.add(names)[uses])
+    affixes = Vocabulary()
+    spelt = _indicators(affixes.add(names)[uses])
     # A piece that one word alone has says nothing of any other.
     shared = np.flatnonzero(spelt.sum(axis=0) > 1)
     spelt, mean = spelt[:, shared], np.average(vectors, 0, trust)
@@ -78,44 +80,45 @@ def learn(neighbours: Neighbours, dimensions: int) -> LearntVectors:
     centre = np.average(vectors, 0, counts[kept]).astype("f4")
     of_spellings = np.vstack([weights, mean - centre])
     # The vectors are stored, so they must not spell out what the text has once, nor its order.
-    stored = _by_count(keys, counts[kept], 2 if seen.sum() >= FEWEST_TO_FORGET else 1)
-    pieces = _by_count(known := known.subset(shared), np.asarray(spelt.sum(axis=0)), 1)
+    stored = _by_count(keys, counts[kept], 2 if frequency.sum() >= FEWEST_TO_FORGET else 1)
+    pieces = _by_count(affixes := affixes.subset(shared), np.asarray(spelt.sum(axis=0)), 1)
     of_keys = of_unit_length(vectors - centre)[stored]
     return LearntVectors(
-        keys.subset(stored), of_keys, known.subset(pieces), of_spellings[[*pieces, -1]]
+        keys.subset(stored), of_keys, affixes.subset(pieces), of_spellings[[*pieces, -1]]
     )
 
 
-def _by_count(names: Vocabulary, counts: NDArray[Any], least: int) -> Ints:
-    """The numbers of those that occur so often, or else the commonest, in an order of their own."""
+def _by_count(names: Vocabulary, counts: NDArray[Any], min_count: int) -> Ints:
+    """Return the ids of names with ``min_count``, or else the commonest, by count and then hash."""
     order = np.lexsort((name_hashes(names.packed()), -counts))
-    return order[: max(np.count_nonzero(counts >= least), 1)]
+    return order[: max(np.count_nonzero(counts >= min_count), 1)]
 
 
-def _commonest(counts: NDArray[Any], most: int) -> Ints:
-    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+def _commonest(counts: NDArray[Any], limit: int) -> Ints:
+    return np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))]
 
 
 def _indicators(ids: Ids) -> Any:
-    """A sparse row for each entry or row of ``ids``, with a 1 in each column that it names."""
+    """Build a sparse row for each entry or row of ``ids``, with a 1 in each column it names."""
     indptr = np.arange(0, ids.size + 1, ids.size // len(ids), dtype=np.int32)
     return scipy.sparse.csr_array((np.ones(ids.size, "f4"), ids.ravel(), indptr))
 
 
 def _embed(counts: Any, dimensions: int) -> Singles:
-    """By subspace iteration from a fixed random start (Halko, Martinsson and Tropp, 2011)."""
+    """Compute the vectors by randomised subspace iteration (Halko, Martinsson and Tropp, 2011)."""
     np.sqrt(counts.data, out=counts.data)
     by_row, by_column = (np.maximum(counts.sum(axis=axis), 1.0) for axis in (1, 0))
     counts.data *= (by_row**-0.5).repeat(np.diff(counts.indptr))
     counts.data *= (by_column**-0.375)[counts.indices]
-    width = min(dimensions + _SPARE_DIMENSIONS, *counts.shape)
+    width = min(dimensions + _OVERSAMPLING, *counts.shape)
+    # The start is fixed, so that the vectors are reproducible.
     image = np.random.default_rng(0).standard_normal((counts.shape[1], width), np.float32)
     for _ in range(_POWER_STEPS):
         basis = scipy.linalg.qr(counts @ image, mode="economic", overwrite_a=True)[0]
         image = counts.T @ basis
-    squares, rotation = np.linalg.eigh((image.T @ image).astype(np.float64))
+    eigenvalues, rotation = np.linalg.eigh((image.T @ image).astype(np.float64))
     # A small text has fewer directions than were asked for, and the rest stay zero.
-    leading = np.flatnonzero(squares > 1e-5 * squares[-1])[::-1][1 : dimensions + 1]
+    leading = np.flatnonzero(eigenvalues > 1e-5 * eigenvalues[-1])[::-1][1 : dimensions + 1]
     vectors = np.zeros((len(basis), dimensions), np.float32)
     vectors[:, : len(leading)] = basis @ rotation[:, leading].astype("f4")
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
@@ -123,17 +126,17 @@ def _embed(counts: Any, dimensions: int) -> Singles:
 
 
 def _ridge(inputs: Any, targets: Singles, weights: Singles) -> Singles:
-    """Conjugate gradients for all the columns of ``targets`` at once, scaled by the diagonal."""
+    """Solve a weighted ridge regression for every target, by Jacobi-preconditioned CG."""
     weighted = (inputs.T @ scipy.sparse.diags_array(weights)).tocsr()
     diagonal, residual = weighted.sum(axis=1)[:, None] + _RIDGE, weighted @ targets
-    found, direction = np.zeros_like(residual), np.zeros_like(residual)
-    before, tiny = np.ones(targets.shape[1], "f4"), np.float32(1e-20)
+    solution, direction = np.zeros_like(residual), np.zeros_like(residual)
+    last_rho, tiny = np.ones(targets.shape[1], "f4"), np.float32(1e-20)
     for _ in range(_RIDGE_STEPS):
         scaled = residual / diagonal
-        now = np.einsum("ij,ij->j", residual, scaled) + tiny
-        direction, before = scaled + now / before * direction, now
+        rho = np.einsum("ij,ij->j", residual, scaled) + tiny
+        direction, last_rho = scaled + rho / last_rho * direction, rho
         image = weighted @ (inputs @ direction) + _RIDGE * direction
-        step = now / (np.einsum("ij,ij->j", direction, image) + tiny)
-        found += step * direction
+        step = rho / (np.einsum("ij,ij->j", direction, image) + tiny)
+        solution += step * direction
         residual -= step * image
-    return np.asarray(found, np.float32)
+    return np.asarray(solution, np.float32)

@@ -19,20 +19,20 @@ _PATTERNS = Patterns([[f"{view}=", Macro(0, 0, view)] for view in _VIEWS])
 
 
 def keys_of(words: Strings) -> Strings:
-    """Lower case, with every ASCII digit as 0."""
+    """Return each word's look-up key: its lower case, with every ASCII digit as 0."""
     return _zeroed(Transformed(words).by(TRANSFORMS["lower"]))
 
 
 def spellings(words: Strings, chosen: Ints) -> tuple[Strings, Ids]:
-    """The names of shapes and affixes, which may repeat, and each chosen word's row of them."""
-    offsets, places = gather_ranges(words.offsets, chosen)
-    own = _zeroed(Strings(offsets, np.pad(words.data[places], (0, SLACK))))
-    names, uses = _PATTERNS.expand([own], np.array([0, len(chosen)]))
+    """Return names of shapes and affixes, which may repeat, and each chosen word's row of ids."""
+    offsets, indices = gather_ranges(words.offsets, chosen)
+    zeroed = _zeroed(Strings(offsets, np.pad(words.data[indices], (0, SLACK))))
+    names, uses = _PATTERNS.expand([zeroed], np.array([0, len(chosen)]))
     return names, uses.reshape(len(chosen), len(_VIEWS))
 
 
 def of_unit_length(rows: NDArray[Any]) -> NDArray[Any]:
-    """Rows that are zero but for rounding stay small."""
+    """Normalise the rows. Those that are zero but for rounding stay small."""
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-3))
 
 

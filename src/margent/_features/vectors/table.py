@@ -1,4 +1,4 @@
-"""The vectors as users hold them."""
+"""The public table of word vectors."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ from margent._features.vectors.spelling import keys_of, of_unit_length, spelling
 from margent._features.vectors.text_file import read_vectors
 from margent._native.types import Floats
 
-# They are kept in half precision, which is all that they are worth.
+# Vectors are stored in half precision, since they are no more accurate than that.
 _HALF = np.dtype("<f2")
 
 
@@ -146,7 +146,7 @@ class WordVectors:
             names, uses = spellings(words, unseen)
             # The last row, which is that of an unknown piece, is zero.
             pieces = self._pieces.find(names)[uses.T]
-            sums = sum((self._of_pieces[own] for own in pieces), self._of_pieces[-2])
+            sums = sum((self._of_pieces[piece] for piece in pieces), self._of_pieces[-2])
             vectors[unseen] = of_unit_length(sums)
         return vectors.astype(np.float64)
 
@@ -201,12 +201,12 @@ class WordVectors:
         return hash(self._of_keys.shape)
 
     def __deepcopy__(self, memo: object) -> Self:
-        """It never changes, so scikit-learn's clones can share it."""
+        """Return self: the vectors are immutable, so scikit-learn's clones can share them."""
         return self
 
 
 def lines_of(texts: Any, tokenizer: Tokenizer | None) -> Iterator[list[str]]:
-    """The words of each line of some raw texts."""
+    """Yield the words of each line of the raw texts."""
     if not is_sequence(texts) or getattr(texts, "ndim", 1) > 1:
         raise TypeError(
             f"the unlabelled data must be a list of texts; got {describe(texts)}. For a single "

@@ -9,8 +9,8 @@ from margent._data.streams import TextFile, TextStream
 from margent._native.types import Singles
 
 
-def read_vectors(path: TextFile, most: int, encoding: str | None) -> tuple[list[str], Singles]:
-    """The first words, up to ``most``. A first line that gives the file's two sizes is skipped."""
+def read_vectors(path: TextFile, max_words: int, encoding: str | None) -> tuple[list[str], Singles]:
+    """Read the first ``max_words`` words and vectors, skipping a header of the two sizes."""
     stream = TextStream(path, encoding)
     lines = enumerate(itertools.chain.from_iterable(stream.lines()), 1)
     words, rows, width = [], [], 0  # type: list[str], list[Singles], int
@@ -22,10 +22,10 @@ def read_vectors(path: TextFile, most: int, encoding: str | None) -> tuple[list[
             width = int(cells[1])
             continue
         width = width or len(cells) - 1
-        place = f"{stream.name}, line {number}"
+        where = f"{stream.name}, line {number}"
         if not 0 < width <= MAX_DIMENSIONS:
             raise ValueError(
-                f"{place}: expected a word and 1 to {MAX_DIMENSIONS:,} numbers, with spaces between"
+                f"{where}: expected a word and 1 to {MAX_DIMENSIONS:,} numbers, with spaces between"
             )
         try:
             # Some of GloVe's words have spaces in them, but end in no number.
@@ -38,9 +38,9 @@ def read_vectors(path: TextFile, most: int, encoding: str | None) -> tuple[list[
             if not np.isfinite(rows[-1]).all():
                 raise ValueError
         except ValueError:
-            raise ValueError(f"{place}: expected a word and {width} finite numbers") from None
+            raise ValueError(f"{where}: expected a word and {width} finite numbers") from None
         words.append(" ".join(cells[:-width]))
-        if len(words) == most:
+        if len(words) == max_words:
             break
     if not words:
         raise ValueError(f"{stream.name}: there are no vectors in it")
