@@ -134,9 +134,9 @@ class BagClassifier(Classifier[BagModel, Iterable[Matrix]]):
         options = options_of(self)
         kernel = check_kernel(self, options, precomputed=False)
         rows = RowOptions(kernel, check_flag("fit_intercept", self.fit_intercept), self.classes)
-        own = BagOptions(rows, check_flag("standardize", self.standardize), self.pos_label)
+        config = BagOptions(rows, check_flag("standardize", self.standardize), self.pos_label)
         inputs = Inputs(X, y, sample_weight)
-        return self._adopt(*train_bags(inputs, own, options, self._previous(options)))
+        return self._adopt(*train_bags(inputs, config, options, self._previous(options)))
 
     def instance_scores(self, X: Iterable[Matrix]) -> list[Floats]:
         """Score each instance. The highest in a bag does most to make it positive.

@@ -52,14 +52,14 @@ class Estimator(BaseEstimator, Generic[M]):
         return self._model
 
     def _samples(self, X: object) -> object:
-        """``X`` as the model takes it."""
+        """Return ``X`` as the model takes it."""
         return X
 
     def _n_threads(self) -> int:
         return check_jobs(getattr(self, "n_jobs", None))
 
-    def _own_class(self) -> type[BaseEstimator]:
-        """A user's subclass is saved as the class of ours that it extends."""
+    def _public_class(self) -> type[BaseEstimator]:
+        """Return the margent class that this is or extends, as which a subclass is saved."""
         return next(kind for kind in type(self).__mro__ if kind.__module__ == "margent")
 
     def _store(self) -> Contents:
@@ -67,11 +67,11 @@ class Estimator(BaseEstimator, Generic[M]):
         return estimator_contents(*self._stored_parts(), self._layout)
 
     def _stored_parts(self) -> tuple[str, dict[str, Any], dict[str, Any], M]:
-        """Its class's name, its options, its results and its model."""
-        own = self._own_class()
-        params = {name: getattr(self, name) for name in own().get_params(deep=False)}
+        """Return the class's name, the options, the results and the model."""
+        kind = self._public_class()
+        params = {name: getattr(self, name) for name in kind().get_params(deep=False)}
         results = {name: getattr(self, name) for name in self._saved_results}
-        return own.__name__, params, results, self._model
+        return kind.__name__, params, results, self._model
 
     @classmethod
     def _restore(cls, contents: Contents) -> Self:
@@ -84,15 +84,16 @@ class Estimator(BaseEstimator, Generic[M]):
         return self
 
     def _attach(self, code: Mapping[str, object], origin: object) -> None:
-        """After `_restore`, take again the options that are code."""
-        for name in code.keys() - self._model.code().keys():
+        """Attach, after `_restore`, the options that are code and so are not in the file."""
+        if unexpected := code.keys() - self._model.code().keys():
+            name = next(iter(unexpected))
             raise ValueError(f"{origin}: a {type(self).__name__} takes no {name}")
         self._model = self._model.with_code(code, origin)
         if "kernel" in code:
             self.set_params(kernel=code["kernel"])
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model goes as the bytes of its file, so that a pickle names no private class."""
+        """Pickle the model as the bytes of its file, so that no private class is named."""
         state = dict(super().__getstate__())
         if self.__sklearn_is_fitted__():
             model = self._model
@@ -106,7 +107,7 @@ class Estimator(BaseEstimator, Generic[M]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An option that is newer than the pickle gets its default.
-        super().__setstate__(self._own_class()().get_params(deep=False) | state)
+        super().__setstate__(self._public_class()().get_params(deep=False) | state)
         if "_layout" in state:
             self._layout = upgraded_layout(state["_layout"])
         kept, origin = state.get("_model"), "the pickled model"
@@ -119,14 +120,14 @@ class Estimator(BaseEstimator, Generic[M]):
             self._model = kept.upgraded(self._model_type)
 
     def __copy__(self) -> Self:
-        """The model is immutable, so a copy shares it."""
+        """Return a shallow copy, which shares the immutable model."""
         other = object.__new__(type(self))
         vars(other).update(vars(self))
         return other
 
 
 def read_only(array: A) -> A:
-    """A view that refuses writes, since they would not reach the model."""
+    """Return a view that refuses writes, since they would not reach the model."""
     view = array.view()
     view.flags.writeable = False
     return view

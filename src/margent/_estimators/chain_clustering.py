@@ -77,7 +77,7 @@ class ChainClustering(ChainEstimator[StateModel], Clusterer[StateModel]):
         The programme of "sdp". "indicator" ignores ``l2``, has a much weaker bound, and takes
         up to 200 positions.
     solver : {"auto", "low-rank", "conic"}, default="auto"
-        That of "sdp". "conic" is exact, and takes up to 200 positions. Like "alternating" and
+        The solver of "sdp". "conic" is exact, and takes up to 200 positions. Like "alternating" and
         "indicator", it needs the extra ``sdp``.
     update : {"cut", "block"}, default="cut"
         The rule of "alternating". "block" may stall short of the optimum.
@@ -103,7 +103,7 @@ class ChainClustering(ChainEstimator[StateModel], Clusterer[StateModel]):
     n_states_ : int
     kind_ : {"level", "shape"}
     transition_matrix_ : ndarray of shape (n_states, n_states)
-        The chance of each ``(from, to)`` step. Rows sum to 1.
+        The probability of each ``(from, to)`` step. Rows sum to 1.
     means_ : ndarray of shape (n_states, n_features)
         Each state's mean of each feature, in the units of ``X``.
     feature_names_ : ndarray of shape (n_features,)
@@ -233,11 +233,11 @@ class ChainClustering(ChainEstimator[StateModel], Clusterer[StateModel]):
         )
         kernel, rng = check_kernel(self, precomputed=False), check_generator(self.random_state)
         with status(verbose=check_flag("verbose", self.verbose)) as report:
-            found = find_states(
+            result = find_states(
                 X, known, self.features, self.min_count, params, kernel, rng, report
             )
-        self.labels_, self.means_ = found.labels, found.means
-        return self._adopt(found.model, found.outcome)
+        self.labels_, self.means_ = result.labels, result.means
+        return self._adopt(result.model, result.outcome)
 
     def fit_predict(
         self, X: Sequences, y: object = None, *, known: EntryLists | None = None
@@ -322,7 +322,7 @@ class ChainClustering(ChainEstimator[StateModel], Clusterer[StateModel]):
         return read_only(self._fitted().scorer.dynamics.transitions)
 
     def _store(self) -> Contents:
-        """The training labels are left out, since there may be millions."""
+        """Store the means too, but not the training labels, since there may be millions."""
         return merged(super()._store(), Contents({}, {"means": self.means_}))
 
     @classmethod

@@ -122,8 +122,8 @@ class ChainEstimator(Estimator[C]):
         """
         model, indexes = self._fitted(), list[Any]()
         check_samples(X)
-        found = chain_details.spans(model, noting_times(X, indexes), allowed)
-        return list(map(with_times, found, indexes))
+        spans = chain_details.spans(model, noting_times(X, indexes), allowed)
+        return list(map(with_times, spans, indexes))
 
     def sample(
         self,

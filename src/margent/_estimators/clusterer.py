@@ -10,7 +10,7 @@ from margent._unsupervised.outcome import RESULTS, Outcome, restore_equivalence,
 
 
 class Clusterer(Estimator[M]):
-    """It reports on its method."""
+    """An estimator that finds its own labels, and reports on the method that found them."""
 
     method_: str
     solver_: str | MaybeNone
@@ -48,5 +48,5 @@ class Clusterer(Estimator[M]):
 
 
 def _completed(results: dict[str, Any]) -> dict[str, Any]:
-    """With those that a release did not store. Its convex methods had only the conic solver."""
+    """Fill in ``solver_`` for releases that did not store it, and had only the conic solver."""
     return {"solver_": "conic" if results["method_"] in ("sdp", "alternating") else None} | results

@@ -18,7 +18,7 @@ from margent._training import distillation
 
 # So large a share of the samples, up to so many, set the confidences and are not trained on.
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 400
-_KEPT = ("constraints", "tokenizer", "threshold", "n_jobs", "random_state", "verbose")
+_INHERITED = ("constraints", "tokenizer", "threshold", "n_jobs", "random_state", "verbose")
 
 
 @overload
@@ -57,15 +57,15 @@ def distil(tagger: Any, raw: Any) -> Any:
         raise NoDataError("there is nothing to learn from: the raw data is empty")
     sources = teacher.scorer.encoder.sources
     features = [source.option for source in sources if not isinstance(source, Contextual)]
-    options = {name: getattr(tagger, name) for name in _KEPT if hasattr(tagger, name)}
+    options = {name: getattr(tagger, name) for name in _INHERITED if hasattr(tagger, name)}
     student.set_params(
         features=(features or ["text"])[0] if len(features) < 2 else features, **options
     )
 
     step = max(round(1 / _HELD_OUT), math.ceil(len(samples) / _MOST_HELD_OUT))
-    held = samples[step - 1 :: step] or samples
+    held_out = samples[step - 1 :: step] or samples
     training = [sample for n, sample in enumerate(samples, 1) if n % step]
-    labels, calibrate = label(teacher, training, held, tagger._n_threads())
+    labels, calibrate = label(teacher, training, held_out, tagger._n_threads())
     model = student.fit(training, labels)._model
     # The raw samples are no more labelled than they were, so `suggest` may still choose them.
     known = teacher.trained_on if isinstance(student, SpanTagger) else teacher.trained_on[:0]

@@ -133,14 +133,14 @@ class GraphTagger(Supervised[GraphModel, Iterable[Graph], EntryLists]):
         self
         """
         options = options_of(self)
-        own = GraphOptions(
+        config = GraphOptions(
             check_flag("directed", self.directed),
             check_choice("inference", self.inference, INFERENCES),
             check_flag("fit_intercept", self.fit_intercept),
             LabelOptions.of(self.classes, self.class_prior),
         )
         previous = model.scorer if (model := self._previous(options)) else None
-        return self._adopt(*train_graphs(Inputs(X, y, sample_weight), own, options, previous))
+        return self._adopt(*train_graphs(Inputs(X, y, sample_weight), config, options, previous))
 
     def predict(
         self, X: Iterable[Graph], *, allowed: EntryLists | None = None

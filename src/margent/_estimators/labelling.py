@@ -37,7 +37,7 @@ def suggest(
     Returns
     -------
     list of int
-        Their places in ``X``, the most useful first.
+        Their indices in ``X``, the most useful first.
 
     Examples
     --------
@@ -78,7 +78,7 @@ def audit(
     Returns
     -------
     list of Doubt
-        Every place where the model would change the labels, the surest first.
+        Every place where the model would change the labels, the largest margin first.
     """
     if isinstance(tagger, SpanTagger):
         return audit_texts(Inputs(X, y), tagger, cv)

@@ -89,5 +89,5 @@ def load(
     scorer = getattr(estimator._model, "scorer", None)
     open_encoders(scorer.encoder.sources if scorer else [], pretrained, origin)
     code = {"features": features, "kernel": kernel, "structure": structure, "tokenizer": tokenizer}
-    estimator._attach({name: own for name, own in code.items() if own is not None}, origin)
+    estimator._attach({name: value for name, value in code.items() if value is not None}, origin)
     return estimator

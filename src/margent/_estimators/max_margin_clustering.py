@@ -34,7 +34,7 @@ class MaxMarginClustering(ClusterMixin, RowEstimator[RowModel], Clusterer[RowMod
     method : {"auto", "sdp", "alternating", "relabel"}, default="auto"
         "sdp" solves a convex relaxation and rounds it, at any size. "alternating" solves the same
         by cutting planes, for up to 300 rows, and needs the extra ``sdp``. "relabel" trains and
-        relabels in turn, at any size, and its machine has an intercept. "auto" is "relabel", which
+        relabels in turn, at any size, and its SVM has an intercept. "auto" is "relabel", which
         for two clusters of up to 5,000 rows also starts from the relaxation; for up to 200 rows it
         is "sdp", unless no ``balance`` is given and "relabel" finds a wider margin. ``n_init``,
         ``tol`` and ``max_iter`` have no say in that choice, and tune the method if it has them.
@@ -55,8 +55,8 @@ class MaxMarginClustering(ClusterMixin, RowEstimator[RowModel], Clusterer[RowMod
     n_init : int, optional
         The starts of "relabel", 2 by default: k-means, the top eigenvectors, then random labels.
     solver : {"auto", "low-rank", "conic"}, default="auto"
-        That of "sdp", which by default descends on low-rank factors. "conic" solves the programme
-        exactly with SCS, for up to 600 rows, and needs the extra ``sdp``.
+        The solver of "sdp", which by default descends on low-rank factors. "conic" solves the
+        programme exactly with SCS, for up to 600 rows, and needs the extra ``sdp``.
     tol : float, optional
         The relative accuracy of the relaxation: 1e-3 for "sdp", and 1e-2 for "alternating".
     max_iter : int, optional
@@ -75,7 +75,7 @@ class MaxMarginClustering(ClusterMixin, RowEstimator[RowModel], Clusterer[RowMod
         What solved the relaxation: SCS on whole matrices, or descent on their factors. None for
         "relabel".
     objective_ : float
-        The machine's objective on ``labels_``.
+        The SVM's objective on ``labels_``.
     lower_bound_ : float or None
         No balanced labels have a lower objective. This is proved, however early the solver
         stopped. None where nothing is proved: for "relabel", and for sparse rows too many to fill.

@@ -116,13 +116,13 @@ class MultiLabelClassifier(
         self
         """
         options = options_of(self)
-        own = LabelSetOptions(
+        config = LabelSetOptions(
             self.edges,
             check_choice("inference", self.inference, INFERENCES),
             check_flag("fit_intercept", self.fit_intercept),
         )
         inputs = Inputs(X, y, sample_weight)
-        return self._adopt(*train_label_sets(inputs, own, options, self._previous(options)))
+        return self._adopt(*train_label_sets(inputs, config, options, self._previous(options)))
 
     def predict(self, X: Matrix, *, allowed: Marks | None = None) -> Ints:
         """Find each row's best set of labels, as `GraphTagger.predict` does.
@@ -185,12 +185,12 @@ class MultiLabelClassifier(
         -------
         float
         """
-        found = self.predict(X)
-        marks = read_marks(y, "y", *found.shape)
+        predicted = self.predict(X)
+        marks = read_marks(y, "y", *predicted.shape)
         weights = check_sample_weight(sample_weight, len(marks)) * (marks != UNKNOWN).any(axis=1)
         if not weights.any():
             raise ValueError("there are no labelled items to score")
-        return float(np.average(ALLOWED[marks, found].all(axis=1), weights=weights))
+        return float(np.average(ALLOWED[marks, predicted].all(axis=1), weights=weights))
 
     @property
     def classes_(self) -> Ints:

@@ -130,9 +130,9 @@ class MulticlassClassifier(Classifier[RowModel, Matrix], RowEstimator[RowModel])
         """
         options = options_of(self)
         kernel = check_kernel(self, options, precomputed=True)
-        own = RowOptions(kernel, check_flag("fit_intercept", self.fit_intercept), self.classes)
+        config = RowOptions(kernel, check_flag("fit_intercept", self.fit_intercept), self.classes)
         inputs, previous = Inputs(X, y, sample_weight), self._previous(options)
-        model, report, self.dual_distribution_ = train_rows(inputs, own, options, previous)
+        model, report, self.dual_distribution_ = train_rows(inputs, config, options, previous)
         return self._adopt(model, report)
 
     def _store(self) -> Contents:

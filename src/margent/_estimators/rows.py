@@ -14,7 +14,7 @@ R = TypeVar("R", bound=RowModel | LabelSetModel)
 
 
 class RowEstimator(Estimator[R]):
-    """It reads and describes its input as scikit-learn's estimators do."""
+    """An estimator that reads and describes its rows as scikit-learn's estimators do."""
 
     @property
     def feature_names_(self) -> NDArray[np.object_]:

@@ -149,7 +149,7 @@ class StructuredPredictor(Supervised[UserModel, Iterable[object], Iterable[objec
         if not weights.any():
             raise ValueError("there are no labelled samples to score")
         pairs = zip(outputs, self.predict(samples), strict=True)
-        costs = [0 if gold is None else structure.cost(gold, found) for gold, found in pairs]
+        costs = [0 if gold is None else structure.cost(gold, best) for gold, best in pairs]
         return -float(np.average(costs, weights=weights))
 
     @property
@@ -168,7 +168,7 @@ class StructuredPredictor(Supervised[UserModel, Iterable[object], Iterable[objec
         return UserSamples(self._structure(), listed("X", X))
 
     def _attach(self, code: Mapping[str, object], path: object) -> None:
-        super()._attach({name: own for name, own in code.items() if name != "structure"}, path)
+        super()._attach({name: x for name, x in code.items() if name != "structure"}, path)
         if "structure" not in code:
             raise ValueError(
                 f"{path}: a model file holds no code, so give the structure again, as in "

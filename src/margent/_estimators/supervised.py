@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 class Supervised(Estimator[M], Generic[M, Samples, Labels]):
-    """It reports on its solver, and can be calibrated. The last two types are of X and y."""
+    """An estimator that reports on its solver and can be calibrated, generic in X and y."""
 
     objective_: float
     lower_bound_: float | MaybeNone
@@ -55,7 +55,7 @@ class Supervised(Estimator[M], Generic[M, Samples, Labels]):
         return float(self._fitted().prediction_beta)
 
     def _previous(self, options: Options) -> M | None:
-        """The model to start from."""
+        """Return the model to warm-start from, if there is one."""
         return self._model if options.warm_start and self.__sklearn_is_fitted__() else None
 
     def _adopt(self, model: M, report: Report) -> Self:
@@ -75,6 +75,8 @@ class Supervised(Estimator[M], Generic[M, Samples, Labels]):
 
 
 class _Guarded:
+    """A descriptor for a method that exists only while the model has probabilities."""
+
     def __init__(self, method: Any) -> None:
         self._method = method
         functools.update_wrapper(self, method)  # type: ignore[arg-type]

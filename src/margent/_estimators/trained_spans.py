@@ -20,7 +20,7 @@ from margent.metrics import span_report
 
 
 class TrainedSpans(Supervised[SpanModel, Iterable[str], SpanLists]):
-    """Everything but the options and ``fit``."""
+    """A tagger of raw text, with everything but its options and ``fit``."""
 
     features: SpanFeatures
     threshold: float | None

@@ -26,13 +26,13 @@ from margent._native.collector import collector_paused
 from margent._native.types import Bools, Floats, Ints
 
 # Texts are tagged in the smallest unit that no more than this share of the spans reach out of.
-_CROSSING = 0.005
+_MAX_CROSSING = 0.005
 # Lines are not wrapped, although this share of them look it, if spans cross their ends this rarely
 # beside other spaces.
-_MANY, _AVOIDED = 1 / 3, 0.2
+_MANY_FULL, _RARELY_CROSSED = 1 / 3, 0.2
 # If no more than this share of the lines end before they are full, all breaks are spaces.
-_FEW = 0.1
-_RULES = {
+_FEW_SHORT = 0.1
+_FAULTS = {
     "cut": "start or end inside a token or on a space, and are learnt as the tokens they touch",
     "cross": "cross the end of a longer or earlier one, and are left out",
     "blank": "have no token, and are left out",
@@ -53,25 +53,27 @@ class Corpus(NamedTuple):
 
     passages: list[Passage]
     owners: Ints  # The number of each passage's text.
-    weights: Floats  # Each passage's.
+    weights: Floats  # The weight of each passage.
     # Each passage's spans as they were given, in its own tokens, with its unknown stretches. One
     # that no prediction can match has a negative start.
     gold: list[list[Triple]]
-    spans: list[TokenSpan]  # Those that can be learnt. A parent comes before its children.
+    spans: list[TokenSpan]  # The spans that can be learnt, parents before their children.
     unknown: Bools  # Which tokens lie in a stretch whose labels are unknown.
     rules: PassageRules
 
     def offsets(self) -> Ints:
-        """Passage n has the tokens ``offsets[n]:offsets[n + 1]``."""
+        """Return the offsets by which passage n has the tokens ``offsets[n]:offsets[n + 1]``."""
         return offsets_of([*map(len, self.passages)])
 
     def characters(self) -> tuple[Ints, Ints]:
-        """Where each token starts and stops in its text."""
+        """Return where each token starts and stops in its text."""
         starts = np.concatenate([passage.starts for passage in self.passages])
         return starts, np.concatenate([passage.stops for passage in self.passages])
 
 
 class _Text(NamedTuple):
+    """One text, with its spans aligned to its tokens."""
+
     text: str
     tokens: Tokens
     learnt: list[TokenSpan]
@@ -87,9 +89,9 @@ def read_corpus(
     tokenizer: Tokenizer | None,
     rules: PassageRules | None = None,
 ) -> Corpus:
-    """Unless they are given, the ``rules`` are chosen from the spans."""
+    """Tokenise and align the texts. Unless given, the ``rules`` are chosen from the spans."""
     texts = check_texts(X)
-    given, of_texts = check_spans(y, texts, unknown=True), check_sample_weight(weights, len(texts))
+    given, per_text = check_spans(y, texts, unknown=True), check_sample_weight(weights, len(texts))
     faults: list[tuple[str, int, Triple]] = []
     aligned = [
         _align(text, tokenise(text, tokenizer, number), spans, number, faults)
@@ -100,7 +102,7 @@ def read_corpus(
         _, number, span = faults[0]
         warn(
             f"of {sum(map(len, given)):,} spans, "
-            + "; ".join(f"{count:,} {_RULES[fault]}" for fault, count in counts.items())
+            + "; ".join(f"{count:,} {_FAULTS[fault]}" for fault, count in counts.items())
             + f". The first is {tuple(span)} in text {number}, "
             f"{excerpt(texts[number][span[0] : span[1]])}. Scores count them as they were given."
         )
@@ -112,9 +114,9 @@ def read_corpus(
     spans: list[TokenSpan] = []
     unknown = np.zeros(sum(len(x.tokens.rows) for x in aligned), bool)
     for number, text in enumerate(aligned):
-        for passage, own in _passages(text, rules):
+        for passage, passage_gold in _passages(text, rules):
             passages.append(passage)
-            gold.append(own)
+            gold.append(passage_gold)
             owners.append(number)
         before = len(spans)
         spans += [
@@ -125,11 +127,11 @@ def read_corpus(
             unknown[first + shift : end + shift] = True
         shift += len(text.tokens.rows)
     numbers = np.array(owners, np.int64)
-    return Corpus(passages, numbers, of_texts[numbers], gold, spans, unknown, rules)
+    return Corpus(passages, numbers, per_text[numbers], gold, spans, unknown, rules)
 
 
 def _align(text: str, tokens: Tokens, spans: list[Triple], number: int, faults: list[Any]) -> _Text:
-    """Adds to ``faults`` each span that cannot be learnt as it is."""
+    """Align spans to tokens, and add to ``faults`` each one that cannot be learnt as it is."""
     starts, stops = tokens.starts.tolist(), tokens.stops.tolist()
 
     def touched(span: Triple) -> tuple[int, int]:
@@ -141,7 +143,7 @@ def _align(text: str, tokens: Tokens, spans: list[Triple], number: int, faults: 
     pieces = list(whole | dict.fromkeys((*piece, x[2]) for x in broken for piece in x.pieces))
     ranges = [touched(span) for span in pieces]
     learnt: list[TokenSpan] = []
-    numbers, found = {-1: -1}, []
+    numbers, new_faults = {-1: -1}, []
     for k, parent in nest(pieces, ranges, number):
         numbers[k] = len(learnt)
         learnt.append(TokenSpan(*ranges[k], pieces[k][2], numbers[parent]))
@@ -153,19 +155,19 @@ def _align(text: str, tokens: Tokens, spans: list[Triple], number: int, faults: 
             gold.append((first, (first, end, span[2]) if fits else (-1 - len(gold), 0, span[2])))
         if k not in numbers or not fits:
             fault = "cut" if k in numbers else "blank" if first >= end else "cross"
-            found.append((fault, number, span))
-    faults += sorted(found, key=lambda fault: fault[2][:2])
+            new_faults.append((fault, number, span))
+    faults += sorted(new_faults, key=lambda fault: fault[2][:2])
     return _Text(text, tokens, learnt, gold, unknown)
 
 
 def _crossings(text: _Text, cuts: list[int]) -> int:
-    """How many of the cuts, which are in order, lie inside a span."""
+    """Count the cuts, which are in order, that lie inside a span."""
     outermost = (span for span in text.learnt if span.parent < 0) if cuts else ()
     return sum(bisect.bisect_left(cuts, x.end) - bisect.bisect(cuts, x.first) for x in outermost)
 
 
 def _wrapping(texts: list[_Text]) -> Wrapping:
-    """Which line breaks are mere spaces in texts like these."""
+    """Decide which line breaks are mere spaces in texts like these."""
     n_breaks = n_full = n_crossed = 0
     for text in texts:
         every = breaks(text.text, text.tokens, "line")
@@ -176,13 +178,13 @@ def _wrapping(texts: list[_Text]) -> Wrapping:
         n_crossed += _crossings(text, full)
     inner = sum(x.end - x.first - 1 for text in texts for x in text.learnt if x.parent < 0)
     expected = n_full * inner / max(sum(len(text.tokens.rows) for text in texts), 1)
-    if n_full > _MANY * n_breaks and n_crossed < _AVOIDED * expected:
+    if n_full > _MANY_FULL * n_breaks and n_crossed < _RARELY_CROSSED * expected:
         return "none"
-    return "full lines" if n_breaks - n_full > _FEW * n_breaks else "all"
+    return "full lines" if n_breaks - n_full > _FEW_SHORT * n_breaks else "all"
 
 
 def _rules(texts: list[_Text], wrapping: Wrapping, tokenizer: Tokenizer | None) -> PassageRules:
-    most = _CROSSING * sum(len(text.learnt) for text in texts)
+    most = _MAX_CROSSING * sum(len(text.learnt) for text in texts)
     unit = next(
         unit
         for unit in UNITS
@@ -192,7 +194,7 @@ def _rules(texts: list[_Text], wrapping: Wrapping, tokenizer: Tokenizer | None) 
 
 
 def _passages(text: _Text, rules: PassageRules) -> Iterator[tuple[Passage, list[Triple]]]:
-    """Each passage with its part of `Corpus.gold`."""
+    """Yield each passage with its part of `Corpus.gold`."""
     cuts = rules.cuts(text.text, text.tokens, (x[:2] for x in text.learnt if x.parent < 0))
     gold: list[list[Any]] = [[] for _ in cuts[1:]]
     for near, (first, end, label) in text.gold if cuts else ():

@@ -59,30 +59,30 @@ def audit_sequences(inputs: Inputs, chain: ChainOptions, options: Options, cv: i
     filled = np.flatnonzero(np.diff(data.batch.offsets))
     fold_of = _folds(filled, cv, options)[filled]
     kinds, joins = span_rules(data.classes, data.forbidden)
-    gold, found = data.labels.targets(data.classes), []
+    gold, doubts = data.labels.targets(data.classes), []
     # A margin is on the scale of its costs, so at beta=inf a beta of 1 will do to rank by.
     beta = options.beta if options.beta < math.inf else 1.0
     for fold in range(cv):
-        held = filled[fold_of == fold]
+        held_out = filled[fold_of == fold]
         scorer, _ = data.training_set(filled[fold_of != fold]).fit(options)
-        batch, nodes = data.batch.take(held)
+        batch, nodes = data.batch.take(held_out)
         [lattice] = ChainModel(beta, beta, scorer, data.forbidden).each(
-            lambda own: own, [batch], None
+            lambda lattice: lattice, [batch], None
         )
         allowed = gold.allowed[gold.ids[nodes]]
         if kinds is data.classes:
-            own = _label_doubts(lattice, allowed, kinds, beta)
+            in_fold = _label_doubts(lattice, allowed, kinds, beta)
         else:
-            own = _entity_doubts(lattice, allowed, kinds, joins)
-        found += [doubt._replace(sample=int(held[doubt.sample])) for doubt in own]
-    return _surest_first(found)
+            in_fold = _entity_doubts(lattice, allowed, kinds, joins)
+        doubts += [doubt._replace(sample=int(held_out[doubt.sample])) for doubt in in_fold]
+    return _by_margin(doubts)
 
 
 def audit_texts(inputs: Inputs, params: SpanParams, cv: int) -> list[Doubt]:
-    """The outermost spans are judged in their passages, and the others in their given parents."""
+    """Find doubtful spans, judging the outermost in passages and the rest in given parents."""
     cv, options = check_integer("cv", cv, 2), options_of(params, 1.0)
     data = SpanData.read(inputs, params)
-    options, corpus, found = options_of(params, data.default_l2), data.corpus, []
+    options, corpus, doubts = options_of(params, data.default_l2), data.corpus, []
     fold_of = _folds(corpus.owners, cv, options)[corpus.owners]
     starts, stops = corpus.characters()
     names, k = [*data.labels, None], len(data.labels)
@@ -111,16 +111,16 @@ def audit_texts(inputs: Inputs, params: SpanParams, cv: int) -> list[Doubt]:
                 )
                 sample = int(owners[doubt.sample])
                 moved = _in_characters(doubt, *ends)
-                found.append(moved._replace(sample=sample, given=given, suggested=suggested))
-    return _surest_first(found)
+                doubts.append(moved._replace(sample=sample, given=given, suggested=suggested))
+    return _by_margin(doubts)
 
 
-def _in_characters(place: P, starts: list[int], stops: list[int]) -> P:
-    return place._replace(start=starts[place.start], stop=stops[place.stop - 1])
+def _in_characters(stretch: P, starts: list[int], stops: list[int]) -> P:
+    return stretch._replace(start=starts[stretch.start], stop=stops[stretch.stop - 1])
 
 
 def _folds(groups: Ints, cv: int, options: Options) -> Ints:
-    """The fold of each group, of those that are named."""
+    """Assign a random fold to each group that occurs, and -1 to the others."""
     used = np.unique(groups)
     if len(used) < cv:
         raise ValueError(f"{cv} folds need as many samples that are not empty; got {len(used)}")
@@ -129,16 +129,16 @@ def _folds(groups: Ints, cv: int, options: Options) -> Ints:
     return fold_of
 
 
-def _surest_first(doubts: list[Doubt]) -> list[Doubt]:
+def _by_margin(doubts: list[Doubt]) -> list[Doubt]:
     return sorted(doubts, key=lambda doubt: (-doubt.margin, doubt.sample, doubt.start))
 
 
 def _entity_doubts(
     lattice: Lattice | EntityLattice, allowed: Bools, kinds: list[Any], joins: Bools
 ) -> Iterator[Doubt]:
-    """Where the best labelling differs from the best of those that the given labels allow.
+    """Yield where the best labelling differs from the best that the given labels allow.
 
-    A place is a run of differences, with the whole of each entity that it touches.
+    Each doubt is a run of differences, with the whole of each entity that it touches.
     """
     given, best = lattice.restricted(allowed).states(), lattice.states()
     differs, wrong = given != best, ~allowed[np.arange(len(best)), best]
@@ -150,9 +150,9 @@ def _entity_doubts(
         old, new = (
             [
                 Span(x, start - first + a, start - first + b)
-                for x, a, b, _ in runs(own, kinds, joins)
+                for x, a, b, _ in runs(states, kinds, joins)
             ]
-            for own in (given[start:stop], best[start:stop])
+            for states in (given[start:stop], best[start:stop])
         )
         if old != new:
             margin = lattice.score(best, start, stop) - lattice.score(given, start, stop)
@@ -162,23 +162,23 @@ def _entity_doubts(
 def _label_doubts(
     lattice: Lattice, allowed: Bools, labels: list[Any], beta: float
 ) -> Iterator[Doubt]:
-    """Each item is judged alone, by its marginals."""
+    """Yield the items whose likeliest label, by their marginals, is not allowed."""
     probabilities = np.maximum(lattice.marginals(beta)[0], 1e-300)
     for t in np.flatnonzero(
         ~allowed[np.arange(len(allowed)), probabilities.argmax(axis=1)]
     ).tolist():
         n, first = _sample_of(lattice.offsets, t)
-        old, new, place = (
+        old, new, position = (
             (probabilities[t] * allowed[t]).argmax(),
             probabilities[t].argmax(),
             t - first,
         )
-        given, suggested = ([Span(labels[k], place, place + 1)] for k in (old, new))
+        given, suggested = ([Span(labels[k], position, position + 1)] for k in (old, new))
         margin = math.log(probabilities[t, new] / probabilities[t, old]) / beta
-        yield Doubt(n, place, place + 1, given, suggested, margin)
+        yield Doubt(n, position, position + 1, given, suggested, margin)
 
 
 def _sample_of(offsets: Ints, node: int) -> tuple[int, int]:
-    """The number of the node's sample, and its first node."""
+    """Return the index of the node's sample, and that sample's first node."""
     n = int(np.searchsorted(offsets, node, "right")) - 1
     return n, int(offsets[n])

@@ -23,15 +23,17 @@ from margent._training.sequences import Inputs
 
 
 class BagOptions(NamedTuple):
+    """The options that only a classifier of bags has."""
+
     rows: RowOptions
     standardize: bool
     pos_label: Label
 
 
 def train_bags(
-    inputs: Inputs, own: BagOptions, options: Options, previous: BagModel | None
+    inputs: Inputs, config: BagOptions, options: Options, previous: BagModel | None
 ) -> tuple[BagModel, Report]:
-    (kernel, intercepts, given), reader = own.rows, Encoder()
+    (kernel, intercepts, given), reader = config.rows, Encoder()
     bags = reader.fit(inputs.X)
     if not reader.matrices:
         raise TypeError("each bag must be a matrix of numbers, with a row for each instance")
@@ -39,16 +41,16 @@ def train_bags(
     given = None if given is None else check_classes(given)
     labels = without_marks(read_labels(inputs.y, len(sizes)), given)
     classes = given or labels.classes()
-    positive, targets = _positive(own.pos_label, classes), labels.targets(classes)
-    for n in np.flatnonzero((sizes == 0) & (targets.ids == positive))[:1]:
-        raise ValueError(f"sample {n}: a bag with no instances cannot be positive")
+    positive, targets = _positive(config.pos_label, classes), labels.targets(classes)
+    if len(empty := np.flatnonzero((sizes == 0) & (targets.ids == positive))):
+        raise ValueError(f"sample {empty[0]}: a bag with no instances cannot be positive")
     weights = check_sample_weight(inputs.sample_weight, len(sizes))
     kept = np.flatnonzero((weights * sizes > 0) & (targets.ids < 2))
     require_training_data(weights[kept])
 
     offsets, instances = gather_ranges(bags.offsets, kept)
     rows, shift, scale = matrix_of([bags], columns)[instances], np.empty(0), np.empty(0)
-    if own.standardize:
+    if config.standardize:
         scaler = StandardScaler(with_mean=not columns.sparse)
         scale = scaler.fit(rows, sample_weight=weights[kept].repeat(sizes[kept])).scale_
         shift = 0 * scale if columns.sparse else scaler.mean_
@@ -60,7 +62,13 @@ def train_bags(
         return _bag_set(data, Bag(offsets + np.arange(len(offsets)), positive), intercepts)
 
     scorer, chosen, monitor = fit_rows(
-        rows, columns, training_set, own.rows, weights[kept].repeat(sizes[kept]), options, previous
+        rows,
+        columns,
+        training_set,
+        config.rows,
+        weights[kept].repeat(sizes[kept]),
+        options,
+        previous,
     )
     beta = options.beta
     function, landmarks = (kernel.kernel, rows[chosen]) if kernel else (None, None)
@@ -79,7 +87,7 @@ def _positive(pos_label: Label, classes: list[Label]) -> int:
 
 
 def _bag_set(data: Labelled, bags: Bag, intercepts: bool) -> NodeSet:
-    """From a row for each instance and a label for each bag.
+    """Build the training set from a row for each instance and a label for each bag.
 
     Each bag then ends with a node that has its label and no features.
     """
@@ -93,10 +101,10 @@ def _bag_set(data: Labelled, bags: Bag, intercepts: bool) -> NodeSet:
     whole = data._replace(batch=batch, targets=labels._replace(ids=ids))
 
     def inherited() -> NodeSet:
-        """Every instance has its bag's label, and a bag's weight is shared among them."""
+        """Give every instance its bag's label, and an equal share of the bag's weight."""
         guessed = labels._replace(ids=labels.ids.repeat(sizes))
-        own = data._replace(targets=guessed, sample_weight=(weights / sizes).repeat(sizes))
-        return node_set(own, intercepts=intercepts)
+        flat = data._replace(targets=guessed, sample_weight=(weights / sizes).repeat(sizes))
+        return node_set(flat, intercepts=intercepts)
 
     design = whole.design(np.flatnonzero(ids == len(classes)), intercepts=intercepts)
     return NodeSet(whole, bags, design, inherited)

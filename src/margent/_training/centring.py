@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 
 
 class Extent(NamedTuple):
-    """What some rows of the user's dense columns are like. Those of several parts can be joined."""
+    """The weighted sums and the ranges of the user's dense columns. Parts can be joined."""
 
     weight: float
     sums: Floats
@@ -46,7 +46,7 @@ class Extent(NamedTuple):
 
 
 class Centring(NamedTuple):
-    """The solver sees ``(x - shift) * factor`` for the first dense columns."""
+    """The map ``(x - shift) * factor`` through which the solver sees the first dense columns."""
 
     shift: Floats = np.empty(0)
     factor: Floats = np.empty(0)
@@ -79,13 +79,13 @@ class Centring(NamedTuple):
         return batch._replace(dense=dense)
 
     def for_user(self, weights: Weights) -> Weights:
-        """From the solver's weights, those that give the same scores on the user's columns."""
+        """Convert the solver's weights to ones that give the same scores on the user's columns."""
         dense, count = weights.dense.copy(), len(self.shift)
         dense[:count] *= self.factor[:, None]
         return weights._replace(dense=dense, bias=weights.bias - self.shift @ dense[:count])
 
     def for_solver(self, weights: Weights) -> Weights:
-        """The inverse of `for_user`."""
+        """Convert weights for the user's columns to the solver's, inverting `for_user`."""
         dense, count = weights.dense.copy(), len(self.shift)
         bias = weights.bias + self.shift @ dense[:count]
         dense[:count] /= self.factor[:, None]

@@ -18,7 +18,7 @@ from margent._training.sequences import Encoded, Inputs, read_sequences
 
 
 class ChainParams(Protocol):
-    """An estimator that has these options, as the user set them."""
+    """An estimator with a chain's options, as the user set them."""
 
     features: Features
     support: SupportRule
@@ -31,7 +31,7 @@ class ChainParams(Protocol):
 
 
 class ChainOptions(NamedTuple):
-    """Validated, apart from ``features`` and ``constraints``, which are as the user gave them."""
+    """A chain's options, all validated apart from ``features`` and ``constraints``."""
 
     features: Features
     support: str
@@ -78,7 +78,7 @@ class ChainOptions(NamedTuple):
     def chain_model(
         self, scorer: Scorer, beta: float, neighbours: Neighbours, trained_on: Ints
     ) -> ChainModel:
-        """The model, which keeps to the tags' own scheme if no constraints were given."""
+        """Build the model, which keeps to the tags' scheme if no constraints were given."""
         forbidden, inferred = self.forbidden(scorer.classes), self.constraints is None
         if inferred:
             forbidden = kept_scheme(neighbours, scorer.classes)

@@ -59,8 +59,10 @@ class ChainData:
         self.encoder, self.batch, self.classes = sequences.encoder, sequences.batch, classes
         self.sample_weight, self.forbidden = sequences.sample_weight, options.forbidden(classes)
         if centring is None and options.intercepts:
-            teaching = self._labelling.teaching(self._data.targets, self.batch.offsets)
-            centring = Centring.for_batch(self.encoder, self.batch, self.sample_weight * teaching)
+            informative = self._labelling.informative(self._data.targets, self.batch.offsets)
+            centring = Centring.for_batch(
+                self.encoder, self.batch, self.sample_weight * informative
+            )
         self._centring = centring or Centring()
         self._data = self._data._replace(batch=self._centring.applied(self.batch))
         if self.forbidden.any():
@@ -76,7 +78,7 @@ class ChainData:
         return cls(options, sequences, classes, named=encoder.only_named)
 
     def extended(self, batch: Batch, labels: list[Label], weight: float) -> "ChainData":
-        """``batch`` has these samples, and then more with the given labels and weight."""
+        """Append samples with the given labels and weight. ``batch`` has the old ones first."""
         joined = self.labels._replace(offsets=batch.offsets, entries=self.labels.entries + labels)
         weights = np.append(
             self.sample_weight, [weight] * (batch.n_examples - self.batch.n_examples)
@@ -85,7 +87,7 @@ class ChainData:
         return ChainData(self._options, sequences, self.classes, named=self._named)
 
     def training_set(self, samples: Ints | None = None, pattern: Weights | None = None) -> NodeSet:
-        """The set of the chosen samples, less those that teach nothing. See `Support.pattern`."""
+        """Build the set of the chosen samples, less uninformative ones. See `Support.pattern`."""
         data, offsets, count = self._data, self.batch.offsets, self.batch.n_examples
         if samples is not None:
             data = data._replace(
@@ -93,7 +95,7 @@ class ChainData:
             )
         require_training_data(data.sample_weight[data.targets.any_known(offsets)])
         useful = np.flatnonzero(
-            self._labelling.teaching(data.targets, offsets) * data.sample_weight
+            self._labelling.informative(data.targets, offsets) * data.sample_weight
         )
         data = data.take(useful) if len(useful) < count else data
         return self._build(data, pattern, final=True).centred(self._centring)
@@ -102,7 +104,7 @@ class ChainData:
         return self._options.chain_model(scorer, beta, self._neighbours, self.fingerprints)
 
     def calibrated_model(self, scorer: Scorer, options: Options) -> ChainModel:
-        """The model, with probabilities that allow for the cost that it was trained with."""
+        """Build the model, with probabilities that allow for the cost that it was trained with."""
         model = confidence.for_cost(self.model(scorer, options.beta), options)
         if not confidence.has_margin(options):
             return model
@@ -111,7 +113,7 @@ class ChainData:
         samples = samples[:: math.ceil(len(samples) / _CHECKED)]
         batch, nodes = self.batch.take(samples)
         weights = self.sample_weight[samples].repeat(np.diff(batch.offsets))
-        beta = confidence.honest_beta(
+        beta = confidence.matched_beta(
             model, options, [batch], self._data.targets.ids[nodes], weights
         )
         return dataclasses.replace(model, prediction_beta=beta)
@@ -122,14 +124,14 @@ class ChainData:
 
     @functools.cached_property
     def fingerprints(self) -> Ints:
-        """Those of the samples that are labelled in full."""
+        """The fingerprints of the samples that are labelled in full."""
         if self.encoder.has_encoder and not self.encoder.n_sparse:  # They would all be alike.
             return np.empty(0, np.int64)
-        unsure = np.diff(
+        n_partial = np.diff(
             offsets_of(self._data.targets.ids >= len(self.classes))[self.batch.offsets]
         )
         hashes = fingerprints.of_samples(self.encoder, self.batch)
-        return fingerprints.shortened(hashes[unsure == 0])
+        return fingerprints.shortened(hashes[n_partial == 0])
 
     def _check_labels_are_legal(self) -> None:
         targets = self._data.targets
@@ -177,7 +179,7 @@ class ChainData:
         )
 
     def _known_part(self, data: Labelled) -> NodeSet | None:
-        """Each run of known labels as a sample. With a prior, the unknown ones get its label."""
+        """Make a sample of each run of known labels. With a prior, unknown ones get its label."""
         encoder, batch, (ids, allowed), weights, classes = data
         if self._labelling.share:
             label = classes.index(self._labelling.share[0])

@@ -59,7 +59,7 @@ def train_on_dask(
     previous: Scorer | None,
     keep: Keep | None,
 ) -> tuple[ChainModel, Report]:
-    """As `train_chain`, for ``inputs`` that are in partitions."""
+    """Train a chain as `train_chain` does, on ``inputs`` that are in partitions."""
     data = DaskData(client, chain, options, inputs)
     try:
         return solve_model(data.problem, options, data.start(previous), data.model, keep)
@@ -75,22 +75,24 @@ class DaskData:
         _check(client, chain, options)
         self._client, self._chain, self._options = client, chain, options
         read = delayed(functools.partial(dask_worker.read, chain), pure=False)
-        parts = client.compute([read(n, *own) for n, own in enumerate(_partitions(*inputs))])
-        parts, terms, rows = self._merge_features(parts)
+        parts = client.compute([read(n, *part) for n, part in enumerate(_partitions(*inputs))])
+        parts, settings, rows = self._merge_features(parts)
 
         kept, marks = [], []
-        for k, found in enumerate(_results(self._map(dask_worker.needs, parts, terms))):
-            if found is not None:
+        for k, needed in enumerate(_results(self._map(dask_worker.needs, parts, settings))):
+            if needed is not None:
                 kept.append(k)
-                marks.append((found, *rows[k]))
+                marks.append((needed, *rows[k]))
         if not kept:
             raise NoDataError("there is no training data: no sample of positive weight has a label")
         self._numbered = NumberedWeights.union(marks, self.encoder.n_dense, self.encoder.n_sparse)
         check_weight_count(self._numbered.size)
 
-        own = (self._numbered.places.for_features(*rows[k]) for k in kept)
+        numbered = (self._numbered.numbers.for_features(*rows[k]) for k in kept)
         build = functools.partial(dask_worker.build, options=options)
-        self._shards = self._map(build, [parts[k] for k in kept], [terms[k] for k in kept], own)
+        self._shards = self._map(
+            build, [parts[k] for k in kept], [settings[k] for k in kept], numbered
+        )
         outlines = _results(self._map(Shard.outline, self._shards))
         self.problem = ShardedLoss(outlines, self._numbered.size, options.beta, self._evaluate)
         self.name = uuid.uuid4().hex
@@ -104,15 +106,15 @@ class DaskData:
         return self._numbered.pack(self._centring.for_solver(weights))
 
     def model(self, weights: Floats) -> ChainModel:
-        found = self._centring.for_user(self._numbered.unpack(weights))
-        scorer, unknown = Scorer(self.encoder, self.classes, found), np.empty(0, np.int64)
+        unpacked = self._centring.for_user(self._numbered.unpack(weights))
+        scorer, unknown = Scorer(self.encoder, self.classes, unpacked), np.empty(0, np.int64)
         model = self._chain.chain_model(scorer, self.problem.beta, self._neighbours, unknown)
         return confidence.for_cost(model, self._options)
 
     def _merge_features(
         self, parts: list[Any]
     ) -> tuple[list[Any], list[dask_worker.GlobalSettings], list[tuple[Ints, Ints]]]:
-        """The partitions with data, their terms, and their dense and sparse features' numbers."""
+        """Return the non-empty partitions, their settings, and their dense and sparse indices."""
         self.encoder, counts = self._chain.encoder(), np.zeros(0, np.int64)
         filled: list[Any] = []
         checksums, rows, seen, has_unknown = [], [], set(), False
@@ -142,50 +144,51 @@ class DaskData:
         centring = Centring.of(self.encoder, Extent.joined(extents))
         self._centring = centring if self._chain.intercepts else Centring()
         whole = (self._chain, self.classes, self.encoder.only_named, self._centring)
-        terms = [dask_worker.GlobalSettings(*whole, checksum) for checksum in checksums]
-        return filled, terms, [(dense, numbers[sparse].astype(np.int64)) for dense, sparse in rows]
+        settings = [dask_worker.GlobalSettings(*whole, checksum) for checksum in checksums]
+        indices = [(dense, numbers[sparse].astype(np.int64)) for dense, sparse in rows]
+        return filled, settings, indices
 
     def _map(self, function: Any, *columns: Iterable[Any]) -> list[Any]:
         rows = zip(*columns, strict=True)
         return [self._submit(_Call(function, rest), first) for first, *rest in rows]
 
-    def _submit(self, call: "_Call", *futures: Any, **placing: Any) -> Any:
+    def _submit(self, call: "_Call", *futures: Any, **placement: Any) -> Any:
         # The arguments are weights, which are large by their nature.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            return self._client.submit(call, *futures, pure=False, **placing)
+            return self._client.submit(call, *futures, pure=False, **placement)
 
     def _dual(self, penalty: Penalty, start: Floats | None) -> ShardedDual:
         seeds = self._options.settings.rng.integers(2**63, size=len(self._shards)).tolist()
         warm = start is not None
-        self._held = [
+        self._handles = [
             dask_worker.SolverHandle(self.name, k, penalty, x, warm) for k, x in enumerate(seeds)
         ]
-        self._homes: list[str | None] = [None] * len(seeds)
+        self._workers: list[str | None] = [None] * len(seeds)
         return ShardedDual(self.problem, Cluster(self._each, self._circuit), penalty, start)
 
-    def _placings(self) -> list[dict[str, Any]]:
-        """A shard's tasks go to the worker that has its solver, while that has the shard."""
+    def _placements(self) -> list[dict[str, Any]]:
+        """Send each shard's tasks to the worker that has its solver, while that has the shard."""
         holders = self._client.who_has(self._shards)
         for k, shard in enumerate(self._shards):
-            if self._homes[k] not in (workers := holders.get(shard.key, ())):
-                self._homes[k] = min(workers, default=None)
-        return [{"workers": [x], "allow_other_workers": True} if x else {} for x in self._homes]
+            if self._workers[k] not in (workers := holders.get(shard.key, ())):
+                self._workers[k] = min(workers, default=None)
+        return [{"workers": [x], "allow_other_workers": True} if x else {} for x in self._workers]
 
     def _each(self, method: Any, arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        rows = zip(self._held, arguments, self._shards, self._placings(), strict=True)
+        rows = zip(self._handles, arguments, self._shards, self._placements(), strict=True)
         return _results(
             [
-                self._submit(_Call(held.call, [method, *x]), shard, **at)
-                for held, x, shard, at in rows
+                self._submit(_Call(handle.call, [method, *x]), shard, **at)
+                for handle, x, shard, at in rows
             ]
         )
 
     def _circuit(self, relay: Relay) -> Relay:
-        """The whole pass is handed over at once, so the weights go from worker to worker."""
-        placings, last = self._placings(), []  # type: list[dict[str, Any]], list[Any]
+        """Submit a whole pass at once, so that the weights go from worker to worker."""
+        placements, last = self._placements(), []  # type: list[dict[str, Any]], list[Any]
         for lap, k in itertools.product(range(LAPS), range(len(self._shards))):
-            call = _Call(dask_worker.lap, [self._held[k], lap, None if last else relay])
-            last = [self._submit(call, self._shards[k], *last, **placings[k])]
+            call = _Call(dask_worker.lap, [self._handles[k], lap, None if last else relay])
+            last = [self._submit(call, self._shards[k], *last, **placements[k])]
         return Relay(*next(_results(last)))
 
     def _evaluate(self, weights: Iterable[Floats]) -> Iterator[tuple[float, Floats]]:
@@ -210,12 +213,12 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def as_partitions(iterables: Iterable[Any]) -> list[Any]:
-    """Small objects that yield samples, each to be read by a worker."""
+    """Wrap small objects that yield samples, each to be read by a worker."""
     return [delayed(iterable, traverse=False) for iterable in iterables]
 
 
 def _results(futures: list[Any]) -> Iterator[Any]:
-    """In order, letting go of each once it has come."""
+    """Yield the results in order, releasing each future once it has finished."""
     futures.reverse()
     try:
         while futures:
@@ -233,16 +236,16 @@ def _results(futures: list[Any]) -> Iterator[Any]:
 
 
 def _awaited(future: Any) -> Any:
-    """A cluster may be still starting, or may scale on demand, so having no workers is no error."""
-    told = False
+    """Wait for a result, even with no workers: a cluster may be starting, or scale on demand."""
+    warned = False
     while True:
         try:
             return future.result(timeout=_PATIENCE)
         except TimeoutError:
             if future.done():
                 return future.result()
-        if not told and not future.client.nthreads():
-            told = True
+        if not warned and not future.client.nthreads():
+            warned = True
             warn(
                 f"the Dask cluster at {future.client.scheduler.address} has no workers, and "
                 "training waits until one joins. Start workers, as with cluster.scale(4)."
@@ -250,7 +253,7 @@ def _awaited(future: Any) -> Any:
 
 
 def _partitions(*collections: Any) -> Iterator[tuple[Any, ...]]:
-    """Each partition of ``X``, with those of ``y`` and the weights, or None."""
+    """Pair each partition of ``X`` with those of ``y`` and the weights, or with None."""
     columns: list[list[Any]] = []
     for name, given in zip(("X", "y", "sample_weight"), collections, strict=True):
         if given is None and columns:
@@ -282,7 +285,7 @@ def _check(client: Any, chain: ChainOptions, options: Options) -> None:
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise TypeError(f"client must be a blocking distributed.Client; got {describe(client)}")
     refusals = {"hidden_states": chain.hidden_states > 1, "class_prior": chain.labelling.share}
-    for option in filter(refusals.get, refusals):
+    if option := next(filter(refusals.get, refusals), None):
         raise ValueError(f"a cluster trains from one start, and cannot take {option}")
 
 

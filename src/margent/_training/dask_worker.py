@@ -36,11 +36,11 @@ _LOCKS: dict[tuple[Any, ...], threading.Lock] = {}
 
 
 class PartitionSummary(NamedTuple):
-    """``counts`` has each sparse feature's occurrences, and ``seen`` the labels."""
+    """What the client needs of a partition. ``counts`` has each sparse feature's occurrences."""
 
     encoder: Encoder
     counts: Ints
-    seen: list[Label]
+    seen: list[Label]  # The labels that occur.
     has_unknown: bool
     notices: list[str]
     checksum: int
@@ -50,6 +50,8 @@ class PartitionSummary(NamedTuple):
 
 
 class Partition(NamedTuple):
+    """One encoded partition, with the warnings from reading it."""
+
     number: int
     sequences: Encoded
     notices: list[str]
@@ -66,11 +68,11 @@ class GlobalSettings(NamedTuple):
 
 
 def read(options: ChainOptions, number: int, X: Any, y: Any, weights: Any) -> Partition | None:
-    """None if it is empty."""
+    """Encode a partition, or return None if it is empty."""
     with (
         _READING,
         warnings.catch_warnings(record=True) as caught,
-        _naming(number),
+        _prefixed_errors(number),
         contextlib.suppress(NoDataError),
     ):
         warnings.simplefilter("always", UserWarning)
@@ -93,23 +95,23 @@ def survey(partition: Partition | None) -> PartitionSummary | None:
     return PartitionSummary(encoder, counts, *inputs, len(labels.entries), extent, neighbours)
 
 
-def needs(partition: Partition, terms: GlobalSettings) -> Weights | None:
-    """Marks for the weights that it would have alone, or None if it can teach nothing."""
-    with _naming(partition.number), contextlib.suppress(NoDataError):
-        return _data(partition, terms).training_set().design.marks()
+def needs(partition: Partition, settings: GlobalSettings) -> Weights | None:
+    """Mark the weights that the partition would have alone; None if it has no training data."""
+    with _prefixed_errors(partition.number), contextlib.suppress(NoDataError):
+        return _data(partition, settings).training_set().design.marks()
     return None
 
 
 def build(
-    partition: Partition, terms: GlobalSettings, numbered: Weights, options: Options
+    partition: Partition, settings: GlobalSettings, numbered: Weights, options: Options
 ) -> Shard:
-    with _naming(partition.number):
-        training = _data(partition, terms).training_set(pattern=numbered)
+    with _prefixed_errors(partition.number):
+        training = _data(partition, settings).training_set(pattern=numbered)
         return Shard(training.problem(options), training.design.pack(numbered))
 
 
 class SolverHandle(NamedTuple):
-    """Names one shard's dual solver, which the worker keeps in `_SOLVERS` and makes on demand."""
+    """A key to one shard's dual solver, which its worker makes on demand in `_SOLVERS`."""
 
     fit: str
     number: int
@@ -130,10 +132,10 @@ class SolverHandle(NamedTuple):
 
 
 def lap(
-    shard: Shard, held: SolverHandle, number: int, first: Relay | None, *passed: Relay
+    shard: Shard, handle: SolverHandle, number: int, first: Relay | None, *passed: Relay
 ) -> Relay:
-    """The relay is the ``first`` of a pass, or else is ``passed`` on by the shard before."""
-    relay: Relay = held.call(shard, ShardDual.lap, first or passed[0], held.number, number)
+    """Run one lap on a shard. The relay is the ``first`` of a pass, or else ``passed`` on."""
+    relay: Relay = handle.call(shard, ShardDual.lap, first or passed[0], handle.number, number)
     return relay
 
 
@@ -143,18 +145,18 @@ def forget(fit: str) -> None:
             del kept[key]
 
 
-def _data(partition: Partition, terms: GlobalSettings) -> ChainData:
-    if _checksum(partition) != terms.checksum:
+def _data(partition: Partition, settings: GlobalSettings) -> ChainData:
+    if _checksum(partition) != settings.checksum:
         raise ValueError(
             "read again after its worker was lost, came out differently. Partitions must not "
             "change during training."
         )
     return ChainData(
-        terms.options,
+        settings.options,
         partition.sequences,
-        terms.classes,
-        named=terms.named,
-        centring=terms.centring,
+        settings.classes,
+        named=settings.named,
+        centring=settings.centring,
     )
 
 
@@ -168,8 +170,8 @@ def _checksum(partition: Partition) -> int:
 
 
 @contextlib.contextmanager
-def _naming(number: int) -> Iterator[None]:
-    """Samples are numbered within their partition."""
+def _prefixed_errors(number: int) -> Iterator[None]:
+    """Name the partition in errors, since samples are numbered within it."""
     try:
         yield
     except (ValueError, TypeError) as error:

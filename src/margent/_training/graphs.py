@@ -24,6 +24,8 @@ from margent._training.sequences import Inputs
 
 
 class GraphOptions(NamedTuple):
+    """The options that only a model of graphs has."""
+
     directed: bool
     inference: str
     intercepts: bool
@@ -31,35 +33,37 @@ class GraphOptions(NamedTuple):
 
 
 def train_graphs(
-    inputs: Inputs, own: GraphOptions, options: Options, previous: Scorer | None
+    inputs: Inputs, config: GraphOptions, options: Options, previous: Scorer | None
 ) -> tuple[GraphModel, Report]:
     graphs, encoder = as_graphs(inputs.X), Encoder()
     columns = edge_columns(graphs)
     batch = read_edges(graphs, encoder.fit(graph.nodes for graph in graphs), columns)
-    labels = without_marks(pack_labels(inputs.y, samples=batch.offsets), own.labelling.classes)
-    classes = own.labelling.choose(labels.classes(), None in labels.entries)
+    labels = without_marks(pack_labels(inputs.y, samples=batch.offsets), config.labelling.classes)
+    classes = config.labelling.choose(labels.classes(), None in labels.entries)
     check_state_count(len(classes))
     targets, k = labels.targets(classes), len(classes)
     weights = check_sample_weight(inputs.sample_weight, len(graphs))
     require_training_data(weights[targets.any_known(batch.offsets)])
-    weights *= own.labelling.teaching(targets, batch.offsets)
-    if own.inference == "exact" and not weights.all():  # While samples have the user's numbers.
-        plan_graphs(batch.offsets, batch.edge_offsets, batch.edges, k, own.inference)
+    weights *= config.labelling.informative(targets, batch.offsets)
+    if config.inference == "exact" and not weights.all():  # While samples have the user's numbers.
+        plan_graphs(batch.offsets, batch.edge_offsets, batch.edges, k, config.inference)
     batch, nodes = batch.take(np.flatnonzero(weights))
     targets, weights = targets._replace(ids=targets.ids[nodes]), weights[weights > 0]
-    prior = own.labelling.prior(classes, targets, weights.repeat(np.diff(batch.offsets)))
+    prior = config.labelling.prior(classes, targets, weights.repeat(np.diff(batch.offsets)))
 
     shape = (batch.offsets, batch.edge_offsets, batch.edges, k)
-    structure = plan_graphs(*shape, own.inference, symmetric=not own.directed)
-    centring = Centring.for_batch(encoder, batch.nodes, weights) if own.intercepts else Centring()
+    structure = plan_graphs(*shape, config.inference, symmetric=not config.directed)
+    centring = (
+        Centring.for_batch(encoder, batch.nodes, weights) if config.intercepts else Centring()
+    )
     data = Labelled(encoder, centring.applied(batch.nodes), targets, weights, classes)
-    edges = _edge_group(batch, columns.width, k, intercepts=own.intercepts)
-    design = data.design(np.arange(len(nodes)), intercepts=own.intercepts, edges=edges)
+    edges = _edge_group(batch, columns.width, k, intercepts=config.intercepts)
+    design = data.design(np.arange(len(nodes)), intercepts=config.intercepts, edges=edges)
     scorer, monitor = (
         NodeSet(data, structure, design, prior=prior).centred(centring).fit(options, previous)
     )
-    scorer, beta = scorer if own.directed else _symmetric(scorer), options.beta
-    model = GraphModel(beta, beta, scorer, columns, own.inference, structure.exact)
+    scorer, beta = scorer if config.directed else _symmetric(scorer), options.beta
+    model = GraphModel(beta, beta, scorer, columns, config.inference, structure.exact)
     return model, Report.of(monitor)
 
 
@@ -71,7 +75,7 @@ def _edge_group(batch: GraphBatch, n_features: int, n_states: int, *, intercepts
 
 
 def _symmetric(scorer: Scorer) -> Scorer:
-    """The solvers keep the tables symmetric up to rounding, but a warm start may not."""
+    """Symmetrise the edge tables. Solvers keep them so up to rounding; a warm start may not."""
     tables = scorer.edge_coefficients
     rows = (tables + tables.transpose(0, 2, 1)).reshape(-1, scorer.n_states**2) / 2
     weights = scorer.weights._replace(edges=SparseRows.from_array(rows))

@@ -27,7 +27,7 @@ _USES = {
 
 
 class Factor(NamedTuple):
-    """``features @ w`` equals ``kernel(rows, rows[landmarks]) @ coefficients(w)``."""
+    """A factor for which ``features @ w == kernel(rows, rows[landmarks]) @ coefficients(w)``."""
 
     features: Floats
     landmarks: Ints
@@ -51,6 +51,8 @@ class KernelParams(Protocol):
 
 
 class KernelOptions(NamedTuple):
+    """A validated kernel, and the number of landmarks if it is approximated."""
+
     kernel: Kernel
     n_landmarks: int | None
 
@@ -62,10 +64,11 @@ class KernelOptions(NamedTuple):
 def check_kernel(
     params: KernelParams, training: Options | None = None, *, precomputed: bool
 ) -> KernelOptions | None:
-    """``training`` has the estimator's other options, if it trains on labels."""
+    """Validate a kernel's options, and against ``training`` if the estimator is supervised."""
     function, n_landmarks = params.kernel, params.n_landmarks
     if function is not None and not callable(function):
-        check_choice("kernel", function, [*kernel_metrics(), *["precomputed"] * precomputed])
+        extra = ["precomputed"] if precomputed else []
+        check_choice("kernel", function, [*kernel_metrics(), *extra])
     given = {"gamma": params.gamma, "degree": params.degree, "coef0": params.coef0}
     options = {name: value for name, value in given.items() if value is not None}
     for name in options:
@@ -94,10 +97,10 @@ def factorise(options: KernelOptions, rows: Any, rng: np.random.Generator) -> Fa
     )
     chosen = np.sort(rng.choice(count, size, replace=False))
 
-    def between(some: Ints, others: Ints) -> Floats:
+    def between(left: Ints, right: Ints) -> Floats:
         if options.precomputed:
-            return np.asarray(rows[np.ix_(some, others)])
-        return kernel(rows[some], rows[others])
+            return np.asarray(rows[np.ix_(left, right)])
+        return kernel(rows[left], rows[right])
 
     gram = between(chosen, chosen)
     largest = np.abs(gram.diagonal()).max()

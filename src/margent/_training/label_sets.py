@@ -28,13 +28,15 @@ Edges: TypeAlias = Literal["tree", "independent", "full"] | Iterable[Iterable[in
 
 
 class LabelSetOptions(NamedTuple):
+    """The options that only a model of label sets has."""
+
     edges: Edges
     inference: str
     intercept: bool
 
 
 def train_label_sets(
-    inputs: Inputs, own: LabelSetOptions, options: Options, previous: LabelSetModel | None
+    inputs: Inputs, config: LabelSetOptions, options: Options, previous: LabelSetModel | None
 ) -> tuple[LabelSetModel, Report]:
     X, columns = first_rows(inputs.X)
     marks = read_marks(inputs.y, "y", X.shape[0])
@@ -43,23 +45,23 @@ def train_label_sets(
     X, marks, weights = X[weights > 0], marks[weights > 0], weights[weights > 0]
     check_state_count(marks.shape[1])
     _check_not_one_sided(marks)
-    edges, n_labels = _choose_edges(own.edges, marks, weights), marks.shape[1]
+    edges, n_labels = _choose_edges(config.edges, marks, weights), marks.shape[1]
 
     encoder, batch = Encoder.of_matrix(columns), batch_of(X, columns)
-    centring = Centring.for_batch(encoder, batch, weights) if own.intercept else Centring()
-    design = LabelDesign(centring.applied(batch), n_labels, len(edges), intercept=own.intercept)
-    graphs, start = copies(len(marks), n_labels, edges, own.inference), None
+    centring = Centring.for_batch(encoder, batch, weights) if config.intercept else Centring()
+    design = LabelDesign(centring.applied(batch), n_labels, len(edges), intercept=config.intercept)
+    graphs, start = copies(len(marks), n_labels, edges, config.inference), None
     if previous and (previous.n_labels, previous.columns.width) == (n_labels, columns.width):
         old = dict(zip(map(frozenset, previous.edges.tolist()), previous.couplings, strict=True))
         couplings = np.array([old.get(frozenset(pair), 0.0) for pair in edges.tolist()])
-        was = previous.scorer.weights._replace(dense=previous.scorer.coefficients.T)
-        was = centring.for_solver(was)
-        start = design.pack(np.vstack([was.dense, was.bias * own.intercept]), couplings)
+        warm = previous.scorer.weights._replace(dense=previous.scorer.coefficients.T)
+        warm = centring.for_solver(warm)
+        start = design.pack(np.vstack([warm.dense, warm.bias * config.intercept]), couplings)
     training = TrainingSet(graphs, design.layout, Targets(marks.ravel(), ALLOWED), weights, [0, 1])
     monitor = training.solve(options, start)
-    found, couplings = design.unpack(monitor.weights)
-    scorer, beta = Scorer(encoder, list(range(n_labels)), centring.for_user(found)), options.beta
-    return LabelSetModel(beta, beta, scorer, edges, couplings, own.inference), Report.of(monitor)
+    unpacked, couplings = design.unpack(monitor.weights)
+    scorer, beta = Scorer(encoder, list(range(n_labels)), centring.for_user(unpacked)), options.beta
+    return LabelSetModel(beta, beta, scorer, edges, couplings, config.inference), Report.of(monitor)
 
 
 def _check_not_one_sided(marks: Ids) -> None:

@@ -12,6 +12,8 @@ from margent._objective.prior import Prior, check_prior
 
 
 class LabelOptions(NamedTuple):
+    """The given classes, and the label and share of ``class_prior``, validated."""
+
     classes: list[Label] | None
     share: tuple[Label, float] | None
 
@@ -23,7 +25,7 @@ class LabelOptions(NamedTuple):
         )
 
     def choose(self, seen: list[Label], has_unknown: bool) -> list[Label]:
-        """The labels, given those that occur."""
+        """Return the model's labels, given those that occur."""
         classes = self.classes or sort_labels([*seen, *(self.share or [])[:1]])
         if self.share and self.share[0] not in classes:
             raise ValueError(f"class_prior: {self.share[0]!r} is not one of the classes")
@@ -31,12 +33,12 @@ class LabelOptions(NamedTuple):
             _check_not_one_sided(seen, self.classes)
         return classes
 
-    def teaching(self, targets: Targets, offsets: Ints) -> Bools:
-        """Which samples can teach anything. A prior makes use of unlabelled ones too."""
+    def informative(self, targets: Targets, offsets: Ints) -> Bools:
+        """Mark the samples that affect the fit. With a prior, unlabelled ones do too."""
         return np.diff(offsets) > 0 if self.share else targets.any_known(offsets)
 
     def prior(self, classes: list[Label], targets: Targets, weights: Floats) -> Prior | None:
-        """The prior over labels, if the targets can meet it. Each node has a weight."""
+        """Return the prior over labels, or raise if it cannot be met. Each node has a weight."""
         if self.share is None:
             return None
         name, share = self.share

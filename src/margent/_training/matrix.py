@@ -12,7 +12,7 @@ from margent._features.columns import Columns, is_sparse
 
 
 def first_rows(X: Any, *, precomputed: bool = False) -> tuple[Any, Columns]:
-    """The training rows, and the columns that all later ones must have."""
+    """Read the training rows, and the columns that all later ones must have."""
     scratch = BaseEstimator()
     X = read_rows(scratch, X, reset=True)
     if precomputed and (X.shape[0] != X.shape[1] or is_sparse(X)):

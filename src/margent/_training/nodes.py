@@ -50,7 +50,7 @@ class Labelled(NamedTuple):
         )
 
     def design(self, biased: Ints, *, intercepts: bool, edges: Group | None = None) -> Design:
-        """A weight for every feature and label, and a bias for the nodes ``biased``."""
+        """Lay out a weight for every feature and label, and a bias for the nodes ``biased``."""
         support, targets = (
             Support(False, self.batch.n_sparse, False, False, intercepts),
             self.targets,
@@ -59,7 +59,10 @@ class Labelled(NamedTuple):
 
 
 class NodeSet(TrainingSet):
-    """``known_part`` makes a fully labelled set with the same features, if there is one."""
+    """A training set whose weights act on the features of nodes.
+
+    ``known_part`` makes a fully labelled set with the same features, if there is one.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,7 @@ class NodeSet(TrainingSet):
         self._centring = Centring()
 
     def centred(self, centring: Centring) -> Self:
-        """Say that the data is centred thus, so that weights come and go for the user's columns."""
+        """Record how the data is centred, so that weights go in and out in the user's units."""
         self._centring = centring
         return self
 
@@ -90,7 +93,7 @@ class NodeSet(TrainingSet):
         )
 
     def start(self, options: Options, previous: Scorer | None = None) -> Floats | None:
-        """Where to begin: at ``previous``, or else, if the loss is not convex, at a convex fit."""
+        """Return the first weights: ``previous``, or else a convex fit to a non-convex loss."""
         if previous is not None and previous.states_per_label == self.states_per_label:
             weights = previous.weights_for(self.encoder, self.classes)
             return self.design.pack(self._centring.for_solver(weights))
@@ -113,13 +116,13 @@ class NodeSet(TrainingSet):
         return self._settle(self.design.pack(rough), options)
 
     def _softened(self, options: Options) -> Options:
-        """A hard maximum keeps whichever states it starts with, so they settle at a soft one."""
+        """Lower a high beta, since a hard maximum keeps whichever states it starts with."""
         largest_cost = float(cost_matrix(options.cost, self.classes).max())
         sharp = largest_cost > 0 and options.beta * largest_cost > 2 * _SOFT_MARGIN
         return options._replace(beta=_SOFT_MARGIN / largest_cost) if sharp else options
 
     def _settle(self, start: Floats, options: Options) -> Floats:
-        """Steer clear of the worst local minima."""
+        """Avoid the worst local minima, by a fit at a lower beta and by random restarts."""
         sharp = (soft := self._softened(options)) is not options
         if not sharp and self.states_per_label == 1:
             return start
@@ -134,7 +137,7 @@ class NodeSet(TrainingSet):
         return min(results, key=lambda monitor: monitor.objective).weights
 
     def _noise(self, options: Options) -> Floats:
-        """Equal states of a label would stay equal for ever."""
+        """Draw noise to break the symmetry of a label's states, which would else stay equal."""
         layout = self.layout
         draws = options.settings.rng.normal(size=layout.n_weights)
         noise = self.design.unpack(draws / np.sqrt(np.maximum(layout.scales, 1.0)))
@@ -152,12 +155,12 @@ def node_set(
     *,
     intercepts: bool = True,
 ) -> NodeSet:
-    """The set for a structure whose potentials are the nodes' rows alone."""
+    """Build the training set for a structure whose potentials are the nodes' rows alone."""
     offsets, k = data.batch.offsets, len(data.classes)
 
     def known_part() -> NodeSet | None:
-        unsure = np.diff(offsets_of(data.targets.ids >= k)[offsets])
-        samples = np.flatnonzero(unsure == 0)
+        n_partial = np.diff(offsets_of(data.targets.ids >= k)[offsets])
+        samples = np.flatnonzero(n_partial == 0)
         return (
             node_set(data.take(samples), structure, intercepts=intercepts) if len(samples) else None
         )

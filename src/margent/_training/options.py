@@ -26,7 +26,7 @@ class Options(NamedTuple):
 
 
 class Params(Protocol):
-    """An estimator that has all these options, as the user set them."""
+    """An estimator with the objective's and the solver's options, as the user set them."""
 
     beta: float
     cost: Cost
@@ -42,7 +42,7 @@ class Params(Protocol):
 
 
 def options_of(params: Params, default_l2: float | None = None) -> Options:
-    """``default_l2`` stands in for an ``l2`` of None."""
+    """Validate an estimator's options. ``default_l2`` stands in for an ``l2`` of None."""
     l2: Any = default_l2 if params.l2 is None else params.l2
     return check_options(
         beta=params.beta,
@@ -100,7 +100,7 @@ def check_options(
 
 
 def check_jobs(n_jobs: int | None) -> int:
-    """The number of threads."""
+    """Validate ``n_jobs``, and return the number of threads."""
     if n_jobs is not None and check_integer("n_jobs", n_jobs, -math.inf) == 0:
         raise ValueError("n_jobs must not be 0; use None for one thread or -1 for every core")
     return thread_count(None if n_jobs is None else int(n_jobs))

@@ -18,7 +18,7 @@ from margent._native.threads import in_order
 from margent._native.types import Ints
 from margent._solvers.monitor import Monitor
 from margent._training.chains import ChainData
-from margent._training.confidence import honest_beta
+from margent._training.confidence import matched_beta
 from margent._training.nodes import NodeSet
 from margent._training.options import Options
 
@@ -45,7 +45,7 @@ class Hyperparameters(NamedTuple):
     l2: float
 
     def canonical(self) -> "Hyperparameters":
-        """The equal setting with a scale of 1; or if there is no cost, with a beta of 1."""
+        """Return the equivalent setting with a scale of 1; or with no cost, a beta of 1."""
         if not self.scale:
             return Hyperparameters(1.0, 0.0, _rounded(self.l2 / self.beta))
         return Hyperparameters(
@@ -53,7 +53,7 @@ class Hyperparameters(NamedTuple):
         )
 
     def line(self) -> float:
-        """Settings on one line start from each other: the CRFs, or those of one canonical l2."""
+        """Return a key for settings that warm-start each other: CRFs, or one canonical l2."""
         return -self.canonical().l2 if self.scale else -math.inf
 
 
@@ -66,6 +66,8 @@ class Split(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """The held-out predictions of one setting on one split."""
+
     point: Hyperparameters
     labels: list[list[Any]]
     predicted: list[list[Any]]
@@ -74,7 +76,7 @@ class Trial(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """It starts from the first fit of the line ``before``, and gives its own to ``head``."""
+    """Fits that warm-start each other. The first starts from ``before``, and sets ``head``."""
 
     split: Split
     steps: list[tuple[Hyperparameters, Options]]
@@ -92,13 +94,13 @@ def follow_path(
         if abandoned.is_set():
             raise CancelledError
 
-    def alone(own: Options) -> Options:
-        own = _rough(own)
-        return own._replace(n_threads=1, settings=own.settings._replace(report=watch))
+    def single_threaded(given: Options) -> Options:
+        rough = _rough(given)
+        return rough._replace(n_threads=1, settings=rough.settings._replace(report=watch))
 
     def lines() -> Iterator[_Line]:
         for split in splits:
-            before, steps = None, zip(points, map(alone, options), strict=True)
+            before, steps = None, zip(points, map(single_threaded, options), strict=True)
             for _, group in itertools.groupby(steps, lambda step: step[0].line()):
                 line = _Line(split, list(group), before, Future())
                 before = line.head if line.steps[0][0].scale else None
@@ -109,12 +111,12 @@ def follow_path(
 
 
 def held_out_beta(data: ChainData, split: Split, options: Options) -> float:
-    """The beta at which a fit to the split is as sure of the held-out labels as it is right."""
+    """Find the beta at which a fit to the split has held-out confidence equal to accuracy."""
     model = data.model(split.training.fit(_rough(options))[0], options.beta)
     gold = model.targets(split.labels, joined_offsets(split.batches), "y")
     # A label that the model lacks is a mistake, where None is not counted.
     ids = np.where(gold.allowed.sum(axis=1)[gold.ids], gold.ids, -1)
-    return honest_beta(model, options, split.batches, ids, np.ones(len(ids)))
+    return matched_beta(model, options, split.batches, ids, np.ones(len(ids)))
 
 
 def _rough(options: Options) -> Options:

@@ -16,7 +16,7 @@ Report = Callable[[str], None]
 
 
 def silent(line: str) -> None:
-    """The `Report` that shows nothing."""
+    """Show nothing. This is the `Report` for when ``verbose`` is off."""
 
 
 @contextlib.contextmanager

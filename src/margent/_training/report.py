@@ -8,7 +8,7 @@ from margent._solvers.monitor import Monitor, Record
 
 
 class Report(NamedTuple):
-    """An estimator has each field as an attribute, with an underscore at its end."""
+    """A solver's results. Each field becomes an estimator's attribute, ending in ``_``."""
 
     objective: float | MaybeNone  # None for a model that was imported, or is unfinished.
     lower_bound: float | None
@@ -19,7 +19,7 @@ class Report(NamedTuple):
 
     @classmethod
     def of(cls, monitor: Monitor) -> "Report":
-        """Warns if the solver stopped short."""
+        """Read the monitor's results, and warn if the solver stopped short."""
         if not monitor.converged:
             from sklearn.exceptions import ConvergenceWarning  # Late, since it takes a second.
 
@@ -37,7 +37,7 @@ class Report(NamedTuple):
 
     @classmethod
     def unfinished(cls, monitor: Monitor) -> "Report":
-        """For weights whose objective has not been measured."""
+        """Report on weights whose objective has not been measured."""
         return cls(None, None, None, len(monitor.history), False, monitor.history)
 
 

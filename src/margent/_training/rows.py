@@ -30,18 +30,20 @@ from margent._training.sequences import Inputs
 
 
 class RowOptions(NamedTuple):
+    """The options that only a classifier of rows has."""
+
     kernel: KernelOptions | None
     intercepts: bool
     classes: Classes
 
 
 def train_rows(
-    inputs: Inputs, own: RowOptions, options: Options, previous: RowModel | None
+    inputs: Inputs, config: RowOptions, options: Options, previous: RowModel | None
 ) -> tuple[RowModel, Report, Floats]:
-    """The last result is each sample's distribution in the dual."""
-    precomputed = own.kernel is not None and own.kernel.precomputed
+    """Train a classifier, and return also each sample's distribution in the dual."""
+    precomputed = config.kernel is not None and config.kernel.precomputed
     X, columns = first_rows(inputs.X, precomputed=precomputed)
-    given = None if own.classes is None else check_classes(own.classes)
+    given = None if config.classes is None else check_classes(config.classes)
     labels = without_marks(read_labels(inputs.y, X.shape[0]), given)
     classes = given or labels.classes()
     targets = labels.targets(classes)
@@ -55,10 +57,14 @@ def train_rows(
     known = targets._replace(ids=targets.ids[kept])
 
     def training_set(encoder: Encoder, batch: Batch) -> NodeSet:
-        return node_set(Labelled(encoder, batch, known, totals, classes), intercepts=own.intercepts)
+        return node_set(
+            Labelled(encoder, batch, known, totals, classes), intercepts=config.intercepts
+        )
 
-    scorer, chosen, monitor = fit_rows(rows, columns, training_set, own, totals, options, previous)
-    beta, kernel = options.beta, own.kernel.kernel if own.kernel else None
+    scorer, chosen, monitor = fit_rows(
+        rows, columns, training_set, config, totals, options, previous
+    )
+    beta, kernel = options.beta, config.kernel.kernel if config.kernel else None
     landmarks = None if chosen is None else (kept if precomputed else rows)[chosen]
     model = RowModel(beta, beta, scorer, columns, kernel, landmarks)
     dual = _dual_distribution(model, X, targets, options.cost, copy_of, monitor)
@@ -69,25 +75,25 @@ def fit_rows(
     rows: Any,
     columns: Columns,
     training_set: Callable[[Encoder, Batch], NodeSet],
-    own: RowOptions,
+    config: RowOptions,
     weights: Floats,
     options: Options,
     previous: RowModel | None,
 ) -> tuple[Scorer, Ints | None, Monitor]:
-    """Train on the rows, or on their kernel's features. Also says which rows are the landmarks."""
-    if own.kernel is None:
+    """Train on the rows, or on their kernel's features. Return the landmarks' indices too."""
+    if config.kernel is None:
         encoder, batch = Encoder.of_matrix(columns), batch_of(rows, columns)
-        centring = Centring.for_batch(encoder, batch, weights) if own.intercepts else Centring()
+        centring = Centring.for_batch(encoder, batch, weights) if config.intercepts else Centring()
         training = training_set(encoder, centring.applied(batch)).centred(centring)
         warm = previous.scorer if previous is not None and previous.kernel is None else None
         scorer, monitor = training.fit(options, warm)
         return scorer, None, monitor
-    factor = factorise(own.kernel, rows, options.settings.rng)
+    factor = factorise(config.kernel, rows, options.settings.rng)
     mapped = Columns(len(factor.landmarks))
     training = training_set(Encoder.of_matrix(mapped), batch_of(factor.features, mapped))
     scorer, monitor = training.fit(options)
-    found = scorer.weights._replace(dense=factor.coefficients(scorer.weights.dense))
-    return Scorer(scorer.encoder, scorer.classes, found), factor.landmarks, monitor
+    expanded = scorer.weights._replace(dense=factor.coefficients(scorer.weights.dense))
+    return Scorer(scorer.encoder, scorer.classes, expanded), factor.landmarks, monitor
 
 
 def _dual_distribution(
@@ -105,7 +111,7 @@ def _dual_distribution(
 
 
 def _distinct(X: Any, ids: Ids, weights: Floats) -> tuple[Ints, Ints]:
-    """One of each kind of weighted sample, in a fixed order; and each sample's place there, or -1.
+    """Return the distinct weighted samples in a fixed order, and each sample's index there, or -1.
 
     The model then does not depend on the order of the rows, even at a loose ``tol``, and a weight
     is exactly a repetition.
@@ -117,5 +123,5 @@ def _distinct(X: Any, ids: Ids, weights: Floats) -> tuple[Ints, Ints]:
         rows = [row.tobytes() for row in X]
     keys = list(zip(rows, ids.tolist(), strict=True))
     first = {keys[n]: n for n in np.flatnonzero(weights).tolist()}
-    places = {key: place for place, key in enumerate(sorted(first))}
-    return np.array([first[key] for key in places]), np.array([places.get(k, -1) for k in keys])
+    indices = {key: index for index, key in enumerate(sorted(first))}
+    return np.array([first[key] for key in indices]), np.array([indices.get(k, -1) for k in keys])

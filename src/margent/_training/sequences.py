@@ -25,13 +25,15 @@ class Inputs(NamedTuple):
 
 
 class Encoded(NamedTuple):
+    """Encoded sequences, whose labels are not yet numbered."""
+
     encoder: Encoder
     batch: Batch
     labels: PackedLabels
     sample_weight: Floats
 
     def labelled(self, classes: list[Label] | None = None) -> Labelled:
-        """With the labels numbered: by default, those that occur."""
+        """Number the labels by ``classes``, which by default are those that occur."""
         classes = self.labels.classes() if classes is None else classes
         targets = self.labels.targets(classes)
         return Labelled(self.encoder, self.batch, targets, self.sample_weight, classes)
@@ -40,16 +42,17 @@ class Encoded(NamedTuple):
 def read_sequences(
     encoder: Encoder, X: Any, y: Any, sample_weight: Any = None, classes: list[Label] | None = None
 ) -> Encoded:
-    """If ``y`` is None, ``X`` holds tuples of a sequence, its labels and perhaps its weight.
+    """Encode the sequences and read their labels, in one pass.
 
-    A mark for no label becomes None, unless it is one of the ``classes``.
+    If ``y`` is None, ``X`` holds tuples of a sequence, its labels and perhaps its weight. A mark
+    for no label becomes None, unless it is one of the ``classes``.
     """
     check_samples(X)
     reader, queries = LabelReader(shared=True), Queries()
     weights: list[Any] = []
-    inputs = _unzipped(X, reader, weights) if y is None else _beside(X, reader.rows(y), reader)
+    inputs = _unzipped(X, reader, weights) if y is None else _in_step(X, reader.rows(y), reader)
     try:
-        batch = encoder.fit(_watched(inputs, reader, queries))
+        batch = encoder.fit(_noting_queries(inputs, reader, queries))
     except NoDataError:
         if reader.entries:
             raise ValueError("y has labels, but X has no samples, or only empty ones") from None
@@ -63,7 +66,7 @@ def read_sequences(
     return Encoded(encoder, batch, labels, check_sample_weight(sample_weight, batch.n_examples))
 
 
-def _watched(inputs: Iterator[Any], reader: LabelReader, queries: Queries) -> Iterator[Any]:
+def _noting_queries(inputs: Iterator[Any], reader: LabelReader, queries: Queries) -> Iterator[Any]:
     start = 0
     for x in inputs:
         queries.see(x, reader.entries, start)
@@ -71,8 +74,8 @@ def _watched(inputs: Iterator[Any], reader: LabelReader, queries: Queries) -> It
         yield x
 
 
-def _beside(X: Any, y: Iterator[Any], reader: LabelReader) -> Iterator[Any]:
-    """In step, so that two views of one stream need no buffer."""
+def _in_step(X: Any, y: Iterator[Any], reader: LabelReader) -> Iterator[Any]:
+    """Yield ``X`` while reading ``y`` in step, so that two views of one stream need no buffer."""
     for x in X:
         if (labels := next(y, _END)) is not _END:
             reader.add(labels)

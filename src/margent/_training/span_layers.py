@@ -14,7 +14,7 @@ from margent._native.types import Bools, Ids, Ints
 from margent._training.alignment import Corpus
 
 # Spans are told apart by their length up to that of this percentile, within these inner tokens.
-_COMMON, _REACH = 95, (1, 16)
+_PERCENTILE, _REACH = 95, (1, 16)
 _STOPS = frozenset(".!?\u0964\u3002\uff01\uff1f")
 
 
@@ -44,15 +44,15 @@ class Forest(NamedTuple):
         return cls(Entities(first, last, label, np.ones(len(rows))), parents, len(labels))
 
     def shape(self) -> SpanShape:
-        """A label's inner tokens are scaled by one over the square root of their mean number."""
+        """Return the spans' shape. A label's inner tokens scale by 1 / sqrt(their mean number)."""
         first, last, label, _ = self.spans
         inner = np.maximum(last - first - 1, 0)
         scales = np.maximum(np.bincount(label, inner) / np.bincount(label), 1) ** -0.5
-        reach = int(np.clip(np.percentile(inner, _COMMON), *_REACH))
+        reach = int(np.clip(np.percentile(inner, _PERCENTILE), *_REACH))
         return SpanShape(np.append(scales, scales.max()), reach, self.holders())
 
     def holders(self) -> Bools:
-        """The kinds of span that hold others here, as `can_hold` takes them."""
+        """Mark the kinds of span that hold others here, as `can_hold` takes them."""
         holders = np.zeros((self.n_labels, 2), bool)
         first, last, label, _ = self.spans.take(self.parents[self.parents >= 0])
         holders[label, (last > first).astype(np.int64)] = True
@@ -62,7 +62,7 @@ class Forest(NamedTuple):
 def layers_of(
     corpus: Corpus, forest: Forest, holders: Bools, longest: int | None = None
 ) -> list[Tagged]:
-    """The outermost layer, and then the inner one if it has samples.
+    """Return the outermost layer, and then the inner one if it has samples.
 
     An unknown stretch, or a span whose label the model lacks, is in no sample. An outermost
     sample ends at the first full stop after ``longest`` tokens, or at four times as many.
@@ -97,12 +97,12 @@ def layers_of(
 
 
 def _more_cuts(corpus: Corpus, cuts: Ints, between_spans: Bools, longest: int) -> Ints:
-    """Cuts for the runs that are too long."""
-    rows, found = [*itertools.chain.from_iterable(corpus.passages)], []
+    """Return further cuts, for the runs that are too long."""
+    rows, extra = [*itertools.chain.from_iterable(corpus.passages)], []
     for run in np.flatnonzero(np.diff(cuts) > longest).tolist():
         last = int(cuts[run])
         for t in range(last + longest, cuts[run + 1]):
             stopped = rows[t - 1][0] in _STOPS and (rows[t][1] != "none" or rows[t - 1][0] > "?")
             if t - last >= longest * (1 if stopped else 4) and between_spans[t]:
-                found.append(last := t)
-    return np.array(found, np.int64)
+                extra.append(last := t)
+    return np.array(extra, np.int64)

@@ -25,7 +25,7 @@ _LONGEST = 4096  # Longer passages are calibrated on in parts.
 
 
 def calibrated(model: SpanModel, inputs: Inputs) -> SpanModel:
-    """The model at the temperature that makes these spans likeliest."""
+    """Return the model at the temperature that makes these spans likeliest."""
     corpus = read_corpus(*inputs, model.rules.tokenizer, model.rules)
     forest, k = Forest.of(corpus, model.labels), len(model.labels)
     holders = model.shape.holders if model.shape else np.zeros((k, 2), bool)
@@ -40,13 +40,13 @@ def calibrated(model: SpanModel, inputs: Inputs) -> SpanModel:
 
 
 def explanations(model: SpanModel, texts: list[str], spans: Any) -> list[list[dict[str, Any]]]:
-    """For each span, how much more its labelling scores than the same one without it, and why."""
+    """Explain how much each span adds to its labelling's score, feature by feature."""
     corpus, k = (
         read_corpus(texts, spans, None, model.rules.tokenizer, model.rules),
         len(model.labels),
     )
-    for label in {span.label for span in corpus.spans}.difference(model.labels):
-        raise ValueError(f"{label!r} is not one of the model's labels")
+    if unseen := {span.label for span in corpus.spans}.difference(model.labels):
+        raise ValueError(f"{next(iter(unseen))!r} is not one of the model's labels")
     forest, results = Forest.of(corpus, model.labels), [[] for _ in texts]  # type: Forest, Any
     for batch, layer, states, lattice in _lattices(model, corpus, forest, forest.holders(), None):
         (starts, stops), scales = corpus.characters(), lattice.scales()
@@ -60,8 +60,8 @@ def explanations(model: SpanModel, texts: list[str], spans: Any) -> list[list[di
             score = lattice.score(states, first, end) - lattice.score(without, first, end)
             without[first:end], tokens = states[first:end], layer.tokens[first:end]
             parts: collections.Counter[str] = collections.Counter()
-            for token, own in zip(tokens.tolist(), states[first:end].tolist(), strict=True):
-                for state, factor in ((own, scales[own]), (3 * k, -scales[3 * k])):
+            for token, given in zip(tokens.tolist(), states[first:end].tolist(), strict=True):
+                for state, factor in ((given, scales[given]), (3 * k, -scales[3 * k])):
                     if (column := model.scorer_states[state]) >= 0:
                         shares = scorer.contributions(batch, token, column).items()
                         parts.update({name: float(factor * x) for name, x in shares})
@@ -74,13 +74,13 @@ def explanations(model: SpanModel, texts: list[str], spans: Any) -> list[list[di
                     "prior": score - sum(parts.values()),
                 }
             )
-    return [sorted(own, key=lambda x: (x["span"].start, -x["span"].stop)) for own in results]
+    return [sorted(row, key=lambda x: (x["span"].start, -x["span"].stop)) for row in results]
 
 
 def _lattices(
     model: SpanModel, corpus: Corpus, forest: Forest, holders: Bools, longest: int | None
 ) -> Iterator[tuple[Batch, Layer, Ints, EntityLattice]]:
-    """Each layer of the corpus, with all the features, its given states and its lattice."""
+    """Yield each layer of the corpus, with all the features, its given states and its lattice."""
     if not (parts := list(model.scorer.encoder.batches(corpus.passages))):
         return
     dense, sparse = np.vstack([x.dense for x in parts]), stack([x.sparse for x in parts])

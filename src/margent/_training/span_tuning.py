@@ -28,7 +28,7 @@ from margent.metrics import span_report
 
 
 class SpanTuningParams(SpanOptions, SolverParams, Protocol):
-    """An estimator that has these options too."""
+    """An estimator of spans with a grid of settings to search."""
 
     betas: Iterable[float]
     cost_scales: Iterable[float]
@@ -49,8 +49,8 @@ def tune_spans(
         passages = ([np.flatnonzero(np.isin(corpus.owners, side)) for side in x] for x in folds)
         splits: Iterable[Split] = (split_of(data, corpus.gold, *sides) for sides in passages)
     else:
-        held = read_corpus(*held_out, params.tokenizer, corpus.rules)
-        splits = [Split(data.training_set(), [*data.encoder.batches(held.passages)], held.gold)]
+        val = read_corpus(*held_out, params.tokenizer, corpus.rules)
+        splits = [Split(data.training_set(), [*data.encoder.batches(val.passages)], val.gold)]
     results = search(data, splits, params, grid, _f1)
     k = int(np.argmax(results["mean_test_score"]))
     point = Hyperparameters(results["beta"][k], results["cost_scale"][k], results["l2"][k])

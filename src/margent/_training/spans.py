@@ -48,10 +48,10 @@ SpanFeatures: TypeAlias = _SpanEntry | list[_SpanEntry] | tuple[_SpanEntry, ...]
 
 # With this share of tokens in a script without spaces, "auto" has the features of characters.
 _UNSPACED = 0.05
-# From this mean length on, spans are the parts of a passage, and "auto" has the tokens' places.
+# From this mean length on, spans are the parts of a passage, and "auto" includes "places".
 _LONG_SPANS = 8
 # The most weights with which support="auto" is "all".
-_MOST_DENSE = 2_000_000
+_MAX_DENSE = 2_000_000
 # The dual solver steps once for each sample, so it is slow on long ones. They are cut after so
 # many tokens, or so many times a span's mean length if that is more.
 _LONG_SAMPLE, _SPANS_IN_SAMPLE = 100, 40
@@ -68,7 +68,7 @@ _CHECKED = 20_000  # The most training tokens that a model's confidence is check
 
 
 class SpanOptions(Protocol):
-    """An estimator that has these options, as the user set them."""
+    """An estimator with a span model's options, as the user set them."""
 
     features: SpanFeatures
     tokenizer: Tokenizer | None
@@ -79,14 +79,14 @@ class SpanOptions(Protocol):
 
 
 class SpanParams(SpanOptions, Params, Protocol):
-    """An estimator that has those of the solver too."""
+    """An estimator with a span model's options and the solver's."""
 
 
 class SpanData:
     """A corpus, encoded once. The samples of ``batch`` are its passages."""
 
     def __init__(self, corpus: Corpus, params: SpanOptions, extra: list[Entry]) -> None:
-        """``extra`` are features beside the user's."""
+        """Encode the corpus, with the features in ``extra`` beside the user's."""
         self.corpus, self.labels = corpus, sorted({x.label for x in corpus.spans}, key=str)
         if len(set(map(str, self.labels))) < len(self.labels):
             raise ValueError("two labels, such as 1 and '1', are written alike")
@@ -108,7 +108,7 @@ class SpanData:
         self._per_cost = _PER_COST
         if encoder.has_encoder and self._length < _LONG_SPANS:
             self.default_l2, self._per_cost = _ENCODER_L2 * self.default_l2, _ENCODER_PER_COST
-        few = encoder.n_sparse * len(self.classes) * len(self._layers) <= _MOST_DENSE
+        few = encoder.n_sparse * len(self.classes) * len(self._layers) <= _MAX_DENSE
         self._support = "all" if support == "auto" and few else support
         self._centring = Centring()
         if self._intercepts:
@@ -139,7 +139,7 @@ class SpanData:
         previous: SpanModel | None = None,
         keep: Callable[[SpanModel, Report], None] | None = None,
     ) -> tuple[SpanModel, Report]:
-        """``keep`` gets the model so far, if the solver is interrupted."""
+        """Train on all the passages. If that is interrupted, ``keep`` gets the model so far."""
         training = self.training_set()
 
         def model(weights: Floats) -> SpanModel:
@@ -149,22 +149,22 @@ class SpanData:
         return solve_model(training.problem(options), options, start, model, keep)
 
     def model(self, scorer: Scorer, beta: float) -> SpanModel:
-        rules, own_tokenizer = self.corpus.rules, self.corpus.rules.tokenizer is not None
-        spans = (self.labels, self._shape, rules, own_tokenizer, self._trained_on)
+        rules, custom = self.corpus.rules, self.corpus.rules.tokenizer is not None
+        spans = (self.labels, self._shape, rules, custom, self._trained_on)
         return SpanModel(beta, beta, scorer, *spans)
 
     def passages_of(self, layer: Layer) -> Ints:
-        """The passage that each sample lies in."""
+        """Return the passage that each sample lies in."""
         return np.asarray(np.searchsorted(self.batch.offsets, layer.firsts, "right") - 1)
 
     def layers_of(self, passages: Ints) -> list[Tagged]:
-        """The samples in these passages, in the layers that have any."""
+        """Return the samples in these passages, in the layers that have any."""
         chosen = (np.isin(self.passages_of(layer), passages) for layer, _ in self._layers)
         pairs = zip(self._layers, map(np.flatnonzero, chosen), strict=True)
         return [tagged.take(samples) for tagged, samples in pairs if len(samples)]
 
     def training_set(self, samples: Ints | None = None) -> NodeSet:
-        """The set of the chosen passages."""
+        """Build the training set of the chosen passages."""
         weights, n_states = self.corpus.weights, len(self.classes)
         if samples is not None:
             weights = weights * np.bincount(samples, None, len(weights))
@@ -195,15 +195,16 @@ class SpanData:
 
     def _features(self, given: SpanFeatures) -> list[Any]:
         words = [word for passage in self.corpus.passages for word, _ in passage]
-        usual = ["text"] + ["characters"] * (unspaced_share(words) >= _UNSPACED)
-        usual += ["places"] * (self._length >= _LONG_SPANS)
+        usual = ["text", "characters"] if unspaced_share(words) >= _UNSPACED else ["text"]
+        if self._length >= _LONG_SPANS:
+            usual.append("places")
         entries: Any = given if isinstance(given, list | tuple) and given else [given]
         if any(entry is None for entry in entries):
-            sources_of(entries)  # It says what features may be.
+            sources_of(entries)  # Raises the error that lists the valid features.
         return [each for entry in entries for each in (usual if entry == "auto" else [entry])]
 
     def _sparse(self, layer: Layer) -> SparseRows:
-        """The features of a layer's nodes, numbered as `Weights.sparse` and then ``inside``."""
+        """Return the features of a layer's nodes, numbered as `Weights.sparse` then ``inside``."""
         rows, n_sparse = self.batch.sparse, self.batch.n_sparse
         if layer.parents is None:
             return rows if len(layer.tokens) == rows.n_rows else rows.take(layer.tokens)
@@ -212,9 +213,10 @@ class SpanData:
         return merge([part._replace(indices=part.indices + k * n_sparse) for k, part in parts])
 
     def _tempered(self, model: SpanModel, options: Options) -> SpanModel:
-        """The model, with probabilities that allow for the cost that it was trained with.
+        """Return the model with probabilities that allow for the cost that it was trained with.
 
-        New spans are no easier than the training ones, so it may be no surer of those than right.
+        New spans are no easier than the training ones, so its confidence in those may not exceed
+        its precision.
         """
         if not confidence.has_margin(options):
             return model
@@ -224,20 +226,20 @@ class SpanData:
         stride = math.ceil(np.diff(self.batch.offsets)[used].sum() / _CHECKED)
         layer, gold = (self.layers_of(used[::stride]) or self._layers)[0]
         lattice = model.lattice(self.batch, layer)
-        found = lattice.best(math.inf)
-        wrong = offsets_of(states_of(found, len(gold), k) != gold)
-        right = wrong[found.first] == wrong[found.last + 1]
+        best = lattice.best(math.inf)
+        wrong = offsets_of(states_of(best, len(gold), k) != gold)
+        right = wrong[best.first] == wrong[best.last + 1]
         weights = self.corpus.weights[self.passages_of(layer)].repeat(np.diff(layer.offsets))
 
-        def is_too_sure(beta: float) -> bool:
-            return bool(weights[found.first] @ (lattice.best(beta).confidence - right) > 0)
+        def overconfident(beta: float) -> bool:
+            return bool(weights[best.first] @ (lattice.best(beta).confidence - right) > 0)
 
-        beta = confidence.highest_beta(is_too_sure, highest / confidence.HOTTEST, highest)
+        beta = confidence.highest_beta(overconfident, highest / confidence.HOTTEST, highest)
         return dataclasses.replace(model, prediction_beta=beta)
 
 
 class _SegmentSet(NodeSet):
-    """Its design has the rows of `Weights.inside` as further sparse features."""
+    """A training set of segments, with the rows of `Weights.inside` as more sparse features."""
 
     stiffness: float
     n_sparse: int
@@ -275,7 +277,7 @@ class _SegmentSet(NodeSet):
 
 
 def _span_costs(options: Options, tags: list[Label]) -> Floats:
-    """The cost of each ``(gold, predicted)`` pair of tags, which falls on the ends of spans.
+    """Return the cost of each ``(gold, predicted)`` pair of tags, which falls on the ends of spans.
 
     A cost for every token would grow with a span's length, and swamp the scores of long ones.
     """

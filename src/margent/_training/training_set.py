@@ -24,7 +24,7 @@ M = TypeVar("M")
 
 @dataclasses.dataclass(eq=False)
 class TrainingSet:
-    """Any number of models can be fitted to it, with different options."""
+    """A structure, a layout and targets, to which models can be fitted with any options."""
 
     structure: CompiledStructure
     layout: WeightLayout
@@ -40,7 +40,7 @@ class TrainingSet:
         return self.structure.n_states // len(self.classes)
 
     def costs(self, options: Options) -> Floats:
-        """The cost of each ``(gold, predicted)`` pair of classes."""
+        """Return the cost of each ``(gold, predicted)`` pair of classes."""
         return cost_matrix(options.cost, self.classes)
 
     def problem(self, options: Options) -> Problem:
@@ -62,7 +62,7 @@ def solve_model(
     model: Callable[[Floats], M],
     keep: Callable[[M, Report], None] | None,
 ) -> tuple[M, Report]:
-    """``model`` makes one from the solver's weights. ``keep`` gets it if that is interrupted."""
+    """Solve, and make a ``model`` from the weights. If interrupted, ``keep`` gets that model."""
 
     def interrupted(weights: Floats, monitor: Monitor) -> None:
         if keep is not None:

@@ -39,6 +39,8 @@ from margent._training.sequences import Inputs
 
 
 class Splitter(Protocol):
+    """A cross-validator, as scikit-learn has them."""
+
     def split(self, X: Any, /) -> Iterable[Any]: ...
 
 
@@ -63,7 +65,7 @@ class Grid(NamedTuple):
 
 
 class SolverParams(Protocol):
-    """An estimator that has these options, as the user set them."""
+    """An estimator with the solver's options, as the user set them."""
 
     l1: float
     solver: Solver
@@ -75,7 +77,7 @@ class SolverParams(Protocol):
 
 
 class TuningParams(ChainParams, SolverParams, Protocol):
-    """An estimator that has these options too."""
+    """An estimator of chains with a grid of settings to search."""
 
     betas: Iterable[float]
     cost_scales: Iterable[float]
@@ -86,12 +88,16 @@ class TuningParams(ChainParams, SolverParams, Protocol):
 
 
 class BestParams(TypedDict):
+    """The type of ``best_params_``."""
+
     beta: float
     cost: Cost
     l2: float
 
 
 class Results(TypedDict):
+    """The type of ``cv_results_``, with an entry for each setting."""
+
     beta: list[float]
     cost_scale: list[float]
     l2: list[float]
@@ -102,6 +108,8 @@ class Results(TypedDict):
 
 
 class Tuned(NamedTuple, Generic[M]):
+    """The final model, with the results of the search."""
+
     model: M
     report: Report
     best_params: BestParams
@@ -179,7 +187,7 @@ def search(
 def folds(
     cv: Folds, groups: Any, data: Tunable, truth: list[list[Any]], rng: np.random.Generator
 ) -> Iterator[Split]:
-    """``truth`` is what each sample is scored against."""
+    """Yield a split for each fold. ``truth`` is what each sample is scored against."""
     for train, test in fold_indices(cv, groups, data.batch.n_examples, rng):
         yield split_of(data, truth, train, test)
 
@@ -191,17 +199,17 @@ def split_of(data: Tunable, truth: list[list[Any]], train: Ints, test: Ints) -> 
 def fold_indices(
     cv: Folds, groups: Any, n_samples: int, rng: np.random.Generator
 ) -> Iterator[tuple[Ints, Ints]]:
-    """The samples to train on and to score, for each fold."""
+    """Yield the samples to train on and to score, for each fold."""
     cv, samples = _FOLDS if cv is None else cv, np.arange(n_samples)
     if groups is not None and is_sequence(cv):
         raise ValueError("groups has no effect when cv lists the folds")
     numbers = None if groups is None else _group_numbers(groups, len(samples))
     if not hasattr(cv, "split") and not is_sequence(cv):
         count, kind = check_integer("cv", cv, 2), KFold if numbers is None else GroupKFold
-        if (found := n_samples if numbers is None else numbers.max() + 1) < count:
+        if (available := n_samples if numbers is None else numbers.max() + 1) < count:
             raise ValueError(
                 f"{count} folds need as many {'samples' if numbers is None else 'groups'}; got "
-                f"{found}. Give fewer folds, or held-out data."
+                f"{available}. Give fewer folds, or held-out data."
             )
         cv = kind(count, shuffle=True, random_state=rng.integers(2**31))
     for train, test in check_cv(cv).split(
@@ -221,7 +229,7 @@ def _group_numbers(groups: Any, n_samples: int) -> Ints:
 
 
 def _points(grid: Grid) -> list[Hyperparameters]:
-    """The distinct settings, in the order of the path."""
+    """Return the distinct settings, in the order of the path."""
     betas = _numbers("betas", grid.betas, zero=False, infinite=True)
     scales = _numbers("cost_scales", grid.cost_scales)
     if not check_cost(grid.cost):
@@ -285,7 +293,7 @@ def _search(
 
 
 def _results(points: list[Hyperparameters], trials: Floats) -> Results:
-    """``trials`` has the score, passes and convergence of each split and setting."""
+    """Summarise ``trials``: the score, passes and convergence of each split and setting."""
     scores, converged = trials[:, :, 0], trials[:, :, 2].all(axis=0)
     if not converged.all():
         warn(

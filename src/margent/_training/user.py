@@ -29,7 +29,7 @@ def train_structure(
         raise TypeError(f"{type(structure).__name__} {MUST_DEFINE}")
     X = listed("X", inputs.X)
     y = outputs_for(X, inputs.y)
-    weights = check_sample_weight(inputs.sample_weight, len(X)) * [own is not None for own in y]
+    weights = check_sample_weight(inputs.sample_weight, len(X)) * [gold is not None for gold in y]
     require_training_data(weights)
     kept = np.flatnonzero(weights)
     examples, count = UserExamples(structure, X, y, kept), len(kept)
@@ -50,8 +50,8 @@ def train_structure(
             "the lower bound passed the objective, so the structure's inference is not exact "
             "or does not match its joint features and cost"
         )
-    found = monitor.weights[layout.slots["joint"]]
-    return UserModel(options.beta, options.beta, found), Report.of(monitor)
+    coef = monitor.weights[layout.slots["joint"]]
+    return UserModel(options.beta, options.beta, coef), Report.of(monitor)
 
 
 def _start(weights: Floats, layout: WeightLayout) -> Floats:
