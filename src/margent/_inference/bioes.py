@@ -20,7 +20,7 @@ class TagLattice:
 
     @classmethod
     def of(cls, chains: Lattice, states: Ints) -> Self:
-        """State k is ``states[k]`` of the chains, or is forbidden where that is -1."""
+        """Renumber the chains: state k is their ``states[k]``, or is forbidden if that is -1."""
         columns = np.pad(states, (0, -len(states) % LANES), constant_values=-1)
         nodes = np.where(columns < 0, -np.inf, chains.nodes.take(columns, 1))
         tables = chains.tables.take(states, 1).take(columns, 2)
@@ -71,23 +71,24 @@ class TagLattice:
         states = np.arange(self.chains.n_states)
         closes = (states // k == 1) | (states > 3 * k)
         last, state = np.argwhere((chain.marginals >= threshold) & closes).T
-        first, label, chance, found = last, self._labels(state), chain.marginals[last, state], []
-        # Each ending grows leftwards. Its chance only falls, so the unlikely can be dropped.
+        first, label, probability = last, self._labels(state), chain.marginals[last, state]
+        finished = []
+        # Each ending grows leftwards. Its probability only falls, so the unlikely can be dropped.
         while True:
             done = (state < k) | (state > 3 * k)
-            found.append(Entities(first, last, label, chance).take(done))
-            first, last, label, state = (own[~done] for own in (first, last, label, state))
-            chance = chance[~done]
+            finished.append(Entities(first, last, label, probability).take(done))
+            first, last, label, state = (x[~done] for x in (first, last, label, state))
+            probability = probability[~done]
             if not len(first):
                 break
             options = np.column_stack([label, 2 * k + label])
-            probabilities = (
-                np.take_along_axis(chain.before(first, state), options, 1) * chance[:, None]
+            extended = (
+                np.take_along_axis(chain.before(first, state), options, 1) * probability[:, None]
             )
-            kept, option = np.nonzero(probabilities >= threshold)
+            kept, option = np.nonzero(extended >= threshold)
             first, last, label = first[kept] - 1, last[kept], label[kept]
-            chance, state = probabilities[kept, option], options[kept, option]
-        spans = Entities(*map(np.concatenate, zip(*found, strict=True)))
+            probability, state = extended[kept, option], options[kept, option]
+        spans = Entities(*map(np.concatenate, zip(*finished, strict=True)))
         return spans._replace(confidence=np.minimum(spans.confidence, 1.0))
 
     def _labels(self, closing: Ints) -> Ints:
@@ -104,7 +105,7 @@ class _Backwards:
         self._forward = np.concatenate([sweep.forward for sweep in lattice.sweeps(beta)])
 
     def before(self, nodes: Ints, states: Ints) -> Floats:
-        """Given each node's state, the probability of each state at the node before it."""
+        """Compute the probability of each state at the previous node, given each node's state."""
         into = self._tables[np.minimum(nodes, len(self._tables) - 1), :, states]
         scores = self._forward[nodes - 1, : into.shape[1]] + into
         weights = np.exp(self._beta * (scores - scores.max(axis=1, keepdims=True)))

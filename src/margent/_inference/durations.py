@@ -1,13 +1,13 @@
 """Chains whose runs have a shortest length, apart from the first and the last of each sample.
 
-A run is *ripe* once it may end. With soft the tempered maximum and ``opening[t, j]`` the score of
-the shortest run of j from t, cut off at the sample's end,
+A run is *full* once it is long enough to end. With soft the tempered maximum and ``opening[t, j]``
+the score of the shortest run of j from t, cut off at the sample's end,
 
     begun[t, j] = opening[t, j] + later[t + shortest - 1, j]
     later[t, i] = soft(table[i, i] + nodes[t + 1, i] + later[t + 1, i],
                        soft over j != i of (table[i, j] + begun[t + 1, j]))
 
-are the scores of all that follows when a run begins, and when it is ripe. The forward recursion is
+are the scores of all that follows when a run begins, and when it is full. The forward recursion is
 their mirror image. Time is O(length states^2), whatever the shortest length.
 """
 
@@ -26,13 +26,13 @@ from margent._native.types import Bools, Floats, Ints
 
 
 def with_min_duration(lattice: Lattice, min_duration: int) -> "Lattice | MinDurationLattice":
-    """The lattice, which has one table, less the paths that have a shorter run."""
+    """Remove the paths with a run shorter than ``min_duration`` from a lattice of one table."""
     return lattice if min_duration <= 1 else MinDurationLattice(lattice, min_duration)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MinDurationLattice:
-    """It answers what a `Lattice` does."""
+    """A `Lattice` without the paths that have a run shorter than ``min_duration``."""
 
     plain: Lattice
     min_duration: int
@@ -62,13 +62,13 @@ class MinDurationLattice:
         return self.expectations(beta)[:2]
 
     def expectations(self, beta: float) -> tuple[Floats, Floats, Floats]:
-        """For a finite beta."""
+        """Compute the marginals, values and expected transition counts, for a finite beta."""
         runs = self._runs(beta)
         _, probabilities, pairs = runs.forward()
         return probabilities, runs.values, pairs
 
     def dead_end(self) -> tuple[int, int] | None:
-        """The first sample with no labelling, and the first of its items that none can reach."""
+        """Find the first sample with no labelling, and its first item that no path reaches."""
         for sample in np.flatnonzero(self.values(math.inf) == -math.inf).tolist():
             nodes = self.nodes[self.offsets[sample] : self.offsets[sample + 1]]
             low, high = 0, len(nodes)
@@ -84,21 +84,21 @@ class MinDurationLattice:
 
     def sweeps(self, beta: float) -> Iterator["MinDurationSweep"]:
         for start, stop in itertools.pairwise(self.offsets.tolist()):
-            own = Lattice(np.array([0, stop - start]), self.nodes[start:stop], self.plain.tables)
-            yield MinDurationSweep(MinDurationLattice(own, self.min_duration), beta)
+            one = Lattice(np.array([0, stop - start]), self.nodes[start:stop], self.plain.tables)
+            yield MinDurationSweep(MinDurationLattice(one, self.min_duration), beta)
 
     def _runs(self, beta: float) -> "_Runs":
         k, offsets, soft = self.plain.n_states, self.offsets, beta < math.inf
         # Rows are shifted to a maximum of 0, so that long sums keep their precision.
-        tops = np.nan_to_num(self.nodes[:, :k].max(axis=1), neginf=0.0)
+        maxima = np.nan_to_num(self.nodes[:, :k].max(axis=1), neginf=0.0)
         factor = beta if soft else 1.0
-        nodes = factor * (self.nodes[:, :k] - tops[:, None])
+        nodes = factor * (self.nodes[:, :k] - maxima[:, None])
         table = np.ascontiguousarray(factor * self.plain.tables[0, :, :k])
         opening, begun, later = (np.empty_like(nodes) for _ in range(3))
         totals, min_duration = np.zeros(len(offsets) - 1), min(self.min_duration, len(nodes) + 2)
         _backward(offsets, nodes, table, min_duration, soft, opening, begun, later, totals)
-        owners = np.arange(len(totals)).repeat(np.diff(offsets))
-        values = totals / factor + np.bincount(owners, tops, len(totals))
+        samples = np.arange(len(totals)).repeat(np.diff(offsets))
+        values = totals / factor + np.bincount(samples, maxima, len(totals))
         return _Runs(offsets, nodes, table, min_duration, opening, begun, later, totals, values)
 
 
@@ -116,38 +116,38 @@ class _Runs(NamedTuple):
     values: Floats
 
     def path(self, noise: Floats) -> Ints:
-        """The best one; or with Gumbel noise, a draw."""
+        """Return the best path; or with Gumbel noise, a draw."""
         out = np.zeros(len(self.nodes), np.int64)
         _walk(*self[:4], self.begun, self.later, noise, out)
         return out
 
     def forward(self) -> tuple[Floats, Floats, Floats]:
-        """The scores of all before a run that begins; the marginals; the expected transitions."""
-        before, probabilities, ripe = (np.zeros_like(self.nodes) for _ in range(3))
+        """Compute the scores of all before each run's start, the marginals and the pair counts."""
+        before, probabilities, full = (np.zeros_like(self.nodes) for _ in range(3))
         pairs = np.zeros_like(self.table)
-        _forward(*self[:8], before, ripe, probabilities, pairs)
+        _forward(*self[:8], before, full, probabilities, pairs)
         return before, probabilities, pairs
 
 
 class MinDurationSweep:
-    """One sample. It answers what a `Sweep` does."""
+    """The `Sweep` of one sample of a `MinDurationLattice`."""
 
     def __init__(self, sample: MinDurationLattice, beta: float) -> None:
         self._sample, self._runs = sample, sample._runs(beta)
         self._before = self._runs.forward()[0] if beta < math.inf else np.empty((0, 0))
 
     def best_paths(self, count: int) -> list[tuple[Ints, float]]:
-        """Those of the chain that has a state for each age of a run."""
+        """Find the best paths, in the chain that has a state for each age of a run."""
         plain, ages = self._sample.plain, self._runs.min_duration
         k, side = plain.n_states, plain.n_states * ages
         remedy = "Use a smaller min_duration, or shorter sequences."
         require_memory(48 * side * (len(plain.nodes) + side), "the best paths", remedy)
-        states, ripe = np.arange(side), np.arange(side) % ages == ages - 1
-        legal = np.equal.outer(states + ~ripe, states)
-        legal |= np.outer(ripe, states % ages == 0) & np.not_equal.outer(*[states // ages] * 2)
+        states, full = np.arange(side), np.arange(side) % ages == ages - 1
+        legal = np.equal.outer(states + ~full, states)
+        legal |= np.outer(full, states % ages == 0) & np.not_equal.outer(*[states // ages] * 2)
         steps = plain.tables[0, :, :k].repeat(ages, axis=0).repeat(ages, axis=1)
         nodes = plain.nodes[:, :k].repeat(ages, axis=1)
-        nodes[:1, ~ripe] = -np.inf
+        nodes[:1, ~full] = -np.inf
         [sweep] = Lattice.of(plain.offsets, nodes, np.where(legal, steps, -np.inf)).sweeps(math.inf)
         return [(path // ages, score) for path, score in sweep.best_paths(count)]
 
@@ -158,7 +158,7 @@ class MinDurationSweep:
     def span_probability(
         self, marginals: Floats, start: int, stop: int, members: Bools, joins: Bools
     ) -> float:
-        """The chance of a run that keeps the shortest length, in the one state of ``members``."""
+        """Compute the probability of a long enough run in the one state of ``members``."""
         runs, j = self._runs, int(members.argmax())
         score = runs.nodes[start:stop, j].sum() + np.full(stop - start - 1, runs.table[j, j]).sum()
         if start:
@@ -180,7 +180,10 @@ def soft_max(a: float, b: float, soft: bool) -> float:
 def _open(
     nodes: Floats, table: Floats, first: int, stop: int, min_duration: int, out: Floats
 ) -> None:
-    """Each window is the end of one block and the start of the next, so nothing is subtracted."""
+    """Write the ``opening`` scores, which are sums over sliding windows.
+
+    Each window is the end of one block and the start of the next, so nothing is subtracted.
+    """
     for block in range(first, stop, min_duration):
         end = min(block + min_duration, stop)
         for j in range(len(table)):
@@ -235,7 +238,7 @@ def _forward(
     later: Floats,
     totals: Floats,
     before: Floats,
-    ripe: Floats,
+    full: Floats,
     probabilities: Floats,
     pairs: Floats,
 ) -> None:
@@ -244,28 +247,28 @@ def _forward(
         for t in range(first, stop if total > -math.inf else first):
             start = t - min_duration + 1
             for j in range(len(table)):
-                before[t, j], ripe[t, j] = -math.inf, nodes[t, j]
+                before[t, j], full[t, j] = -math.inf, nodes[t, j]
                 if t == first:
                     continue
                 for i in range(len(table)):
                     if i != j:
-                        step = ripe[t - 1, i] + table[i, j]
+                        step = full[t - 1, i] + table[i, j]
                         before[t, j] = soft_max(before[t, j], step, True)
-                        chance = math.exp(step + begun[t, j] - total)
-                        pairs[i, j] += chance
-                        pairs[j, j] -= chance
-                        probabilities[t, j] += chance
-                # So far a row of chances has only the runs that are not ripe.
-                ripe[t, j] += ripe[t - 1, j] + table[j, j]
+                        entering = math.exp(step + begun[t, j] - total)
+                        pairs[i, j] += entering
+                        pairs[j, j] -= entering
+                        probabilities[t, j] += entering
+                # So far a row of probabilities has only the runs that are not full.
+                full[t, j] += full[t - 1, j] + table[j, j]
                 probabilities[t, j] += probabilities[t - 1, j]
                 if start > first:
-                    ripe[t, j] = soft_max(ripe[t, j], before[start, j] + opening[start, j], True)
+                    full[t, j] = soft_max(full[t, j], before[start, j] + opening[start, j], True)
                     probabilities[t, j] -= math.exp(before[start, j] + begun[start, j] - total)
         for t in range(first, stop if total > -math.inf else first):
             row = 0.0
             for j in range(len(table)):
-                young = max(probabilities[t, j], 0.0) if nodes[t, j] > -math.inf else 0.0
-                probabilities[t, j] = young + math.exp(ripe[t, j] + later[t, j] - total)
+                short = max(probabilities[t, j], 0.0) if nodes[t, j] > -math.inf else 0.0
+                probabilities[t, j] = short + math.exp(full[t, j] + later[t, j] - total)
                 row += probabilities[t, j]
             for j in range(len(table)):
                 probabilities[t, j] /= row

@@ -9,7 +9,7 @@ from margent._native.types import Bools, Floats, Ints
 
 
 class Entities(NamedTuple):
-    """Each has the nodes ``first`` to ``last``, and the label with the number ``label``."""
+    """Spans, each of the nodes ``first`` to ``last`` and with the label of index ``label``."""
 
     first: Ints
     last: Ints
@@ -20,7 +20,7 @@ class Entities(NamedTuple):
         return Entities(*(column[chosen] for column in self))  # type: ignore[arg-type]
 
     def apart(self, n_nodes: int) -> "Entities":
-        """Choose those that do not overlap, the likeliest first, and put them in order."""
+        """Choose spans that do not overlap, the likeliest first, and put them in order."""
         taken, chosen = np.zeros(n_nodes, bool), []
         for k in np.argsort(-self.confidence, kind="stable").tolist():
             if not (nodes := taken[self.first[k] : self.last[k] + 1]).any():
@@ -33,16 +33,16 @@ class EntityLattice(Potentials, Protocol):
     """The labellings of some samples, each of which is a set of spans that do not overlap."""
 
     def best(self, beta: float) -> Entities:
-        """The spans of each sample's best labelling, in order, with probabilities at ``beta``."""
+        """Return each sample's best labelling's spans, in order, with probabilities at beta."""
 
     def likely(self, beta: float, threshold: float) -> Entities:
-        """Every span with at least that probability."""
+        """Return every span whose probability is at least ``threshold``."""
 
     def score(self, path: Ints, start: int, stop: int) -> float:
-        """The score of the states ``path[start:stop]``, with the transitions into and out of them.
+        """Score the states ``path[start:stop]``, with the transitions into and out of them.
 
         ``path`` has a state for every node, and no span of it reaches out of that range.
         """
 
     def scales(self) -> Floats:
-        """What each state's potential is multiplied by in a score."""
+        """Return the factor of each state's potential in a score."""

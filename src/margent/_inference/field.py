@@ -22,12 +22,12 @@ _CELLS, _FEWEST, _MOST = 1e9, 30, 2000
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Field(Packed):
-    """The tables are ``(n_edges, n_states, width)``."""
+    """The `Packed` potentials of graphs, whose tables are ``(n_edges, n_states, width)``."""
 
     structure: Graphs
 
     def labels(self, beta: float) -> Ints:
-        """The best labelling; or if inference is relaxed and beta finite, the likeliest states.
+        """Return the best labelling; or if relaxed at a finite beta, the likeliest states.
 
         The relaxed marginals are what training shaped.
         """
@@ -51,11 +51,11 @@ class Field(Packed):
             array[:] = 0.0
         wanted[0] = _PRECISION * unit
         # Short calls on a large graph keep Ctrl-C prompt.
-        pace = int(np.clip(_CELLS / 30 / sizes.max(initial=1), 2, 30))
+        sweeps = int(np.clip(_CELLS / 30 / sizes.max(initial=1), 2, 30))
         budgets, done = np.clip(_CELLS / np.maximum(sizes, 1), _FEWEST, _MOST), 0
         while len(samples):
-            run(graphs._replace(most_sweeps=pace, whole=True), samples)
-            done += pace
+            run(graphs._replace(most_sweeps=sweeps, whole=True), samples)
+            done += sweeps
             samples = np.flatnonzero((left.max(axis=1) > wanted[0] * lengths) & (budgets > done))
         if (left.max(axis=1) > _ROUGH * unit * lengths).any():
             warn(

@@ -25,7 +25,7 @@ def smooth(
     """Advance ``message`` over the first ``len(out)`` nodes, and write their probabilities.
 
     ``fresh`` says that the first node starts the sequence. There is one table, or that of the edge
-    into each node. ``later`` is like the message, and ``row`` has a place for each state. Returns
+    into each node. ``later`` is like the message, and ``row`` has an entry for each state. Returns
     the first node that no path passes through, or -1.
     """
     k, ages = message.shape
@@ -83,7 +83,7 @@ def _retreat(later: Floats, node: Floats, table: Floats, row: Floats) -> None:
 
 @inlined
 def _shift(message: Floats) -> None:
-    """To a maximum of 0, so that precision does not decay."""
+    """Shift a message to a maximum of 0, so that precision does not decay."""
     k, ages = message.shape
     top = -math.inf
     for j in range(k):

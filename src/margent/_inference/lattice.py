@@ -44,7 +44,7 @@ class Lattice(NamedTuple):
         return int(self.tables.shape[1])
 
     def best(self) -> tuple[Ints, Floats]:
-        """Each node's state on its sample's best path, and each sample's best score."""
+        """Return each node's state on its sample's best path, and each sample's best score."""
         paths, values = np.zeros(len(self.nodes)), np.empty(len(self.offsets) - 1)
         best_paths(*self, paths, values, self._work())
         return paths.astype(np.int64), values
@@ -62,14 +62,14 @@ class Lattice(NamedTuple):
         return spread_of(self.nodes, self.tables)
 
     def marginals(self, beta: float) -> tuple[Floats, Floats]:
-        """Each node's marginals, and each sample's log-partition over beta."""
+        """Compute each node's marginals, and each sample's log-partition over beta."""
         return self.expectations(beta)[:2]
 
     def expectations(self, beta: float) -> tuple[Floats, Floats, Floats]:
-        """The `marginals`, and the expected count of each ``(from, to)`` pair in all samples."""
+        """Compute `marginals`, and the expected count of each ``(from, to)`` in all samples."""
         out, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
-        pairs, room = np.zeros_like(self.tables[0]), np.empty_like(self.tables)
-        node_marginals(*self, beta, out, pairs, values, room, self._work())
+        pairs, scratch = np.zeros_like(self.tables[0]), np.empty_like(self.tables)
+        node_marginals(*self, beta, out, pairs, values, scratch, self._work())
         return out[:, : self.n_states], values, pairs[:, : self.n_states]
 
     def with_barrier(self, barrier: Floats) -> "Lattice":
@@ -82,7 +82,7 @@ class Lattice(NamedTuple):
         return Lattice(self.offsets, nodes, self.tables + barrier[:-2])
 
     def reordered(self, order: Ints) -> "Lattice":
-        """The lattice whose state k is ``order[k]``."""
+        """Return the lattice whose state k is ``order[k]``."""
         columns = np.append(order, np.arange(len(order), self.nodes.shape[1]))
         return Lattice(
             self.offsets, self.nodes.take(columns, 1), self.tables.take(order, 1).take(columns, 2)
@@ -92,14 +92,14 @@ class Lattice(NamedTuple):
         return np.asarray(self.tables[min(node, len(self.tables) - 1)])
 
     def score(self, path: Ints, start: int, stop: int) -> float:
-        """The score of the states ``path[start:stop]``, with the edges into and out of them."""
+        """Score the states ``path[start:stop]``, with the edges into and out of them."""
         sample = np.searchsorted(self.offsets, start, "right")
         into = range(max(start, self.offsets[sample - 1] + 1), min(stop + 1, self.offsets[sample]))
         edges = (self.table_into(t)[path[t - 1], path[t]] for t in into)
         return float(self.nodes[np.arange(start, stop), path[start:stop]].sum() + sum(edges))
 
     def dead_end(self) -> tuple[int, int] | None:
-        """The first sample with no labelling, and the first of its items that none can reach."""
+        """Find the first sample with no labelling, and its first item that no path reaches."""
         for sample in np.flatnonzero(self.best()[1] == -math.inf).tolist():
             open_rows = self.nodes[self.offsets[sample] : self.offsets[sample + 1]] > -math.inf
             reached = open_rows[0]
@@ -111,7 +111,7 @@ class Lattice(NamedTuple):
         return None
 
     def sweeps(self, beta: float) -> Iterator["Sweep"]:
-        """Each sample's forward scores."""
+        """Yield each sample's forward scores."""
         forward, values = np.zeros_like(self.nodes), np.empty(len(self.offsets) - 1)
         forward_rows(*self, beta, forward, values, self._work())
         for n, (start, stop) in enumerate(itertools.pairwise(self.offsets.tolist())):
@@ -136,7 +136,7 @@ class Sweep(NamedTuple):
     shift: float  # The sum of the shifts. At beta = inf it is the best score.
 
     def best_paths(self, count: int) -> list[tuple[Ints, float]]:
-        """The best paths in order, at beta = inf.
+        """Return the best paths in order, at beta = inf.
 
         Going backwards, any path is a series of departures from the best predecessor, each at a
         known loss (Eppstein, 1998). A path's successors have one more departure, further back.
@@ -144,29 +144,29 @@ class Sweep(NamedTuple):
         length, n_states = len(self.forward), self.tables.shape[1]
         if not length:
             return [(np.empty(0, np.int64), 0.0)]
-        found: list[tuple[Ints, float]] = []
+        paths: list[tuple[Ints, float]] = []
         last = self.forward[-1, :n_states].tolist()
         # An entry is (loss, the path that it departs from or -1, position, state).
         heap = [(-score, -1, length - 1, k) for k, score in enumerate(last) if score > -math.inf]
         heapq.heapify(heap)
-        while heap and len(found) < count:
+        while heap and len(paths) < count:
             loss, parent, t, state = heapq.heappop(heap)
-            path = found[parent][0].copy() if parent >= 0 else np.empty(length, np.int64)
+            path = paths[parent][0].copy() if parent >= 0 else np.empty(length, np.int64)
             path[t] = state
             backtrack(self.forward, self.tables, path, t)
             scores = self.forward[:t, :n_states] + self._into(np.arange(1, t + 1), path[1 : t + 1])
             losses = scores[np.arange(t), path[:t], None] - scores
             losses[np.arange(t), path[:t]] = math.inf
-            flat, room = losses.ravel(), min(count - len(found) - 1, losses.size)
-            for j in np.argpartition(flat, room - 1)[:room].tolist() if room else []:
+            flat, needed = losses.ravel(), min(count - len(paths) - 1, losses.size)
+            for j in np.argpartition(flat, needed - 1)[:needed].tolist() if needed else []:
                 if flat[j] < math.inf:
-                    entry = (loss + float(flat[j]), len(found), j // n_states, j % n_states)
+                    entry = (loss + float(flat[j]), len(paths), j // n_states, j % n_states)
                     heapq.heappush(heap, entry)
-            found.append((path, float(self.shift - loss)))
-        return found
+            paths.append((path, float(self.shift - loss)))
+        return paths
 
     def draw(self, count: int, rng: np.random.Generator) -> Ints:
-        """Paths from the distribution, as ``(count, length)``."""
+        """Draw paths from the distribution, as ``(count, length)``."""
         length, n_states = len(self.forward), self.tables.shape[1]
         paths, onward = np.empty((count, length), np.int64), np.zeros((count, n_states))
         for t in reversed(range(length)):
@@ -179,25 +179,25 @@ class Sweep(NamedTuple):
     def span_probability(
         self, marginals: Floats, start: int, stop: int, members: Bools, joins: Bools
     ) -> float:
-        """The chance that the items ``start:stop`` have ``members`` and form one whole span.
+        """Compute the probability that ``start:stop`` is one whole span, of states in ``members``.
 
         ``joins[i, j]`` says that state j continues the span of state i.
         """
         last = min(stop, len(marginals) - 1)
-        shares = marginals[last] * (members if last < stop else 1)
+        mass = marginals[last] * (members if last < stop else 1)
         for t in range(last - 1, max(start - 2, -1), -1):
             inside = start <= t < stop - 1
-            shares = (self._predecessors(t) * (joins == inside)) @ shares
-            shares = shares * members if t >= start else shares
-        return min(float(shares.sum()), 1.0)
+            mass = (self._predecessors(t) * (joins == inside)) @ mass
+            mass = mass * members if t >= start else mass
+        return min(float(mass.sum()), 1.0)
 
     def _into(self, nodes: Any, states: Ints) -> Floats:
-        """A row for each of the states: the scores of the transitions into it at its node."""
+        """Return a row for each state: the scores of the transitions into it at its node."""
         return np.asarray(self.tables[np.minimum(nodes, len(self.tables) - 1), :, states])
 
     def _predecessors(self, t: int) -> Floats:
         n_states = self.tables.shape[1]
         scores = self.forward[t, :n_states, None] + self._into(t + 1, np.arange(n_states)).T
-        tops = scores.max(axis=0)
-        weights = np.exp(self.beta * (scores - np.where(tops > -math.inf, tops, 0.0)))
+        maxima = scores.max(axis=0)
+        weights = np.exp(self.beta * (scores - np.where(maxima > -math.inf, maxima, 0.0)))
         return np.asarray(weights / np.maximum(weights.sum(axis=0), 1.0))

@@ -42,7 +42,7 @@ def expectations(
     beta: float,
     n_threads: int,
 ) -> tuple[Floats, Reals, Reals]:
-    """Each row's tempered maximum, and its gradients by the emissions and by the table.
+    """Compute each row's tempered maximum, and its gradients by the emissions and the table.
 
     With ``labels``, their ``costs`` are added first, and their score is then subtracted.
     """
@@ -50,9 +50,9 @@ def expectations(
     by_table = np.zeros((len(active), *table.shape), emissions.dtype)
     arguments = (emissions, active, table, labels, costs, beta, values, by_node, by_table)
 
-    def work(first: int, stop: int, room: Floats, size: int) -> None:
+    def work(first: int, stop: int, buffer: Floats, size: int) -> None:
         chain = Chain(np.zeros(2, np.int64), table.shape[1])
-        _expect(first, stop, room, size, *arguments, chain)
+        _expect(first, stop, buffer, size, *arguments, chain)
 
     _run(work, active, table.shape[1], n_threads)
     return values, by_node, by_table
@@ -61,12 +61,12 @@ def expectations(
 def best_paths(
     emissions: Reals, active: Bools, table: Floats, skipped: int, n_threads: int
 ) -> tuple[Ints, Floats]:
-    """Each row's best labelling, with ``skipped`` where it is not active, and its score."""
+    """Return each row's best labelling, with ``skipped`` where it is inactive, and its score."""
     paths, values = np.empty(active.shape, np.int64), np.zeros(len(active))
     paths.fill(skipped)
 
-    def work(first: int, stop: int, room: Floats, size: int) -> None:
-        _decode(first, stop, room, size, emissions, active, table, paths, values)
+    def work(first: int, stop: int, buffer: Floats, size: int) -> None:
+        _decode(first, stop, buffer, size, emissions, active, table, paths, values)
 
     _run(work, active, table.shape[1], n_threads)
     return paths, values
@@ -74,7 +74,7 @@ def best_paths(
 
 @functools.lru_cache(maxsize=4096)
 def _needs(length: int, n_states: int) -> tuple[int, int, float]:
-    """For the longest row: the size of its potentials, that of a thread's room, and its effort."""
+    """Return the longest row's size of potentials, size of a thread's buffer, and effort."""
     chain = Chain(np.array([0, length]), n_states)
     size = int(chain.sizes()[0])
     return size, 2 * size + chain.work_size() + LANES, float(chain.effort()[0])
@@ -88,18 +88,18 @@ def _run(
 ) -> None:
     """Share the rows among threads. No sum crosses rows, so the result is the same with any."""
     batch, length = active.shape
-    size, room, most = _needs(length, n_states)
-    if batch * most < 2 * _THREAD_WORTH:
-        return work(0, batch, np.empty(room), size)
+    size, need, row_effort = _needs(length, n_states)
+    if batch * row_effort < 2 * _THREAD_WORTH:
+        return work(0, batch, np.empty(need), size)
     effort = Chain(offsets_of(active.sum(axis=1)), n_states).effort()
     n_threads = max(1, min(n_threads, int(effort.sum() / _THREAD_WORTH)))
-    run_spans(lambda _, a, b: work(a, b, np.empty(room), size), split(effort, n_threads), n_threads)
+    run_spans(lambda _, a, b: work(a, b, np.empty(need), size), split(effort, n_threads), n_threads)
 
 
 @inlined
-def _aligned(room: Floats) -> Pointer:
-    """The first cache line in the room. Finding it in Python takes as long as a short row."""
-    return at(room, -np.int64(room.ctypes.data // 8) % LANES)
+def _aligned(buffer: Floats) -> Pointer:
+    """Point to the buffer's first cache line. In Python that takes as long as a short row."""
+    return at(buffer, -np.int64(buffer.ctypes.data // 8) % LANES)
 
 
 @inlined
@@ -114,38 +114,38 @@ def _length(active: Bools, n: int) -> int:
 def _widen(out: Pointer, row: Pointer, n_states: int, width: int, padding: float) -> bool:
     """Copy a row into a padded one. Return whether it is free of NaN and +inf."""
     fill(at(out, width - LANES), LANES, padding)
-    sound = True
+    valid = True
     for j in range(n_states):
         out[j] = row[j]
-        sound &= row[j] < math.inf
-    return sound
+        valid &= row[j] < math.inf
+    return valid
 
 
 @routine
 def _pack(emissions: Reals, active: Bools, table: Floats, n: int, out: Pointer) -> bool:
-    """Write the potentials of row n, which is not empty. Return whether they are all sound."""
+    """Write the potentials of non-empty row n. Return whether they are free of NaN and +inf."""
     _, span, n_states = emissions.shape
-    width, length, sound = padded(n_states), 0, True
+    width, length, valid = padded(n_states), 0, True
     for t in range(span):
         if active[n, t]:
             row = at(emissions, (n * span + t) * n_states)
-            sound &= _widen(at(out, length * width), row, n_states, width, -math.inf)
+            valid &= _widen(at(out, length * width), row, n_states, width, -math.inf)
             length += 1
     for i in range(n_states):
         row = at(out, (length + i) * width)
-        sound &= _widen(row, at(table, i * n_states), n_states, width, 0.0)
+        valid &= _widen(row, at(table, i * n_states), n_states, width, 0.0)
     for j in range(n_states):
         out[j] += table[n_states, j]
         out[(length - 1) * width + j] += table[n_states + 1, j]
-        sound &= (table[n_states, j] < math.inf) & (table[n_states + 1, j] < math.inf)
-    return sound
+        valid &= (table[n_states, j] < math.inf) & (table[n_states + 1, j] < math.inf)
+    return valid
 
 
 @kernel
 def _expect(
     first: int,
     stop: int,
-    room: Floats,
+    buffer: Floats,
     size: int,
     emissions: Reals,
     active: Bools,
@@ -158,15 +158,15 @@ def _expect(
     by_table: Reals,
     chain: Chain,
 ) -> None:
-    """``chain`` has one example, which stands for each row in turn."""
+    """Compute `expectations` for some rows. The one example of ``chain`` is each row in turn."""
     _, span, n_states = emissions.shape
-    potentials, width = _aligned(room), padded(n_states)
+    potentials, width = _aligned(buffer), padded(n_states)
     marginals, work = at(potentials, size), at(potentials, 2 * size)
     for n in range(first, stop):
         length = chain.offsets[1] = _length(active, n)
         if not length:
             continue
-        sound = _pack(emissions, active, table, n, potentials)
+        valid = _pack(emissions, active, table, n, potentials)
 
         score, k, before = 0.0, 0, 0
         for t in range(span if len(labels) else 0):
@@ -179,7 +179,7 @@ def _expect(
                     potentials[k * width + j] += costs[label, j]
                 k, before = k + 1, label
 
-        if sound:
+        if valid:
             values[n] = infer(chain, 0, potentials, beta, marginals, work) - score
         else:
             values[n] = math.nan
@@ -207,7 +207,7 @@ def _expect(
 def _decode(
     first: int,
     stop: int,
-    room: Floats,
+    buffer: Floats,
     size: int,
     emissions: Reals,
     active: Bools,
@@ -216,7 +216,7 @@ def _decode(
     values: Floats,
 ) -> None:
     _, span, n_states = emissions.shape
-    nodes, width = _aligned(room), padded(n_states)
+    nodes, width = _aligned(buffer), padded(n_states)
     path, work = at(nodes, size), at(nodes, 2 * size)
     for n in range(first, stop):
         length = _length(active, n)

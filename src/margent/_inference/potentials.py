@@ -22,16 +22,16 @@ class Potentials(Distribution, Protocol):
 
     @property
     def offsets(self) -> Ints:
-        """Sample n has the nodes ``offsets[n]:offsets[n + 1]``."""
+        """The offsets of the samples: sample n has the nodes ``offsets[n]:offsets[n + 1]``."""
 
     def restricted(self, allowed: Bools | None) -> Self:
         """Forbid the states that ``(n_nodes, n_states)`` marks leave out, if any are given."""
 
     def states(self) -> Ints:
-        """Each node's state in its sample's best labelling."""
+        """Return each node's state in its sample's best labelling."""
 
     def marginals(self, beta: float) -> tuple[Floats, Floats]:
-        """The ``(n_nodes, n_states)`` marginals, and each sample's value."""
+        """Compute the ``(n_nodes, n_states)`` marginals, and each sample's value."""
 
 
 def restricted(nodes: Floats, allowed: Bools) -> Floats:
@@ -41,7 +41,7 @@ def restricted(nodes: Floats, allowed: Bools) -> Floats:
 
 
 def spread_of(nodes: Floats, tables: Floats) -> float:
-    """`Distribution.spread` for padded rows of nodes, and tables."""
+    """Compute `Distribution.spread` for padded rows of nodes, and tables."""
     rows, cells = np.ma.masked_invalid(nodes).ptp(axis=1), tables[np.isfinite(tables)]
     return float(rows.filled(0.0).sum() / max(len(nodes), 1) + (np.ptp(cells) if len(cells) else 0))
 
@@ -75,7 +75,7 @@ class Packed:
         return spread_of(self.nodes, self.tables)
 
     def marginals(self, beta: float, chosen: Bools | None = None) -> tuple[Floats, Floats]:
-        """Those of the samples that are not ``chosen`` are zero."""
+        """Compute the marginals and values, which are zero for samples that are not ``chosen``."""
         structure, width = self.structure, self.nodes.shape[1]
         sizes, lengths = structure.sizes(), np.diff(self.offsets)
         counts = np.column_stack([lengths, sizes // width - lengths]).ravel()
@@ -84,27 +84,27 @@ class Packed:
         potentials.reshape(-1, width)[of_nodes] = self.nodes
         potentials.reshape(-1, width)[~of_nodes] = self.tables.reshape(-1, width)
 
-        closed = np.diff(offsets_of(self.nodes.max(axis=1) == -np.inf)[self.offsets]) > 0
-        values, effort = np.where(closed, -np.inf, 0.0), structure.effort()
+        infeasible = np.diff(offsets_of(self.nodes.max(axis=1) == -np.inf)[self.offsets]) > 0
+        values, effort = np.where(infeasible, -np.inf, 0.0), structure.effort()
         n_threads = min(self.n_threads, len(sizes))
-        rooms = [aligned_zeros(structure.work_size()) for _ in range(n_threads)]
+        buffers = [aligned_zeros(structure.work_size()) for _ in range(n_threads)]
 
-        def run(own: CompiledStructure, samples: Ints) -> None:
+        def run(variant: CompiledStructure, samples: Ints) -> None:
             def work(thread: int, start: int, stop: int) -> None:
-                some, room = samples[start:stop], rooms[thread]
-                infer_many(own, some, starts, potentials, beta, out, values, room)
+                batch, buffer = samples[start:stop], buffers[thread]
+                infer_many(variant, batch, starts, potentials, beta, out, values, buffer)
 
             if len(samples):
                 run_spans(work, split(effort[samples], n_threads), n_threads)
 
-        wanted = (lengths > 0) & ~closed & (True if chosen is None else chosen)
+        wanted = (lengths > 0) & ~infeasible & (True if chosen is None else chosen)
         self._settle(run, np.flatnonzero(wanted), beta)
         return np.minimum(out.reshape(-1, width)[of_nodes, : structure.n_states], 1.0), values
 
     def _settle(
         self, run: Callable[[CompiledStructure, Ints], None], samples: Ints, beta: float
     ) -> None:
-        """Exact inference needs one run."""
+        """Run inference until it converges, which for exact inference is once."""
         run(self.structure, samples)
 
 
@@ -119,7 +119,7 @@ def infer_many(
     values: Floats,
     work: Floats,
 ) -> None:
-    """The samples' potentials and marginals are end to end, and begin at ``starts``."""
+    """Run `infer` on the chosen samples, whose potentials and marginals begin at ``starts``."""
     for i in range(len(chosen)):
         n = chosen[i]
         values[n] = infer(

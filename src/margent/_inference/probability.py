@@ -12,10 +12,10 @@ class Distribution(Protocol):
     """The scored outputs of some consecutive samples."""
 
     def values(self, beta: float, *, upper: bool = False) -> Floats:
-        """Each sample's tempered maximum. If that is inexact, ``upper`` says on which side."""
+        """Compute each sample's tempered maximum. If inexact, ``upper`` says on which side."""
 
     def spread(self) -> float:
-        """A typical range of the scores."""
+        """Return a typical range of the scores."""
 
 
 class Evidence(NamedTuple):
@@ -23,17 +23,17 @@ class Evidence(NamedTuple):
 
     whole: Distribution
     labelled: Distribution
-    telling: Bools  # The samples whose labels rule something out.
+    informative: Bools  # The samples whose labels rule something out.
 
-    def log_shares(self, beta: float) -> Floats:
-        """Each sample's log-probability of its labels. Inexact inference leaves it too low."""
+    def log_likelihoods(self, beta: float) -> Floats:
+        """Compute each sample's log-probability of its labels: too low if inference is inexact."""
         total = self.whole.values(beta, upper=True)
         with np.errstate(over="ignore"):
             return np.asarray(np.minimum(beta * (self.labelled.values(beta) - total), 0.0))
 
 
 class NoProbabilitiesError(ValueError, AttributeError):
-    """Also an `AttributeError`, since scikit-learn asks ``hasattr(model, "predict_proba")``."""
+    """The model has no probabilities. It is an `AttributeError` for scikit-learn's ``hasattr``."""
 
 
 def finite_beta(beta: float) -> float:

@@ -80,17 +80,17 @@ class SegmentLattice:
         return Packed(self.structure, self.nodes, np.tile(table, len(self.offsets) - 1))
 
     def _search(self, beta: float, threshold: float) -> Entities:
-        structure, room = self.structure, len(self.nodes)
+        structure, capacity = self.structure, len(self.nodes)
         size = int(structure.sizes().max(initial=0))
         buffers = aligned_zeros(size), aligned_zeros(size), aligned_zeros(structure.work_size())
         while True:
-            spans, probabilities = np.empty((room, 3), np.int64), np.empty(room)
+            spans, probabilities = np.empty((capacity, 3), np.int64), np.empty(capacity)
             inputs = (structure, self.nodes, self.table, beta, threshold)
             count = _find(*inputs, *buffers, spans, probabilities)
-            if count <= room:
+            if count <= capacity:
                 first, last, label = spans[:count].T
                 return Entities(first, last, label, np.minimum(probabilities[:count], 1.0))
-            room = count
+            capacity = count
 
 
 @kernel
@@ -128,7 +128,7 @@ def _find(
         for i in range(before, count):
             first, last, label = spans[i, 0] - start, spans[i, 1] - start, spans[i, 2]
             probabilities[i] = (
-                _chance(segments, records, first, last, label) if beta < math.inf else math.nan
+                _probability(segments, records, first, last, label) if beta < math.inf else math.nan
             )
     return count
 
@@ -155,15 +155,15 @@ def _marked(k: int, marks: Pointer, start: int, length: int, spans: Ints, count:
 
 
 @inlined
-def _chance(segments: Segments, records: Pointer, first: int, last: int, label: int) -> float:
-    """The probability of one span, from the records that inference left."""
+def _probability(segments: Segments, records: Pointer, first: int, last: int, label: int) -> float:
+    """Compute the probability of one span, from the records that inference left."""
     lanes, step = padded(segments.n_labels + 1), record_size(segments)
     reach, inner = len(segments.buckets) - 1, last - first - 1
-    chance: float = records[last * step + (SPANS + min(inner, reach)) * lanes + label]
+    probability: float = records[last * step + (SPANS + min(inner, reach)) * lanes + label]
     for t in range(first + reach + 1, last + 1):
         fresh = records[t * step + FRESH * lanes + label]
-        chance *= fresh if t == first + reach + 1 else 1.0 - fresh
-    return chance
+        probability *= fresh if t == first + reach + 1 else 1.0 - fresh
+    return probability
 
 
 @inlined
@@ -184,15 +184,15 @@ def _likely(
         for label in range(segments.n_labels):
             record, longer = at(records, last * step + label), 1.0
             for inner in range(-1, last):
-                chance = record[(SINGLE + 1 + min(inner, reach)) * lanes]
+                probability = record[(SINGLE + 1 + min(inner, reach)) * lanes]
                 if inner >= reach:
-                    if chance * longer < threshold:
+                    if probability * longer < threshold:
                         break
                     fresh = record[FRESH * lanes - (inner - reach) * step]
-                    chance, longer = chance * longer * fresh, longer * (1.0 - fresh)
-                if chance >= threshold:
+                    probability, longer = probability * longer * fresh, longer * (1.0 - fresh)
+                if probability >= threshold:
                     if count < len(probabilities):
                         spans[count, 0], spans[count, 1] = start + last - inner - 1, start + last
-                        spans[count, 2], probabilities[count] = label, chance
+                        spans[count, 2], probabilities[count] = label, probability
                     count += 1
     return count

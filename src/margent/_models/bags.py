@@ -19,12 +19,12 @@ from margent._structures.bag import bag_margins
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BagModel(RowModel):
-    """The instances are summed out at ``beta``, which leaves each bag one node."""
+    """A model that sums out each bag's instances at ``beta``, which leaves the bag one node."""
 
     positive: int = 1  # The label that one instance is enough to give.
 
     def instances(self, X: Any) -> tuple[Ints, Floats]:
-        """The offsets of the bags, and each instance's padded scores."""
+        """Return the offsets of the bags, and each instance's padded scores."""
         batches = list(Encoder.of_matrix(self.columns).batches(X))
         offsets = joined_offsets(batches)
         rows = matrix_of(batches, self.columns) if batches else np.empty((0, self.columns.width))

@@ -36,32 +36,32 @@ class Model(ABC):
 
     @abstractmethod
     def evidence(self, use: Callable[[Evidence], T], query: Query, n_threads: int) -> Iterator[T]:
-        """Apply ``use`` to that of each part of the samples."""
+        """Apply ``use`` to the `Evidence` of each part of the samples."""
 
     def log_probability(self, X: Any, y: Any, allowed: Any = None, n_threads: int = 1) -> Floats:
         beta = finite_beta(self.prediction_beta)
-        found = self.evidence(lambda own: own.log_shares(beta), Query(X, y, allowed), n_threads)
-        return np.concatenate([np.empty(0), *found])
+        parts = self.evidence(lambda e: e.log_likelihoods(beta), Query(X, y, allowed), n_threads)
+        return np.concatenate([np.empty(0), *parts])
 
     def calibrated(
         self, X: Any, y: Any, sample_weight: SampleWeight = None, n_threads: int = 1
     ) -> Self:
-        parts = list(self.evidence(lambda own: own, Query(X, y, lenient=True), n_threads))
-        weights = check_sample_weight(sample_weight, sum(len(part.telling) for part in parts))
+        parts = list(self.evidence(lambda evidence: evidence, Query(X, y, lenient=True), n_threads))
+        weights = check_sample_weight(sample_weight, sum(len(part.informative) for part in parts))
         return dataclasses.replace(self, prediction_beta=calibrated_beta(parts, weights))
 
     def store(self) -> Contents:
-        """What a model file holds of it."""
+        """Return the contents of the model's file."""
         betas = {"beta": to_json(self.beta), "prediction_beta": to_json(self.prediction_beta)}
         return Contents(betas, {})
 
     @classmethod
     @abstractmethod
     def restore(cls, contents: Contents) -> Self:
-        """The inverse of `store`, for contents that are not trusted."""
+        """Invert `store`, for contents that are not trusted."""
 
     def code(self) -> dict[str, object]:
-        """For each option that may be code, which no file holds, that code or None."""
+        """Return each option that may be code, which no file holds, as that code or None."""
         return {}
 
     def with_code(self, code: Mapping[str, object], origin: object) -> Self:

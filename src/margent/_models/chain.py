@@ -25,8 +25,10 @@ _MOST_SHARED = 64
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ChainModel(NodeModel):
+    """A linear chain over the labels or their hidden states, with some transitions forbidden."""
+
     forbidden: Bools  # As `forbidden_pairs` gives it.
-    # The labels in the order that breaks ties, if that is not their own: an imported model's.
+    # The labels in the order that breaks ties, if not the sorted one, as in an imported model.
     preference: Ints = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
     # Whether ``forbidden`` is only the scheme that the training tags kept to, and not the user's.
     inferred: bool = dataclasses.field(default=False, kw_only=True)
@@ -48,12 +50,12 @@ class ChainModel(NodeModel):
         lattice = Lattice(part.offsets, scorer.scores(part, request.first), scorer.tables(part))
         free = lattice.restricted(request.allowed)
         lattice = free.with_barrier(barrier)
-        if self.inferred:  # It leaves a way through any sequence, and gives way to the caller.
+        if self.inferred:  # The scheme fits any length, and yields to the allowed labels.
             return free if request.allowed is not None and lattice.dead_end() else lattice
-        if len(barrier) and (place := lattice.dead_end()):
+        if len(barrier) and (dead_end := lattice.dead_end()):
             more = "" if request.allowed is None else " and the allowed labels"
             reason = f"no labelling meets the constraints{more}"
-            raise SampleError(Place(request.first + place[0], place[1]), reason)
+            raise SampleError(Place(request.first + dead_end[0], dead_end[1]), reason)
         return lattice
 
     def decode(self, potentials: Lattice) -> Ints:
@@ -81,8 +83,8 @@ class ChainModel(NodeModel):
         forbidden = np.zeros((side, side), bool)
         forbidden[pairs[:, 0], pairs[:, 1]] = True
         preference = contents.array("preference", np.int64, None)
-        whole = sorted(preference) == list(range(scorer.n_states)) and scorer.states_per_label == 1
-        require(whole or not len(preference), "the order of the labels is incomplete")
+        valid = sorted(preference) == list(range(scorer.n_states)) and scorer.states_per_label == 1
+        require(valid or not len(preference), "the order of the labels is incomplete")
         # Format versions before 3 have neither of these.
         inferred, trained_on = contents.header.get("inferred") is True, np.empty(0, np.int64)
         if "trained_on" in contents.arrays:
@@ -105,7 +107,7 @@ class ChainModel(NodeModel):
 
 
 def legal_paths(offsets: Ints, scores: Floats, forbidden: Bools) -> Lattice:
-    """The lattice of ``(n_nodes, n_classes)`` scores, with no transitions but the constraints."""
+    """Build a lattice of ``(n_nodes, n_classes)`` scores whose transitions are only constraints."""
     lattice = Lattice.of(offsets, scores, np.zeros((scores.shape[1],) * 2))
     return lattice.with_barrier(barrier_of(forbidden, 1))
 

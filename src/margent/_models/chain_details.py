@@ -48,16 +48,16 @@ def spans(model: ChainModel, X: Any, allowed: Any) -> list[list[Span]]:
     members = {kind: np.repeat([k == kind for k in kinds], block) for kind in set(kinds)}
     state_joins, results = joins.repeat(block, 0).repeat(block, 1), []
     for lattice in _lattices(model, X, allowed):
-        found = [
+        samples = [
             list(runs(path, kinds, joins)) for path in cut(model.decode(lattice), lattice.offsets)
         ]
         if beta < math.inf:
             marginals = cut(lattice.marginals(beta)[0], lattice.offsets)
-            for own, sweep, rows in zip(found, lattice.sweeps(beta), marginals, strict=True):
-                for k, (kind, start, stop, _) in enumerate(own):
-                    chance = sweep.span_probability(rows, start, stop, members[kind], state_joins)
-                    own[k] = Span(kind, start, stop, chance)
-        results += found
+            for sample, sweep, rows in zip(samples, lattice.sweeps(beta), marginals, strict=True):
+                for k, (kind, start, stop, _) in enumerate(sample):
+                    p = sweep.span_probability(rows, start, stop, members[kind], state_joins)
+                    sample[k] = Span(kind, start, stop, p)
+        results += samples
     return results
 
 
@@ -94,7 +94,7 @@ def _state_labels(scorer: Scorer) -> Any:
 
 
 def span_rules(classes: list[Label], forbidden: Bools) -> tuple[list[Any], Bools]:
-    """Each label's kind of span, or None; and whether label j continues the span of label i."""
+    """Return each label's kind of span or None, and whether label j continues label i's span."""
     if not are_entity_tags(classes) and not keeps_to_bioes(forbidden, classes):
         return classes, np.eye(len(classes), dtype=bool)
     tags = [tag or OUTSIDE for tag in parse_tags(classes, named=True).values()]
@@ -103,6 +103,7 @@ def span_rules(classes: list[Label], forbidden: Bools) -> tuple[list[Any], Bools
 
 
 def runs(path: Ints, kinds: list[Any], joins: Bools) -> Iterator[Span]:
+    """Yield the spans of a path, under the ``kinds`` and ``joins`` of `span_rules`."""
     breaks = np.flatnonzero(~joins[path[:-1], path[1:]]) + 1
     for start, stop in itertools.pairwise([0, *breaks.tolist(), len(path)]):
         if stop > start and kinds[path[start]] is not None:

@@ -36,7 +36,7 @@ class FeatureMap(NamedTuple):
         return len(self.shift) * (2 if len(self.knots) else 1) + len(self.centres)
 
     def linear(self, values: Floats) -> Floats:
-        """A missing value becomes the mean."""
+        """Compute z, in which a missing value becomes the mean."""
         z = ((values.clip(*self.limits) if len(self.limits) else values) - self.shift) / self.scale
         z[np.isnan(z)] = 0.0
         return z - (z @ self.directions.T) @ self.loadings if len(self.directions) else z
@@ -52,7 +52,7 @@ class FeatureMap(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """A position's `FeatureMap` and other attributes; those of its window; then perhaps a kernel."""
+    """A `FeatureMap` and the other attributes, over a window of positions; perhaps a kernel."""
 
     numeric: Ints  # The sparse features that are measurements, and so join the dense columns.
     numbers: FeatureMap
@@ -61,7 +61,7 @@ class Expansion(NamedTuple):
     landmarks: Floats = NO_ROWS
 
     def __call__(self, values: Floats, attributes: Any, offsets: Ints) -> Any:
-        """An array, or a sparse matrix if there are attributes and no kernel."""
+        """Compute the features, as a sparse matrix if there are attributes and no kernel."""
         rows = windowed(joined(self.numbers(values), attributes), offsets, self.window)
         return rows if self.kernel is None else self.kernel(dense(rows), self.landmarks)
 
@@ -71,7 +71,7 @@ class Expansion(NamedTuple):
 
     @classmethod
     def restore(cls, contents: Contents, n_dense: int, n_sparse: int) -> tuple["Expansion", int]:
-        """The expansion, and the number of features that it gives."""
+        """Return the stored expansion, and the number of features that it gives."""
         numeric, window = contents.array("numeric", np.int64, None), contents.header["window"]
         bounded = np.concatenate([[-1], numeric, [n_sparse]])
         require((bounded[1:] > bounded[:-1]).all(), "a numeric feature is out of range")
@@ -84,13 +84,13 @@ class Expansion(NamedTuple):
 
         width = n_dense + len(numeric)
         shift, scale = (contents.array(name, np.float64, width) for name in ("shift", "scale"))
-        numbers = FeatureMap(shift, scale, *(rows(name, width) for name in FeatureMap._fields[2:]))
-        require((scale > 0).all() and len(numbers.limits) in (0, 2), "a bad scale")
-        require(len(numbers.directions) == len(numbers.loadings), "a direction has no loading")
-        require(width and len(numbers.knots) if len(numbers.centres) else True, "a bad basis")
-        width = window * (numbers.width + n_sparse - len(numeric))
+        mapping = FeatureMap(shift, scale, *(rows(name, width) for name in FeatureMap._fields[2:]))
+        require((scale > 0).all() and len(mapping.limits) in (0, 2), "a bad scale")
+        require(len(mapping.directions) == len(mapping.loadings), "a direction has no loading")
+        require(width and len(mapping.knots) if len(mapping.centres) else True, "a bad basis")
+        width = window * (mapping.width + n_sparse - len(numeric))
         kernel, landmarks = restore_kernel(contents.header["kernel"]), rows("landmarks", width)
-        return cls(numeric, numbers, window, kernel, landmarks), len(landmarks) if kernel else width
+        return cls(numeric, mapping, window, kernel, landmarks), len(landmarks) if kernel else width
 
 
 def csr_of(rows: SparseRows, width: int) -> Any:
@@ -99,7 +99,7 @@ def csr_of(rows: SparseRows, width: int) -> Any:
 
 
 def separate(batch: Batch, numeric: Ints) -> tuple[Floats, Any]:
-    """The measurements as an array, and the other attributes as a sparse matrix."""
+    """Split a batch into an array of measurements and a sparse matrix of the other attributes."""
     attributes = csr_of(batch.sparse, batch.n_sparse)
     if not len(numeric):
         return batch.dense, attributes
@@ -107,10 +107,10 @@ def separate(batch: Batch, numeric: Ints) -> tuple[Floats, Any]:
     return np.hstack([batch.dense, attributes[:, numeric].toarray()]), attributes[:, others]
 
 
-def joined(numbers: Floats, attributes: Any) -> Any:
+def joined(features: Floats, attributes: Any) -> Any:
     if not attributes.shape[1]:
-        return numbers
-    return scipy.sparse.hstack([scipy.sparse.csr_matrix(numbers), attributes], format="csr")
+        return features
+    return scipy.sparse.hstack([scipy.sparse.csr_matrix(features), attributes], format="csr")
 
 
 def dense(rows: Any) -> Floats:
@@ -118,7 +118,7 @@ def dense(rows: Any) -> Floats:
 
 
 def windowed(rows: Any, offsets: Ints, window: int) -> Any:
-    """Each row beside its neighbours', which are zero beyond the ends of its sequence."""
+    """Put each row beside its neighbours, which are zero beyond the ends of its sequence."""
     if window == 1:
         return rows
     lengths, count = np.diff(offsets), rows.shape[0]
@@ -134,7 +134,7 @@ def windowed(rows: Any, offsets: Ints, window: int) -> Any:
 
 
 def normal_scores(values: Floats, knots: Floats) -> Floats:
-    """Each value as the normal quantile of its rank among its column's knots. NaN stays NaN."""
+    """Map each value to the normal quantile of its rank in its column's knots. NaN stays NaN."""
     scores = np.empty_like(values)
     for j, column in enumerate(knots.T):
         distinct, counts = np.unique(column, return_counts=True)

@@ -17,7 +17,7 @@ from margent._storage.values import to_json
 
 
 def is_model(path: str) -> bool:
-    """Whether the file starts as a model does. A pipe is never one, and is left unread."""
+    """Return whether the file starts as a model does. A pipe is never one, and is left unread."""
     return _starts_with(path, container.MAGIC) or _starts_with(path, crfsuite.MAGIC)
 
 
@@ -26,7 +26,7 @@ def names_crfsuite(path: object) -> TypeGuard[FilePath]:
 
 
 def read(path: ModelFile | bytes) -> Contents:
-    """A CRFsuite model comes as the contents of an equal ``ChainTagger``."""
+    """Read a model file. A CRFsuite model comes as the contents of an equal ``ChainTagger``."""
     if not isinstance(path, str | os.PathLike):
         content = disk.read_from(path, (container.MAGIC, crfsuite.MAGIC))
         if not content.startswith(crfsuite.MAGIC):
@@ -37,8 +37,8 @@ def read(path: ModelFile | bytes) -> Contents:
         return container.read(path)
     with interpreting(disk.origin_of(path)):
         encoder, labels, weights = crfsuite.parse(content)
-    classes, place = sort_labels(labels), {label: k for k, label in enumerate(labels)}
-    order = np.array([place[label] for label in classes])
+    classes, index = sort_labels(labels), {label: k for k, label in enumerate(labels)}
+    order = np.array([index[label] for label in classes])
     scorer = Scorer(encoder, classes, weights.for_states(order))
     model = ChainModel(1.0, 1.0, scorer, unconstrained(len(order)), np.argsort(order))
     # The file says nothing of how it was trained.
@@ -59,7 +59,7 @@ def estimator_contents(
     model: Model,
     layout: Mapping[str, object] | None,
 ) -> Contents:
-    """What the file of an estimator of that class holds."""
+    """Return the contents of the file of an estimator, whose class is named ``estimator``."""
     header = {
         "estimator": estimator,
         "params": {name: to_json(value) for name, value in params.items()},
@@ -85,6 +85,7 @@ def write_crfsuite(path: FilePath, model: ChainModel) -> None:
 
 
 def _obstacle(model: ChainModel) -> str | None:
+    """Return the reason why a CRFsuite file cannot hold the model, or None."""
     scorer, encoder = model.scorer, model.scorer.encoder
     names = encoder.vocabulary.packed()
     obstacles = {
@@ -102,7 +103,7 @@ def _obstacle(model: ChainModel) -> str | None:
         "its names end at a NUL character": "\0" in "".join(map(str, scorer.classes))
         or not names.data[: names.offsets[-1]].all(),
     }
-    return next((reason for reason, found in obstacles.items() if found), None)
+    return next((reason for reason, applies in obstacles.items() if applies), None)
 
 
 def _starts_with(path: FilePath, magic: bytes) -> bool:

@@ -19,28 +19,28 @@ class GapModel(NamedTuple):
     factors: Floats  # (n_states, rank, n_columns): the covariance is F'F + diag(noise).
     noise: Floats  # (n_states, n_columns)
 
-    def log_ratios(self, values: Floats, shares: Floats) -> Floats:
-        """log p(observed | state) / p(observed), which is 0 if nothing was observed."""
-        scores, out = normal_scores(values, self.knots), np.zeros((len(values), len(shares)))
+    def log_ratios(self, values: Floats, priors: Floats) -> Floats:
+        """Compute log p(observed | state) / p(observed), which is 0 if nothing was observed."""
+        scores, out = normal_scores(values, self.knots), np.zeros((len(values), len(priors)))
         seen = np.packbits(~np.isnan(values), axis=1)
         patterns = np.unique(seen.view(f"V{seen.shape[1]}").ravel(), return_inverse=True)[1]
         order = np.argsort(patterns, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(patterns[order])) + 1):
             known = ~np.isnan(values[rows[0]])
-            for k in range(len(shares) * known.any()):
+            if not known.any():
+                continue
+            for k in range(len(priors)):
                 out[rows, k] = self._log_density(k, known, scores[np.ix_(rows, known)])
-        return np.asarray(out - logsumexp(out, axis=1, b=shares, keepdims=True))
+        return np.asarray(out - logsumexp(out, axis=1, b=priors, keepdims=True))
 
     def _log_density(self, state: int, known: Bools, scores: Floats) -> Floats:
         # By the Woodbury identity, so that wide data costs no more than its rank.
         root = np.sqrt(self.noise[state, known])
-        factor, away = (
-            self.factors[state][:, known] / root,
-            (scores - self.means[state, known]) / root,
-        )
+        factor = self.factors[state][:, known] / root
+        residuals = (scores - self.means[state, known]) / root
         lower = np.linalg.cholesky(np.eye(len(factor)) + factor @ factor.T)
-        explained = solve_triangular(lower, factor @ away.T, lower=True, check_finite=False)
-        distances = (away**2).sum(axis=1) - (explained**2).sum(axis=0)
+        explained = solve_triangular(lower, factor @ residuals.T, lower=True, check_finite=False)
+        distances = (residuals**2).sum(axis=1) - (explained**2).sum(axis=0)
         return np.asarray(-distances / 2 - np.log(root).sum() - np.log(lower.diagonal()).sum())
 
     def store(self) -> Contents:

@@ -18,6 +18,8 @@ from margent._structures.graph_plan import INFERENCES, plan_graphs
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GraphModel(NodeModel):
+    """A pairwise model whose edge potentials are linear in the edges' features."""
+
     edge_columns: Columns
     inference: str
     exact: bool  # Whether all inference in training was.
@@ -27,9 +29,9 @@ class GraphModel(NodeModel):
     def parts(self, X: Any) -> Iterator[GraphBatch]:
         graphs, first = as_graphs(X), 0
         for nodes in self.scorer.encoder.batches(graph.nodes for graph in graphs):
-            own = graphs[first : first + nodes.n_examples]
-            yield read_edges(own, nodes, self.edge_columns, first)
-            first += len(own)
+            chunk = graphs[first : first + nodes.n_examples]
+            yield read_edges(chunk, nodes, self.edge_columns, first)
+            first += len(chunk)
 
     def potentials(self, part: GraphBatch, request: Request) -> Field:
         shape = (part.offsets, part.edge_offsets, part.edges, self.scorer.n_states)
@@ -47,8 +49,12 @@ class GraphModel(NodeModel):
         return potentials.labels(self.beta)
 
     def store(self) -> Contents:
-        own = {"edge_columns": self.edge_columns, "inference": self.inference, "exact": self.exact}
-        return merged(super().store(), own)
+        header = {
+            "edge_columns": self.edge_columns,
+            "inference": self.inference,
+            "exact": self.exact,
+        }
+        return merged(super().store(), header)
 
     @classmethod
     def restore(cls, contents: Contents) -> Self:

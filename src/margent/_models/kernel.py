@@ -45,7 +45,7 @@ def store_kernel(kernel: Kernel | None) -> dict[str, Any] | None:
 
 
 def restore_kernel(entry: dict[str, Any] | None) -> Kernel | None:
-    """The kernel, without its function if it had one: see `attached_kernel`."""
+    """Restore a kernel, without its function if it had one: see `attached_kernel`."""
     if entry is None:
         return None
     from sklearn.metrics.pairwise import kernel_metrics
@@ -56,17 +56,18 @@ def restore_kernel(entry: dict[str, Any] | None) -> Kernel | None:
     return Kernel(entry["name"], options)
 
 
-def kernel_code(own: Kernel | None) -> dict[str, object]:
-    return {"kernel": own.function if own is not None and callable(own.function) else None}
+def kernel_code(kernel: Kernel | None) -> dict[str, object]:
+    return {"kernel": kernel.function if kernel is not None and callable(kernel.function) else None}
 
 
 def attached_kernel(
-    own: Kernel | None, code: Mapping[str, object], origin: object
+    kernel: Kernel | None, code: Mapping[str, object], origin: object
 ) -> Kernel | None:
+    """Return a restored kernel with the user's function, if it was trained with one."""
     function = code.get("kernel")
-    if (own is not None and own.function is None) != callable(function):
+    if (kernel is not None and kernel.function is None) != callable(function):
         raise ValueError(
             f"{origin}: kernel must be given if, and only if, the model was trained with a "
             "kernel function, as in margent.load(path, kernel=my_function)"
         )
-    return own if function is None else Kernel(function, {})
+    return kernel if function is None else Kernel(function, {})

@@ -22,19 +22,24 @@ from margent._structures.graph import Graphs
 from margent._structures.graph_plan import INFERENCES, plan_graphs
 
 _CHUNK = 1 << 17  # Nodes and edges at a time.
-# A mark is 0, 1 or this; and the states that each allows.
+# A mark is 0, 1 or UNKNOWN. ALLOWED has the states that each mark allows.
 UNKNOWN = 2
 ALLOWED = np.array([[True, False], [False, True], [True, True]])
 
 
 class _Scored(NamedTuple):
+    """Some samples, with each label's score for being on."""
+
     offsets: Ints
     scores: Floats  # (n_samples, n_labels)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LabelSetModel(NodeModel):
-    """The scorer's state k is label k being on. An edge adds its coupling if both ends are."""
+    """A field of labels, whose edges add their couplings if both ends are on.
+
+    The scorer's state k is label k being on.
+    """
 
     edges: Ints
     couplings: Floats
@@ -53,8 +58,8 @@ class LabelSetModel(NodeModel):
     def parts(self, X: Any) -> Iterator[_Scored]:
         scores = self.scorer.scores(batch_of(X, self.columns))[:, : self.n_labels]
         step = _CHUNK // (self.n_labels + len(self.edges)) + 1
-        for own in np.split(scores, range(step, len(scores), step)):
-            yield _Scored(np.arange(len(own) + 1) * self.n_labels, own)
+        for chunk in np.split(scores, range(step, len(scores), step)):
+            yield _Scored(np.arange(len(chunk) + 1) * self.n_labels, chunk)
 
     def potentials(self, part: _Scored, request: Request) -> Field:
         count, width = len(part.scores), padded(2)
@@ -71,11 +76,11 @@ class LabelSetModel(NodeModel):
     def targets(self, y: Any, offsets: Ints, name: str) -> Targets:
         return Targets(read_marks(y, name, len(offsets) - 1, self.n_labels).ravel(), ALLOWED)
 
-    def arrange_labels(self, found: Iterable[tuple[Ints, Ints]]) -> Ints:
-        return np.concatenate([states for _, states in found]).reshape(-1, self.n_labels)
+    def arrange_labels(self, parts: Iterable[tuple[Ints, Ints]]) -> Ints:
+        return np.concatenate([states for _, states in parts]).reshape(-1, self.n_labels)
 
-    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
-        return np.concatenate([rows[:, 1] for _, rows in found]).reshape(-1, self.n_labels)
+    def arrange_probabilities(self, parts: Iterable[tuple[Ints, Floats]]) -> Floats:
+        return np.concatenate([rows[:, 1] for _, rows in parts]).reshape(-1, self.n_labels)
 
     def store(self) -> Contents:
         arrays: dict[str, Any] = {"pairs": self.edges, "couplings": self.couplings}
@@ -95,13 +100,15 @@ class LabelSetModel(NodeModel):
 
 
 def copies(count: int, n_labels: int, edges: Ints, inference: str) -> Graphs:
-    numbers = np.arange(count + 1)
+    """Plan inference for ``count`` copies of the graph of labels."""
+    steps = np.arange(count + 1)
     return plan_graphs(
-        numbers * n_labels, numbers * len(edges), np.tile(edges, (count, 1)), 2, inference
+        steps * n_labels, steps * len(edges), np.tile(edges, (count, 1)), 2, inference
     )
 
 
 def read_marks(y: Any, name: str, count: int, n_labels: int | None = None) -> Ids:
+    """Read a 0/1 indicator matrix, in which NaN becomes `UNKNOWN`."""
     try:
         y = list(y) if isinstance(y, Iterator) else y
         marks = np.asarray(y.toarray() if is_sparse(y) else y, np.float64)
@@ -112,7 +119,8 @@ def read_marks(y: Any, name: str, count: int, n_labels: int | None = None) -> Id
             f"{name} must be a 0/1 matrix of shape ({count}, {n_labels or 'n_labels'}); got "
             f"{describe(y)}. scikit-learn's MultiLabelBinarizer makes one from sets of labels."
         )
-    for n, label in np.argwhere(~np.isnan(marks) & (marks != 0) & (marks != 1))[:1]:
+    if len(bad := np.argwhere(~np.isnan(marks) & (marks != 0) & (marks != 1))):
+        n, label = bad[0]
         raise ValueError(
             f"{name}, sample {n}, label {label}: expected 0, 1 or NaN; got {marks[n, label]:g}"
         )

@@ -34,13 +34,13 @@ class Layer(NamedTuple):
         return np.asarray(self.tokens[self.offsets[:-1]])
 
     def take(self, samples: Ints) -> tuple["Layer", Ints]:
-        """The chosen samples, and the old number of each of their nodes."""
+        """Return the chosen samples, and the old index of each of their nodes."""
         offsets, nodes = gather_ranges(self.offsets, samples)
         parents = None if self.parents is None else self.parents[samples]
         return Layer(offsets, self.tokens[nodes], parents), nodes
 
     def contexts(self, n_labels: int) -> SparseRows:
-        """Each node's features from its parent, of which there are `n_contexts`."""
+        """Return each node's features from its parent, of which there are `n_contexts`."""
         assert self.parents is not None
         labels = self.parents.repeat(np.diff(self.offsets))
         ends = np.zeros(len(labels), np.int64)
@@ -57,21 +57,24 @@ def n_contexts(n_labels: int) -> int:
 
 
 def can_hold(holders: Bools, spans: Entities) -> Bools:
-    """``holders[label]`` says whether spans of one token, and longer ones, may hold others."""
+    """Return whether each span may hold others.
+
+    ``holders[label]`` says so for spans of one token, and for longer ones.
+    """
     return np.asarray(holders[spans.label, (spans.last > spans.first).astype(np.int64)])
 
 
 def tags_of(labels: list[Label]) -> list[Label]:
-    """The name of each state, for labels in their order as text. The names are sorted too."""
+    """Return the name of each state, for labels in their order as text. These are sorted too."""
     return [
         tag
         for prefix in PREFIXES
-        for tag in ([f"{prefix}-{x}" for x in labels], "O")[prefix == "O"]
+        for tag in (["O"] if prefix == "O" else [f"{prefix}-{x}" for x in labels])
     ]
 
 
 def states_of(spans: Entities, n_nodes: int, n_labels: int) -> Ids:
-    """The state of each node, in the labelling that has just these spans."""
+    """Return the state of each node, in the labelling that has just these spans."""
     first, last, label, _ = spans
     states = np.full(n_nodes, 3 * n_labels, np.int32)
     states[Layer.of(first, last + 1).tokens] = 2 * n_labels + label.repeat(last + 1 - first)
@@ -81,6 +84,6 @@ def states_of(spans: Entities, n_nodes: int, n_labels: int) -> Ids:
 
 
 def label_of_states(n_labels: int) -> Ints:
-    """Each state's label, which for O is ``n_labels``."""
+    """Return each state's label, which for O is ``n_labels``."""
     labels = np.arange(n_labels)
     return np.concatenate([labels, labels, labels, [n_labels], labels])

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class Request(NamedTuple):
-    """What goes with one part."""
+    """The position, allowed states and threads with which one part is scored."""
 
     first: int  # The number of its first sample.
     allowed: Bools | None  # (n_nodes, n_states)
@@ -37,7 +37,7 @@ class Request(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NodeModel(Model):
-    """By default a sample is a list of items, and ``structure`` needs no tables."""
+    """A model of nodes. By default a sample is a list of items, and its structure has no tables."""
 
     scorer: Scorer
 
@@ -50,14 +50,14 @@ class NodeModel(Model):
         return self.scorer.encoder.parts(X)
 
     def potentials(self, part: Any, request: Request) -> Potentials:
-        """Those of an encoded part, with only the allowed states."""
+        """Compute the potentials of an encoded part, with only the allowed states."""
         structure = self.structure(part.offsets, self.scorer.n_states)
         return Packed(structure, self.scorer.scores(part, request.first)).restricted(
             request.allowed
         )
 
     def decode(self, potentials: Any) -> Ints:
-        """The number of each node's predicted label."""
+        """Return the index of each node's predicted label."""
         states: Ints = potentials.states()
         return states
 
@@ -65,14 +65,14 @@ class NodeModel(Model):
         """Read ``y``, in which a label that the model lacks allows nothing; or ``allowed``."""
         return pack_labels(y, name, offsets).targets(self.scorer.classes, name, strict=name != "y")
 
-    def arrange_labels(self, found: Iterable[tuple[Ints, Ints]]) -> Any:
-        """Give the user the result of `decode`, which comes with each part's offsets."""
+    def arrange_labels(self, parts: Iterable[tuple[Ints, Ints]]) -> Any:
+        """Arrange each part's offsets and result of `decode` as the user's labels."""
         labels = np.fromiter(self.scorer.classes, object)
-        return [own for offsets, ids in found for own in cut(labels[ids].tolist(), offsets)]
+        return [sample for offsets, ids in parts for sample in cut(labels[ids].tolist(), offsets)]
 
-    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Any:
-        """Likewise for the result of `probabilities`."""
-        return [own for offsets, rows in found for own in cut(rows, offsets)]
+    def arrange_probabilities(self, parts: Iterable[tuple[Ints, Floats]]) -> Any:
+        """Arrange each part's offsets and result of `probabilities` as the user's arrays."""
+        return [sample for offsets, rows in parts for sample in cut(rows, offsets)]
 
     def store(self) -> Contents:
         return merged(self.scorer.store(), super().store())
@@ -85,19 +85,17 @@ class NodeModel(Model):
         return self.predict_parts(self.parts(X), allowed, n_threads)
 
     def predict_parts(self, parts: Iterable[Part], allowed: Any = None, n_threads: int = 1) -> Any:
-        found = self.each(lambda own: (own.offsets, self.decode(own)), parts, allowed, n_threads)
-        return self.arrange_labels(found)
+        decoded = self.each(lambda p: (p.offsets, self.decode(p)), parts, allowed, n_threads)
+        return self.arrange_labels(decoded)
 
     def predict_proba(self, X: Any, allowed: Any = None, n_threads: int = 1) -> Any:
         beta, parts = finite_beta(self.prediction_beta), self.parts(X)
         return self.arrange_probabilities(
-            self.each(
-                lambda own: (own.offsets, self.probabilities(own, beta)), parts, allowed, n_threads
-            )
+            self.each(lambda p: (p.offsets, self.probabilities(p, beta)), parts, allowed, n_threads)
         )
 
     def probabilities(self, potentials: Potentials, beta: float) -> Floats:
-        """Each node's probability of each label, which is the sum over the label's states."""
+        """Compute each node's probability of each label, as the sum over the label's states."""
         rows, block = potentials.marginals(beta)[0], self.scorer.states_per_label
         by_label = rows.reshape(len(rows), rows.shape[1] // block, block).sum(axis=2)
         return np.asarray(np.minimum(by_label, 1.0))
@@ -109,10 +107,10 @@ class NodeModel(Model):
             gold = gold._replace(allowed=gold.allowed | ~gold.allowed.any(axis=1, keepdims=True))
 
         def work(whole: Potentials, first_node: int) -> T:
-            marks = self._marks(gold, first_node, whole.offsets)
-            narrowed = np.asarray(~marks.all(axis=1))
-            telling = np.diff(offsets_of(narrowed)[whole.offsets]) > 0
-            return use(Evidence(whole, whole.restricted(marks), telling))
+            mask = self._state_mask(gold, first_node, whole.offsets)
+            narrowed = np.asarray(~mask.all(axis=1))
+            informative = np.diff(offsets_of(narrowed)[whole.offsets]) > 0
+            return use(Evidence(whole, whole.restricted(mask), informative))
 
         return self._each(work, parts, query.allowed, n_threads)
 
@@ -120,7 +118,7 @@ class NodeModel(Model):
         self, infer: Callable[[Any], T], parts: Iterable[Part], allowed: Any, n_threads: int = 1
     ) -> Iterator[T]:
         """Apply ``infer`` to the `potentials` of each part."""
-        return self._each(lambda own, _: infer(own), parts, allowed, n_threads)
+        return self._each(lambda potentials, _: infer(potentials), parts, allowed, n_threads)
 
     def _each(
         self,
@@ -129,31 +127,31 @@ class NodeModel(Model):
         allowed: Any,
         n_threads: int,
     ) -> Iterator[T]:
-        limits = None
+        targets = None
         if allowed is not None:
             parts = self._encoded(parts, n_threads)
-            limits = self.targets(allowed, joined_offsets(parts), "allowed")
+            targets = self.targets(allowed, joined_offsets(parts), "allowed")
         across, within = (1, n_threads) if self.shares_parts else (n_threads, 1)
 
-        def work(placed: tuple[Part, int, int]) -> T:
-            part, sample, node = placed
-            marks = None if limits is None else self._marks(limits, node, part.offsets)
-            request = Request(sample, marks, within)
+        def work(job: tuple[Part, int, int]) -> T:
+            part, sample, node = job
+            mask = None if targets is None else self._state_mask(targets, node, part.offsets)
+            request = Request(sample, mask, within)
             return infer(self.potentials(self.scorer.encoder.encode(part), request), node)
 
-        return in_order(work, _placed(parts), across)
+        return in_order(work, _with_starts(parts), across)
 
     def _encoded(self, parts: Iterable[Part], n_threads: int) -> list[Part]:
         return list(in_order(self.scorer.encoder.encode, parts, n_threads))
 
-    def _marks(self, targets: Targets, first_node: int, offsets: Ints) -> Bools:
-        """The states that each node of one part may take."""
+    def _state_mask(self, targets: Targets, first_node: int, offsets: Ints) -> Bools:
+        """Return the mask of the states that each node of one part may take."""
         ids = targets.ids[first_node : first_node + offsets[-1]]
         return np.asarray(targets.allowed[ids].repeat(self.scorer.states_per_label, axis=1))
 
 
-def _placed(parts: Iterable[Part]) -> Iterator[tuple[Part, int, int]]:
-    """Each part with the numbers of its first sample and node."""
+def _with_starts(parts: Iterable[Part]) -> Iterator[tuple[Part, int, int]]:
+    """Yield each part with the indices of its first sample and node."""
     sample = node = 0
     for part in parts:
         yield part, sample, node

@@ -47,7 +47,7 @@ class Scored(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RowModel(NodeModel):
-    """The scorer reads ``(rows - shift) / scale``, or its kernel values with the landmarks."""
+    """A linear model of ``(rows - shift) / scale``, or of its kernel values with the landmarks."""
 
     columns: Columns
     kernel: Kernel | None = None
@@ -61,11 +61,11 @@ class RowModel(NodeModel):
 
     def potentials(self, part: Scored, request: Request) -> Packed:
         rows = part.scores if request.allowed is None else restricted(part.scores, request.allowed)
-        tops = rows.max(axis=1, keepdims=True)
-        for n in np.flatnonzero(tops == -np.inf)[:1]:
-            raise SampleError(Place(int(n)), "none of these labels is possible", "allowed")
+        maxima = rows.max(axis=1, keepdims=True)
+        if len(bad := np.flatnonzero(maxima == -np.inf)):
+            raise SampleError(Place(int(bad[0])), "none of these labels is possible", "allowed")
         # Near a maximum of 0, a probability close to 1 keeps its precision.
-        return Packed(Independent(part.offsets, self.scorer.n_states), rows - tops)
+        return Packed(Independent(part.offsets, self.scorer.n_states), rows - maxima)
 
     def decode(self, potentials: Packed) -> Ints:
         return np.asarray(potentials.nodes.argmax(axis=1))
@@ -74,22 +74,22 @@ class RowModel(NodeModel):
         labels = read_labels(y, len(offsets) - 1, name)
         return labels.targets(self.scorer.classes, name, strict=name != "y")
 
-    def arrange_labels(self, found: Iterable[tuple[Ints, Ints]]) -> NDArray[Any]:
-        [(_, ids)] = found
+    def arrange_labels(self, parts: Iterable[tuple[Ints, Ints]]) -> NDArray[Any]:
+        [(_, ids)] = parts
         return label_array(self.scorer.classes)[ids]
 
-    def arrange_probabilities(self, found: Iterable[tuple[Ints, Floats]]) -> Floats:
-        [(_, rows)] = found
+    def arrange_probabilities(self, parts: Iterable[tuple[Ints, Floats]]) -> Floats:
+        [(_, rows)] = parts
         return rows
 
     def label_scores(self, X: Any, allowed: Any = None) -> Floats:
-        """``(n_samples, n_classes)`` scores, with -inf for the labels that are not allowed."""
+        """Return ``(n_samples, n_classes)`` scores, with -inf for labels that are not allowed."""
         [part] = parts = self.parts(X)
-        [possible] = self.each(lambda own: own.nodes > -np.inf, parts, allowed)
+        [possible] = self.each(lambda packed: packed.nodes > -np.inf, parts, allowed)
         return np.where(possible, part.scores, -np.inf)[:, : self.scorer.n_states]
 
     def scores(self, rows: Any, offsets: Any = None) -> Floats:
-        """Padded potentials for each row of a matrix. ``offsets`` groups them into samples."""
+        """Compute padded potentials for a matrix's rows, which ``offsets`` groups as samples."""
         rows = standardised(rows, self.shift, self.scale)
         if self.kernel is None:
             batch = batch_of(rows, self.scorer.encoder.matrices[0])
@@ -125,18 +125,18 @@ class RowModel(NodeModel):
     @classmethod
     def restore(cls, contents: Contents) -> Self:
         scorer, header = Scorer.restore(contents, chain=False), contents.header
-        columns, own = restore_columns(header["columns"]), scorer.encoder.matrices[0]
-        require(scorer.encoder.n_dense + scorer.encoder.n_sparse == own.width, "stray features")
+        columns, inputs = restore_columns(header["columns"]), scorer.encoder.matrices[0]
+        require(scorer.encoder.n_dense + scorer.encoder.n_sparse == inputs.width, "stray features")
         require(scorer.states_per_label == 1, "stray states")
         length = columns.width if contents.arrays["shift"].size else 0
         shift, scale = (contents.array(name, np.float64, length) for name in ("shift", "scale"))
         require((scale >= np.finfo(float).tiny).all(), "a scale is too small")
         kernel, landmarks = restore_kernel(header["kernel"]), None
         if kernel is None:
-            require(own == columns, "the weights do not match the columns")
+            require(inputs == columns, "the weights do not match the columns")
         else:
-            require(own.width and not own.sparse, "the kernel has no landmarks")
-            landmarks = _landmarks(contents, kernel, own.width, columns.width)
+            require(inputs.width and not inputs.sparse, "the kernel has no landmarks")
+            landmarks = _landmarks(contents, kernel, inputs.width, columns.width)
         return cls(*restore_betas(contents), scorer, columns, kernel, landmarks, shift, scale)
 
     def code(self) -> dict[str, object]:
@@ -148,21 +148,21 @@ class RowModel(NodeModel):
 
 def _landmarks(contents: Contents, kernel: Kernel, count: int, width: int) -> Any:
     if kernel.function == "precomputed":
-        numbers = contents.array("landmarks", np.int64, count)
+        indices = contents.array("landmarks", np.int64, count)
     elif "landmark_columns" in contents.arrays:
-        numbers = contents.array("landmark_columns", np.int32, None)
+        indices = contents.array("landmark_columns", np.int32, None)
     else:
         return contents.array("landmarks", np.float64, count, width)
-    require(((numbers >= 0) & (numbers < width)).all(), "a landmark is out of range")
+    require(((indices >= 0) & (indices < width)).all(), "a landmark is out of range")
     if kernel.function == "precomputed":
-        return numbers
-    values = contents.array("landmarks", np.float64, len(numbers))
-    offsets = contents.offsets("landmark_offsets", count, len(numbers))
-    return csr_of(SparseRows(offsets, numbers, values), width)
+        return indices
+    values = contents.array("landmarks", np.float64, len(indices))
+    offsets = contents.offsets("landmark_offsets", count, len(indices))
+    return csr_of(SparseRows(offsets, indices, values), width)
 
 
 def read_labels(y: Any, count: int, name: str = "y") -> PackedLabels:
-    """One entry per sample, in any of the forms that scikit-learn's classifiers take."""
+    """Read one entry per sample, in any of the forms that scikit-learn's classifiers take."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     if hasattr(y, "__array__"):

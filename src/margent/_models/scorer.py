@@ -60,7 +60,7 @@ class Scorer:
         return out
 
     def scores(self, batch: Batch, first_sample: int = 0) -> Floats:
-        """A padded row of potentials for each node, intercepts included."""
+        """Compute a padded row of potentials for each node, intercepts included."""
         n_nodes, width = int(batch.offsets[-1]), padded(self.n_states)
         require_memory(32 * n_nodes * width, "prediction", "Split the longest sample.")
         rows = self._bias.repeat(n_nodes, axis=0)
@@ -79,7 +79,7 @@ class Scorer:
         return rows
 
     def attribute_scores(self, inputs: SparseRows) -> Floats | None:
-        """`scores` for a model of attributes alone, in the fewest steps; or None on overflow.
+        """Compute `scores` for a model of attributes alone, in few steps; or None on overflow.
 
         An index of -1 is skipped.
         """
@@ -88,13 +88,13 @@ class Scorer:
         return rows if first_beyond(rows, self.n_states, LARGEST_SCORE) < 0 else None
 
     def tables(self, batch: Batch) -> Floats:
-        """A chain's padded transition table; or if they vary, that of the edge into each node."""
+        """Return a chain's padded transition table; or if they vary, the one into each node."""
         if not len(self.weights.bigrams.indices) or not batch.offsets[-1]:
             return self.table
         return self.table + self.edge_scores(batch.sparse)
 
     def edge_scores(self, features: SparseRows) -> Floats:
-        """A padded table for each row of edge features."""
+        """Compute a padded table for each row of edge features."""
         shape = (features.n_rows, self.n_states, padded(self.n_states))
         require_memory(32 * math.prod(shape), "prediction", "Split the largest sample.")
         tables = np.zeros(shape)
@@ -112,7 +112,7 @@ class Scorer:
 
     @property
     def _edge_weights(self) -> SparseRows:
-        """A model has bigrams or the edges of graphs, never both."""
+        """The weights of bigrams or of the edges of graphs. A model never has both."""
         return self.weights.bigrams if self.weights.bigrams.n_rows else self.weights.edges
 
     @functools.cached_property
@@ -153,19 +153,19 @@ class Scorer:
             self._add_sparse(sets, sums)
             add_picked(sums, picks, rows)
         if batch.looked_up is not None:
-            # Each distinct word's vector is scored once for each place in the window.
+            # Each distinct word's vector is scored once for each position in the window.
             table, picks, factors = batch.looked_up
             weights = self._padded_dense.reshape(len(factors), table.shape[1], -1)
-            for own, factor, block in zip(picks, factors, weights, strict=True):
+            for column, factor, block in zip(picks, factors, weights, strict=True):
                 sums = aligned_zeros(len(table) * rows.shape[1]).reshape(len(table), -1)
                 add_dense(table, factor * block, sums)
-                add_picked(sums, own[None], rows)
+                add_picked(sums, column[None], rows)
 
     def _add_sparse(self, inputs: SparseRows, rows: Floats) -> None:
         add_sparse(*inputs, *self._padded_sparse, rows)
 
     def contributions(self, batch: Batch, node: int, state: int) -> dict[str, float]:
-        """Each feature's non-zero part of a node's score, the largest in size first."""
+        """Return each feature's non-zero part of a node's score, the largest in size first."""
         (dense, sparse, *_), names = self.weights, self.feature_names
         parts = dict(zip(names, (batch.dense[node] * dense[:, state]).tolist(), strict=False))
         active = batch.sparse.take(np.array([node]))
@@ -179,7 +179,7 @@ class Scorer:
         return largest_first(parts)
 
     def weights_for(self, encoder: Encoder, classes: Sequence[Label]) -> Weights:
-        """These weights for other features and labels, matched by name. New ones get zero."""
+        """Map the weights to other features and labels, matched by name. New ones get zero."""
         numbered = {name: j for j, name in enumerate(self.encoder.column_names())}
         n_dense, first_named = self.encoder.n_dense, self.encoder.first_named
         old = np.array([numbered.get(name, -1) for name in encoder.column_names()], np.int64)
@@ -206,8 +206,8 @@ class Scorer:
                 "segments": self.weights.segments,
                 **_store_rows("inside", self.weights.inside),
             }
-        own = Contents({"classes": to_json(self.classes)}, arrays)
-        return merged(store_encoder(self.encoder), own)
+        contents = Contents({"classes": to_json(self.classes)}, arrays)
+        return merged(store_encoder(self.encoder), contents)
 
     @classmethod
     def restore(cls, contents: Contents, *, chain: bool) -> "Scorer":
@@ -243,7 +243,7 @@ class Scorer:
 
 
 def largest_first(parts: dict[str, float]) -> dict[str, float]:
-    """Those that are not zero, by their size."""
+    """Return the non-zero entries, the largest in size first."""
     return {name: x for name, x in sorted(parts.items(), key=lambda pair: -abs(pair[1])) if x}
 
 

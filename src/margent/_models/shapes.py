@@ -25,18 +25,18 @@ class FilterScores(NamedTuple):
     def reach(self) -> int:
         return self.filters.reach
 
-    def scores(self, signal: Signal, places: Ints) -> Floats:
-        out = np.empty((len(places), self.weights.shape[1]))
+    def scores(self, signal: Signal, positions: Ints) -> Floats:
+        out = np.empty((len(positions), self.weights.shape[1]))
         weights = self.weights.T.astype(np.float32)
-        for part, features, known in self.filters.features(signal, places):
+        for part, features, known in self.filters.features(signal, positions):
             out[part] = (
                 weights @ features.reshape(len(self.weights), -1)
             ).T + known.T @ self.biases
         return out
 
     def store(self) -> Contents:
-        own = Contents({}, {"shape_weights": self.weights, "shape_biases": self.biases})
-        return merged(self.filters.store(), own)
+        linear = Contents({}, {"shape_weights": self.weights, "shape_biases": self.biases})
+        return merged(self.filters.store(), linear)
 
     @classmethod
     def restore(cls, contents: Contents, n_columns: int, k: int) -> "FilterScores":
@@ -48,7 +48,7 @@ class FilterScores(NamedTuple):
 
 
 class Autoregression(NamedTuple):
-    """Each state predicts each column from that column's past. One with a gap there is mute."""
+    """A model for each state of each column from its past. A column with a gap there adds 0."""
 
     coefficients: Floats  # (n_columns, n_states, 1 + n_lags), the constant first.
     spreads: Floats  # (n_columns, n_states)
@@ -57,26 +57,26 @@ class Autoregression(NamedTuple):
     def reach(self) -> int:
         return int(self.coefficients.shape[2]) - 1 + BRIDGE
 
-    def scores(self, signal: Signal, places: Ints) -> Floats:
-        """Log densities, up to a constant: the mean of those forwards and backwards in time.
+    def scores(self, signal: Signal, positions: Ints) -> Floats:
+        """Compute log densities, up to a constant, as the mean of both directions in time.
 
         Either alone would put a switch late or early, since its lags reach across.
         """
-        out, size = np.zeros((len(places), self.spreads.shape[1])), self.coefficients.size
-        for start in range(0, len(places), step := _CHUNK // size + 256):
+        out, size = np.zeros((len(positions), self.spreads.shape[1])), self.coefficients.size
+        for start in range(0, len(positions), step := _CHUNK // size + 256):
             part = slice(start, start + step)
-            for way in (-1, 1):
-                recent = history(signal, places[part], self.coefficients.shape[2] - 1, way)
-                out[part] += np.nansum(self.log_densities(recent), axis=0).T / 2
+            for direction in (-1, 1):
+                lagged = history(signal, positions[part], self.coefficients.shape[2] - 1, direction)
+                out[part] += np.nansum(self.log_densities(lagged), axis=0).T / 2
         return out
 
-    def errors(self, recent: Singles) -> Floats:
-        """``(n_columns, n_states, n_places)``, in units of the spreads."""
-        expected = self.coefficients[:, :, :1] + self.coefficients[:, :, 1:] @ recent[:, 1:]
-        return np.asarray((recent[:, :1] - expected) / self.spreads[:, :, None])
+    def errors(self, lagged: Singles) -> Floats:
+        """Return ``(n_columns, n_states, n_positions)`` residuals, in units of the spreads."""
+        expected = self.coefficients[:, :, :1] + self.coefficients[:, :, 1:] @ lagged[:, 1:]
+        return np.asarray((lagged[:, :1] - expected) / self.spreads[:, :, None])
 
-    def log_densities(self, recent: Singles) -> Floats:
-        tails = (FREEDOM + 1) / 2 * np.log1p(self.errors(recent) ** 2 / FREEDOM)
+    def log_densities(self, lagged: Singles) -> Floats:
+        tails = (FREEDOM + 1) / 2 * np.log1p(self.errors(lagged) ** 2 / FREEDOM)
         return np.asarray(-np.log(self.spreads)[:, :, None] - tails)
 
     def store(self) -> Contents:
@@ -99,7 +99,7 @@ _METHODS: dict[str, type[FilterScores | Autoregression]] = {
 
 
 class Shapes(NamedTuple):
-    """From a recording's values to a log likelihood ratio for each state and position."""
+    """A map from a recording's values to a log likelihood ratio for each state and position."""
 
     units: Units
     reader: FilterScores | Autoregression
@@ -113,10 +113,10 @@ class Shapes(NamedTuple):
         return self.reader.scores(signal, np.arange(len(values)))
 
     def for_states(self, order: Ints) -> "Shapes":
-        if isinstance(own := self.reader, Autoregression):
-            return self._replace(reader=Autoregression(*(array[:, order] for array in own)))
-        weights, biases = own.weights[:, order], own.biases[:, order]
-        return self._replace(reader=FilterScores(own.filters, weights, biases))
+        if isinstance(reader := self.reader, Autoregression):
+            return self._replace(reader=Autoregression(*(array[:, order] for array in reader)))
+        weights, biases = reader.weights[:, order], reader.biases[:, order]
+        return self._replace(reader=FilterScores(reader.filters, weights, biases))
 
     def store(self) -> Contents:
         return merged({"shapes": self.method}, self.units.store(), self.reader.store())
@@ -130,8 +130,10 @@ class Shapes(NamedTuple):
         return cls(Units.restore(contents, n_columns), reader)
 
 
-def history(signal: Signal, places: Ints, n_lags: int, way: int = -1) -> Singles:
-    """The ``(n_columns, 1 + n_lags, n_places)`` values from places one way: NaN past an end."""
-    recent = signal.columns.take(places + way * np.arange(n_lags + 1)[:, None], axis=1, mode="clip")
-    recent[:, :, signal.room(places)[way > 0] < n_lags] = np.nan
-    return recent
+def history(signal: Signal, positions: Ints, n_lags: int, direction: int = -1) -> Singles:
+    """Return the ``(n_columns, 1 + n_lags, n_positions)`` lagged values: NaN past an end."""
+    lagged = signal.columns.take(
+        positions + direction * np.arange(n_lags + 1)[:, None], axis=1, mode="clip"
+    )
+    lagged[:, :, signal.room(positions)[direction > 0] < n_lags] = np.nan
+    return lagged

@@ -45,7 +45,7 @@ class SpanShape(NamedTuple):
 
 
 class SpanConstraints(NamedTuple):
-    """What the caller has settled about the tokens of a batch."""
+    """The fixed states and forbidden labels of the tokens of a batch."""
 
     fixed: Ints  # Each token's state, or -1. No span is found at a token that has one.
     forbidden: Bools  # (n_tokens, n_labels)
@@ -58,7 +58,7 @@ class SpanConstraints(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SpanModel(NodeModel):
-    """Its lattices have the states of `tags_of`."""
+    """A model of spans, whose lattices have the states of `tags_of`."""
 
     labels: list[Label]  # In their order as text.
     shape: SpanShape | None  # None for the chains of BIOES tags that format version 2 holds.
@@ -78,7 +78,7 @@ class SpanModel(NodeModel):
         return TagLattice.of(chains, self.scorer_states)
 
     def lattice(self, batch: Batch, layer: Layer) -> EntityLattice:
-        """That of some runs of the batch's tokens."""
+        """Build the lattice of a layer of the batch's tokens."""
         part = batch.of_nodes(layer.offsets, layer.tokens)
         if layer.parents is None or not self.scorer.weights.inside.n_rows:
             return self.potentials(part, Request(0, None, 1))
@@ -87,9 +87,12 @@ class SpanModel(NodeModel):
         return self._segments(layer.offsets, rows)
 
     def entities(
-        self, batch: Batch, threshold: float | None = None, limits: SpanConstraints | None = None
+        self,
+        batch: Batch,
+        threshold: float | None = None,
+        constraints: SpanConstraints | None = None,
     ) -> tuple[Entities, Ints]:
-        """The spans of the batch's passages, in order with each before those in it; and depths.
+        """Find the passages' spans, in order with each before those in it, and their depths.
 
         An inner span's confidence is its parent's, times its own probability in that parent.
         """
@@ -98,48 +101,50 @@ class SpanModel(NodeModel):
         layers: list[Entities] = []
         parents = None
         while len(layers) < MAX_NESTING:
-            lattice = lattice.restricted(limits and limits.allowed(layer.tokens))
-            found = lattice.best(beta) if threshold is None else lattice.likely(beta, threshold)
+            lattice = lattice.restricted(constraints and constraints.allowed(layer.tokens))
+            spans = lattice.best(beta) if threshold is None else lattice.likely(beta, threshold)
             if parents is not None:
-                found = _within(found, parents, layer.offsets)
+                spans = _within(spans, parents, layer.offsets)
             if threshold is not None:
-                found = found.take(found.confidence >= threshold).apart(len(layer.tokens))
-            found = found._replace(first=layer.tokens[found.first], last=layer.tokens[found.last])
-            layers.append(found := found.take(limits.fixed[found.first] < 0) if limits else found)
-            if self.shape is None or not (holding := can_hold(self.shape.holders, found)).any():
+                spans = spans.take(spans.confidence >= threshold).apart(len(layer.tokens))
+            spans = spans._replace(first=layer.tokens[spans.first], last=layer.tokens[spans.last])
+            layers.append(
+                spans := spans.take(constraints.fixed[spans.first] < 0) if constraints else spans
+            )
+            if self.shape is None or not (holding := can_hold(self.shape.holders, spans)).any():
                 break
-            parents = found.take(holding)
+            parents = spans.take(holding)
             layer = Layer.of(parents.first, parents.last + 1, parents.label)
             lattice = self.lattice(batch, layer)
-        found = Entities(*map(np.concatenate, zip(*layers, strict=True)))
+        spans = Entities(*map(np.concatenate, zip(*layers, strict=True)))
         depths = np.arange(len(layers)).repeat([len(each.first) for each in layers])
-        order = np.argsort(found.first, kind="stable")
-        return found.take(order), depths[order]
+        order = np.argsort(spans.first, kind="stable")
+        return spans.take(order), depths[order]
 
     def predict_parts(
         self, parts: Iterable[Part], allowed: Any = None, n_threads: int = 1
     ) -> list[list[Triple]]:
-        """Each passage's spans, in tokens."""
+        """Predict each passage's spans, in tokens."""
         results: list[list[Triple]] = []
         for batch in self._encoded(parts, n_threads):
             assert isinstance(batch, Batch)
-            found, spans = self.entities(batch)[0], [[] for _ in batch.offsets[1:]]  # type: Any, Any
-            owners = np.searchsorted(batch.offsets, found.first, "right") - 1
-            firsts, ends = (x - batch.offsets[owners] for x in (found.first, found.last + 1))
-            for owner, first, end, label in np.c_[owners, firsts, ends, found.label].tolist():
-                spans[owner].append((first, end, self.labels[label]))
+            flat, spans = self.entities(batch)[0], [[] for _ in batch.offsets[1:]]  # type: Any, Any
+            ids = np.searchsorted(batch.offsets, flat.first, "right") - 1
+            firsts, ends = (x - batch.offsets[ids] for x in (flat.first, flat.last + 1))
+            for n, first, end, label in np.c_[ids, firsts, ends, flat.label].tolist():
+                spans[n].append((first, end, self.labels[label]))
             results += spans
         return results
 
     @functools.cached_property
     def scorer_states(self) -> Ints:
         """The scorer's number for each state, or -1: a stored chain has only the tags it saw."""
-        numbers = {tag: state for state, tag in enumerate(self.scorer.classes)}
-        return np.array([numbers.get(tag, -1) for tag in tags_of(self.labels)])
+        index = {tag: state for state, tag in enumerate(self.scorer.classes)}
+        return np.array([index.get(tag, -1) for tag in tags_of(self.labels)])
 
     @functools.cached_property
     def inner_scorer(self) -> Scorer:
-        """That of the tokens inside a span, less the features of their parent."""
+        """The scorer of the tokens inside a span, less the features of their parent."""
         encoder, weights = self.scorer.encoder, self.scorer.weights
         if not weights.inside.n_rows:
             return self.scorer
@@ -191,9 +196,9 @@ class SpanModel(NodeModel):
         trained_on = np.empty(0, np.int64)
         if "trained_on" in contents.arrays:
             trained_on = contents.array("trained_on", np.int64, None)
-        own_tokenizer = header["tokenizer"] == "own"
+        has_tokenizer = header["tokenizer"] == "own"
         return cls(
-            *restore_betas(contents), scorer, labels, shape, rules, own_tokenizer, trained_on
+            *restore_betas(contents), scorer, labels, shape, rules, has_tokenizer, trained_on
         )
 
     def code(self) -> dict[str, object]:
@@ -214,15 +219,15 @@ class SpanModel(NodeModel):
         return dataclasses.replace(self, rules=self.rules._replace(tokenizer=tokenizer))
 
 
-def _within(found: Entities, parents: Entities, offsets: Ints) -> Entities:
-    """The spans that are new, with their parents' confidences multiplied in.
+def _within(spans: Entities, parents: Entities, offsets: Ints) -> Entities:
+    """Keep the spans that are new, and multiply in their parents' confidences.
 
-    One as long as its parent must have a later label, as it does in training.
+    A span as long as its parent must have a later label, as it does in training.
     """
-    owners = np.searchsorted(offsets, found.first, "right") - 1
-    shorter = found.last - found.first < (parents.last - parents.first)[owners]
-    found = found._replace(confidence=found.confidence * parents.confidence[owners])
-    return found.take(shorter | (found.label > parents.label[owners]))
+    samples = np.searchsorted(offsets, spans.first, "right") - 1
+    shorter = spans.last - spans.first < (parents.last - parents.first)[samples]
+    spans = spans._replace(confidence=spans.confidence * parents.confidence[samples])
+    return spans.take(shorter | (spans.label > parents.label[samples]))
 
 
 def _restore_shape(contents: Contents, scorer: Scorer, n_labels: int) -> SpanShape:
@@ -233,6 +238,6 @@ def _restore_shape(contents: Contents, scorer: Scorer, n_labels: int) -> SpanSha
     shape = SpanShape(scales, reach, holders)
     fits = weights.segments.shape == shape.structure(np.zeros(1, np.int64)).table_shape
     require(fits and (abs(weights.segments) < LARGEST_SCORE).all(), "a bad table of segments")
-    n_rows = holders.any() * (scorer.encoder.n_sparse + n_contexts(n_labels))
+    n_rows = scorer.encoder.n_sparse + n_contexts(n_labels) if holders.any() else 0
     require(weights.inside.n_rows == n_rows, "the weights of inner spans are stray")
     return shape

@@ -51,7 +51,7 @@ class StateReport(NamedTuple):
 
     @classmethod
     def restore(cls, contents: Contents, k: int, width: int) -> "StateReport | None":
-        """Give None for a file of a format version before 3."""
+        """Restore the report, or return None for a file of a format version before 3."""
         if "report_shares" not in contents.arrays:
             return None
         rows = contents.array("report_candidates", np.float64, None, 4)

@@ -46,14 +46,14 @@ class Dynamics(NamedTuple):
         return lattice
 
     def gain(self, offsets: Ints, scores: Floats, seen: Bools, min_duration: int = 1) -> float:
-        """The log-likelihood gain per position over independent ones.
+        """Compute the log-likelihood gain per position over independent ones.
 
         ``scores`` are log likelihood ratios, which are first made to average 1 on these positions.
         Otherwise a model could gain by claiming that every position is a typical one.
         """
         ratios = np.zeros_like(scores)
-        probabilities = log_softmax(scores[seen] + np.log(self.shares), axis=1)
-        ratios[seen] = probabilities - logsumexp(probabilities, axis=0) + math.log(seen.sum())
+        log_posteriors = log_softmax(scores[seen] + np.log(self.shares), axis=1)
+        ratios[seen] = log_posteriors - logsumexp(log_posteriors, axis=0) + math.log(seen.sum())
         return float(
             with_min_duration(self.lattice(offsets, ratios), min_duration).values(1.0).sum()
             / seen.sum()
@@ -61,7 +61,10 @@ class Dynamics(NamedTuple):
 
 
 class StateScorer(Scorer):
-    """Its dense weights apply to the `Expansion` of the positions, unless it reads `Shapes`."""
+    """A scorer of the `Expansion` of positions, by dense weights; or else of their `Shapes`.
+
+    ``beta`` times a score is a log likelihood ratio.
+    """
 
     def __init__(
         self,
@@ -75,15 +78,14 @@ class StateScorer(Scorer):
         classes: list[Label] | None = None,
         min_duration: int = 1,
     ) -> None:
-        """``beta`` times a score is a log likelihood ratio."""
         super().__init__(encoder, classes or list(range(len(dynamics.shares))), weights)
         self.expansion, self.dynamics, self.gaps, self.beta = expansion, dynamics, gaps, beta
         self.shapes, self.min_duration = shapes, min_duration
 
     @property
     def reach(self) -> Reach:
-        own = self.expansion.window // 2 if self.shapes is None else self.shapes.reader.reach
-        return Reach(*(own + side for side in super().reach))
+        extra = self.expansion.window // 2 if self.shapes is None else self.shapes.reader.reach
+        return Reach(*(extra + side for side in super().reach))
 
     def _add_features(self, batch: Batch, rows: Floats) -> None:
         values, attributes = separate(batch, self.expansion.numeric)
@@ -96,7 +98,7 @@ class StateScorer(Scorer):
         incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
         if len(incomplete):
             ratios = self.gaps.log_ratios(values[incomplete], self.dynamics.shares) / self.beta
-            # Attributes still speak where there are any, with the measurements at their means.
+            # A position with attributes keeps its score, with missing measurements at their means.
             plain = np.diff(attributes.indptr)[incomplete] == 0
             scores[incomplete[plain]] = ratios[plain]
 
@@ -108,15 +110,15 @@ class StateScorer(Scorer):
         step, reach = _CHUNK // width + 1, expansion.window // 2
         for start in range(0, count, step):
             first, last = max(start - reach, 0), min(start + step + reach, count)
-            own = np.unique(offsets.clip(first, last)) - first
-            features = expansion(values[first:last], attributes[first:last], own)
+            local_offsets = np.unique(offsets.clip(first, last)) - first
+            features = expansion(values[first:last], attributes[first:last], local_offsets)
             yield slice(start, start + step), features[start - first :][:step]
 
     def store(self) -> Contents:
         arrays = {f"chain_{name}": array for name, array in self.dynamics._asdict().items()}
-        own = Contents({"score_beta": self.beta, "min_duration": self.min_duration}, arrays)
+        chain = Contents({"score_beta": self.beta, "min_duration": self.min_duration}, arrays)
         shapes = [] if self.shapes is None else [self.shapes.store()]
-        return merged(super().store(), self.expansion.store(), self.gaps.store(), own, *shapes)
+        return merged(super().store(), self.expansion.store(), self.gaps.store(), chain, *shapes)
 
     @classmethod
     def restore(cls, contents: Contents, *, chain: bool) -> "StateScorer":
@@ -143,7 +145,7 @@ class StateScorer(Scorer):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StateModel(ChainModel):
-    """Its scorer is a `StateScorer`."""
+    """A chain with a `StateScorer`, and perhaps a minimum duration."""
 
     scorer: StateScorer
     report: StateReport | None = dataclasses.field(default=None, kw_only=True)
@@ -154,15 +156,15 @@ class StateModel(ChainModel):
 
     @property
     def decodes_paths(self) -> bool:
-        """As opposed to giving each position its likeliest state."""
-        whole = self.scorer.shapes is not None or self.min_duration > 1
-        return bool(whole or self.beta == math.inf or self.forbidden.any())
+        """Whether prediction decodes whole paths, and not each position's likeliest state."""
+        needs_path = self.scorer.shapes is not None or self.min_duration > 1
+        return bool(needs_path or self.beta == math.inf or self.forbidden.any())
 
     def potentials(self, part: Batch, request: Request) -> Any:
         lattice = with_min_duration(super().potentials(part, request), self.min_duration)
-        if self.min_duration > 1 and request.allowed is not None and (place := lattice.dead_end()):
+        if self.min_duration > 1 and request.allowed is not None and (dead := lattice.dead_end()):
             reason = f"the allowed labels leave no runs of min_duration={self.min_duration}"
-            raise SampleError(Place(request.first + place[0], place[1]), reason)
+            raise SampleError(Place(request.first + dead[0], dead[1]), reason)
         return lattice
 
     def decode(self, potentials: Lattice) -> Ints:
@@ -171,7 +173,7 @@ class StateModel(ChainModel):
         return np.asarray(potentials.marginals(self.beta)[0].argmax(axis=1))
 
     def score(self, X: Any) -> float:
-        """The `Dynamics.gain` on these sequences."""
+        """Compute the `Dynamics.gain` on these sequences."""
         scorer, batches = self.scorer, list(self.scorer.encoder.batches(X))
         seen = np.concatenate([np.empty(0, bool), *(is_observed(batch) for batch in batches)])
         if not seen.any():
@@ -204,13 +206,13 @@ class StateModel(ChainModel):
 
     def with_code(self, code: Mapping[str, object], origin: object) -> Self:
         super().with_code(code, origin)
-        own = self.scorer.expansion
-        self.scorer.expansion = own._replace(kernel=attached_kernel(own.kernel, code, origin))
+        old = self.scorer.expansion
+        self.scorer.expansion = old._replace(kernel=attached_kernel(old.kernel, code, origin))
         return self
 
 
 def is_observed(batch: Batch) -> Bools:
-    """Which positions are not wholly missing."""
+    """Return whether each position is not wholly missing."""
     if not batch.dense.shape[1]:
         return np.ones(len(batch.dense), bool)
     return np.asarray(~np.isnan(batch.dense).all(axis=1) | (np.diff(batch.sparse.indptr) > 0))

@@ -89,7 +89,7 @@ class Stream:
         self._message = np.zeros((k, self._model.min_duration))
 
     def _with(self, positions: Any) -> Any:
-        """The held positions, and copies of the new ones."""
+        """Return the held positions, followed by copies of the new ones."""
         encoder = self._model.scorer.encoder
         try:
             [sample] = next(chunks_of([positions], 1)).samples
@@ -109,6 +109,7 @@ class Stream:
         return scipy.sparse.vstack([self._held, new], "csr") if is_sparse(self._held) else new
 
     def _answer(self, held: Any, *, ended: bool) -> Floats:
+        """Return the probabilities of the positions that are ready, and move past them."""
         count, scorer = self._first + n_rows(held), self._model.scorer
         scored = count if ended else max(count - self._reach.ahead, 0)
         nodes, tables = self._potentials(held, scored)
@@ -118,8 +119,8 @@ class Stream:
         ready = len(nodes) if ended else max(len(nodes) - self._delay, 0)
         out, message = np.empty((ready, scorer.n_states)), self._message.copy()
         horizon = len(nodes) if ended else min(self._delay, len(nodes))
-        room = (np.empty_like(message), np.empty(scorer.n_states))
-        if (dead := smooth(message, not self._answered, nodes, tables, horizon, out, *room)) >= 0:
+        work = (np.empty_like(message), np.empty(scorer.n_states))
+        if (dead := smooth(message, not self._answered, nodes, tables, horizon, out, *work)) >= 0:
             raise ValueError(
                 f"position {self._answered + dead}: no labelling meets the constraints"
             )
@@ -133,15 +134,15 @@ class Stream:
         return np.asarray(np.minimum(by_label, 1.0))
 
     def _potentials(self, held: Any, scored: int) -> tuple[Floats, Floats]:
-        """Beta times the scores of the unanswered positions before ``scored``, and their tables."""
+        """Return beta times the unanswered positions' scores and tables, up to ``scored``."""
         scorer, k = self._model.scorer, self._model.scorer.n_states
         new = slice(self._scored - self._first, scored - self._first)
         try:
             [batch] = scorer.encoder.batches([held])
             nodes, tables = scorer.scores(batch)[:, :k], scorer.tables(batch)[:, :, :k]
         except SampleError as error:
-            place = self._first + (error.place.item or 0)
-            raise ValueError(f"position {place}: {error.reason}") from None
+            position = self._first + (error.place.item or 0)
+            raise ValueError(f"position {position}: {error.reason}") from None
         nodes[-1:] -= scorer.weights.end
         if len(self._barrier):
             nodes[:1] += self._barrier[-2, :k]

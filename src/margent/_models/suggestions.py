@@ -1,8 +1,8 @@
 """Which unlabelled samples are most worth labelling.
 
-An item's doubt is the chance that its likeliest label is wrong. A sample is worth the doubts of its
-distinct words, for each item that must be labelled. A word counts for more if it is common in the
-data, and for less each time that it has been chosen, so the choice is greedy.
+An item's uncertainty is the probability that its likeliest label is wrong. A sample's gain is the
+sum of its distinct words' uncertainties, per item that must be labelled. A word counts for more if
+it is common in the data, and for less each time that it has been chosen, so the choice is greedy.
 """
 
 import collections
@@ -25,28 +25,30 @@ from margent._models.spans import SpanModel
 from margent._native.threads import in_order
 from margent._native.types import Bools, Floats, Ints
 
-_FREQUENCY_POWER, _FADING, _OVERHEAD = 0.25, 0.5, 2
+_FREQUENCY_POWER, _DECAY, _OVERHEAD = 0.25, 0.5, 2
 # A near duplicate has this share of its pairs of neighbours in one sample that is already chosen.
-_ALIKE = 0.7
+_MIN_OVERLAP = 0.7
 # Rows of numbers are alike if they round alike, in steps of this share of each feature's scale.
 _GRID = 0.5
-# A leader that has kept this share of its worth is chosen, so that few are valued again and again.
-_KEPT = 0.99
+# The top sample is chosen if it has kept this share of its gain, so that few gains are recomputed.
+_LAZY_RATIO = 0.99
 
 _Pairs = frozenset[tuple[int, int]]
 
 
 class Pool(NamedTuple):
+    """The unlabelled samples, with a key and an uncertainty for each item."""
+
     offsets: Ints
-    keys: Ints  # Items that are alike, such as those of one word, have the same.
-    doubts: Floats
+    keys: Ints  # Items that are alike, such as those of one word, share a key.
+    uncertainties: Floats
     hashes: Ints  # Of each sample's features.
 
 
 def suggest_sequences(model: ChainModel, X: Any, budget: int, n_threads: int = 1) -> list[int]:
     budget = check_integer("budget", budget)
     check_samples(X)
-    X = [*map(_kept, X)]
+    X = [*map(_rereadable, X)]
     pool = _pool(model, X, n_threads)
     return _choose(pool, budget, fingerprints.are_among(pool.hashes, model.trained_on))
 
@@ -64,8 +66,8 @@ def suggest_texts(model: SpanModel, texts: list[str], budget: int, n_threads: in
     )
 
 
-def _kept(sample: Any) -> Any:
-    """It is read twice."""
+def _rereadable(sample: Any) -> Any:
+    """Turn an iterator into a list, since each sample is read twice."""
     return list(sample) if hasattr(sample, "__next__") else sample
 
 
@@ -73,9 +75,9 @@ def _pool(model: NodeModel, X: list[Any], n_threads: int) -> Pool:
     # A margin is on the scale of its costs, so at beta=inf a beta of 1 will do to rank by.
     beta = model.prediction_beta if model.prediction_beta < math.inf else 1.0
 
-    def judged(part: Any) -> tuple[Ints, Floats, Ints]:
+    def assess(part: Any) -> tuple[Ints, Floats, Ints]:
         batch = encoder.encode(part)
-        [probabilities] = model.each(lambda own: model.probabilities(own, beta), [batch], None)
+        [probabilities] = model.each(lambda p: model.probabilities(p, beta), [batch], None)
         return (
             np.diff(batch.offsets),
             1 - probabilities.max(axis=1),
@@ -83,21 +85,21 @@ def _pool(model: NodeModel, X: list[Any], n_threads: int) -> Pool:
         )
 
     encoder = model.scorer.encoder
-    parts = list(in_order(judged, encoder.parts(X), n_threads))
+    parts = list(in_order(assess, encoder.parts(X), n_threads))
     if not any(lengths.any() for lengths, *_ in parts):
         raise NoDataError("there is nothing to choose from: X has no samples, or only empty ones")
-    lengths, found, hashes = map(np.concatenate, zip(*parts, strict=True))
+    lengths, uncertainties, hashes = map(np.concatenate, zip(*parts, strict=True))
     if encoder.reads_tokens:
         known: dict[str, int] = {}
         words = (x if isinstance(x, str) else x[0] for x in itertools.chain.from_iterable(X))
         keys = np.array([known.setdefault(word.lower(), len(known)) for word in words])
     else:
         keys = _feature_keys(list(encoder.batches(X)))
-    return Pool(offsets_of(lengths), keys, found, hashes)
+    return Pool(offsets_of(lengths), keys, uncertainties, hashes)
 
 
 def _feature_keys(batches: list[Batch]) -> Ints:
-    """Equal rows have equal random sums, and others almost never do."""
+    """Number the distinct rounded rows by their random sums, which almost never collide."""
     rng, dense = np.random.default_rng(0), np.vstack([batch.dense for batch in batches])
     steps = _GRID * np.where((spread := dense.std(axis=0)) > 0, spread, 1.0)
     sums = (np.round(dense / steps) * rng.random(len(steps))).sum(axis=1)
@@ -113,33 +115,34 @@ def _feature_keys(batches: list[Batch]) -> Ints:
 
 
 def _choose(pool: Pool, budget: int, labelled: Bools) -> list[int]:
-    """The samples to label, of those that are not ``labelled`` already."""
-    offsets, keys, doubts, _ = pool
+    """Choose samples by lazy greedy selection, of those that are not ``labelled`` already."""
+    offsets, keys, uncertainties, _ = pool
     weights, lengths = np.bincount(keys) ** _FREQUENCY_POWER, np.diff(offsets)
 
-    def worth(n: int) -> float:
-        own = slice(offsets[n], offsets[n + 1])
-        words, firsts = np.unique(keys[own], return_index=True)
-        return float(weights[words] @ doubts[own][firsts] / (lengths[n] + _OVERHEAD))
+    def gain(n: int) -> float:
+        items = slice(offsets[n], offsets[n + 1])
+        words, firsts = np.unique(keys[items], return_index=True)
+        return float(weights[words] @ uncertainties[items][firsts] / (lengths[n] + _OVERHEAD))
 
-    # A sample's worth only falls, so it is found again only when its last value leads.
-    owners = np.arange(len(lengths)).repeat(lengths)
-    bounds = np.bincount(owners, weights[keys] * doubts, len(lengths)) / (lengths + _OVERHEAD)
+    # A sample's gain only falls, so it is recomputed only when its stale value is the largest.
+    samples = np.arange(len(lengths)).repeat(lengths)
+    totals = np.bincount(samples, weights[keys] * uncertainties, len(lengths))
+    bounds = totals / (lengths + _OVERHEAD)
     heap = sorted((-bounds[n], n) for n in np.flatnonzero((lengths > 0) & ~labelled).tolist())
-    chosen, alike = [], _NearDuplicates()
+    chosen, duplicates = [], _NearDuplicates()
     while heap and budget:
-        last, n = heapq.heappop(heap)
-        own = keys[offsets[n] : offsets[n + 1]]
-        pairs = frozenset(itertools.pairwise([-1, *own.tolist(), -1]))
-        if lengths[n] > budget or pairs in alike:
+        stale, n = heapq.heappop(heap)
+        sample_keys = keys[offsets[n] : offsets[n + 1]]
+        pairs = frozenset(itertools.pairwise([-1, *sample_keys.tolist(), -1]))
+        if lengths[n] > budget or pairs in duplicates:
             continue
-        if heap and (entry := (-worth(n), n)) > heap[0] and entry[0] > _KEPT * last:
+        if heap and (entry := (-gain(n), n)) > heap[0] and entry[0] > _LAZY_RATIO * stale:
             heapq.heappush(heap, entry)
             continue
         chosen.append(n)
         budget -= int(lengths[n])
-        weights[own] *= _FADING
-        alike.add(pairs)
+        weights[sample_keys] *= _DECAY
+        duplicates.add(pairs)
     return chosen
 
 
@@ -155,7 +158,7 @@ class _NearDuplicates:
 
     def __contains__(self, pairs: _Pairs) -> bool:
         # A sample with enough of the pairs cannot lack all of these rarest ones.
-        needed = math.ceil(_ALIKE * len(pairs))
-        holders = sorted((self._holders.get(pair, []) for pair in pairs), key=len)
-        rarest = itertools.chain.from_iterable(holders[: len(pairs) - needed + 1])
+        needed = math.ceil(_MIN_OVERLAP * len(pairs))
+        postings = sorted((self._holders.get(pair, []) for pair in pairs), key=len)
+        rarest = itertools.chain.from_iterable(postings[: len(pairs) - needed + 1])
         return any(len(pairs & other) >= needed for other in rarest)

@@ -13,7 +13,7 @@ from margent._storage.values import from_json
 
 
 def summarise(path: FilePath, top: int) -> dict[str, Any]:
-    """The options and results of training, and the ``top`` largest weights of each state."""
+    """Return the options and results of training, and each state's ``top`` largest weights."""
     contents = files.read(path)
     with interpreting(path):
         scorer = _scorer(contents)
@@ -33,10 +33,10 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
         transitions = scorer.weights.segments[: len(ends)]
     features, weights = len(dense) + sparse.row_of_entries(), {}
     for k, state in enumerate(states):
-        own = sparse.indices == k
-        values = np.concatenate([dense[:, k], sparse.values[own]])
-        numbers = np.concatenate([np.arange(len(dense)), features[own]])
-        weights[state] = [(names[numbers[j]], values[j]) for j in _largest(values, top)]
+        of_state = sparse.indices == k
+        values = np.concatenate([dense[:, k], sparse.values[of_state]])
+        indices = np.concatenate([np.arange(len(dense)), features[of_state]])
+        weights[state] = [(names[indices[j]], values[j]) for j in _largest(values, top)]
     return {
         "estimator": estimator,
         "labels": list(map(str, scorer.classes)),
@@ -58,16 +58,18 @@ def summarise(path: FilePath, top: int) -> dict[str, Any]:
 
 
 def _scorer(contents: Contents) -> Scorer:
-    """For states found without labels, their means and chances stand in for the weights."""
+    """Restore the scorer. A clustering's means and probabilities stand in for the weights."""
     if contents.header["estimator"] != "ChainClustering":
         return Scorer.restore(contents, chain=contents.arrays["transitions"].size > 0)
     from margent._models.states import StateScorer, chain_weights
 
-    own = StateScorer.restore(contents, chain=True)
-    width, none = own.encoder.n_dense + own.encoder.n_sparse, np.zeros(own.n_states)
-    means = contents.array("means", np.float64, own.n_states, width)
+    scorer = StateScorer.restore(contents, chain=True)
+    width, zeros = scorer.encoder.n_dense + scorer.encoder.n_sparse, np.zeros(scorer.n_states)
+    means = contents.array("means", np.float64, scorer.n_states, width)
     return Scorer(
-        own.encoder, own.classes, chain_weights(means.T, none, none, own.dynamics.transitions)
+        scorer.encoder,
+        scorer.classes,
+        chain_weights(means.T, zeros, zeros, scorer.dynamics.transitions),
     )
 
 
@@ -76,7 +78,7 @@ def _largest(values: Floats, top: int) -> list[int]:
 
 
 def _plain(value: Any) -> Any:
-    """The value itself if JSON has it, and otherwise its text."""
+    """Return the value itself if JSON has its type, and otherwise its text."""
     value = value.item() if isinstance(value, np.generic) else value
     finite = isinstance(value, float) and np.isfinite(value)
     return value if finite or value is None or isinstance(value, str | int) else repr(value)

@@ -17,7 +17,7 @@ from margent._structures.user_examples import UserExamples
 
 
 class UserSamples(NamedTuple):
-    """The model is its weights alone, so the structure comes with the samples."""
+    """Samples with their structure, which the model lacks since it is its weights alone."""
 
     structure: Structure
     samples: list[Any]
@@ -25,6 +25,8 @@ class UserSamples(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class UserModel(Model):
+    """The weights of a user's `Structure`."""
+
     weights: Floats
 
     def predict(self, X: UserSamples) -> list[Any]:
@@ -43,13 +45,13 @@ class UserModel(Model):
             raise TypeError("probabilities need a structure that defines outputs or expectation")
         known = np.array([label is not None for label in y], bool)
         kept = np.flatnonzero(known)
-        right = dict(zip(kept.tolist(), UserExamples(*X, y, kept).right, strict=True))
+        gold = dict(zip(kept.tolist(), UserExamples(*X, y, kept).right, strict=True))
 
         def whole(n: int, beta: float) -> float:
             return X.structure.expectation(X.samples[n], self.weights.copy(), beta)[0]
 
         def labelled(n: int, beta: float) -> float:
-            return soft_best(right[n], right[n] @ self.weights, beta)[0]
+            return soft_best(gold[n], gold[n] @ self.weights, beta)[0]
 
         yield use(Evidence(_Computed(whole, known), _Computed(labelled, known), known))
 
@@ -68,7 +70,7 @@ class _Computed(NamedTuple):
     known: Bools
 
     def values(self, beta: float, *, upper: bool = False) -> Floats:
-        return np.array([self.value(n, beta) if own else 0.0 for n, own in enumerate(self.known)])
+        return np.array([self.value(n, beta) if has else 0.0 for n, has in enumerate(self.known)])
 
     def spread(self) -> float:
         return 1.0

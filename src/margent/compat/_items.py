@@ -32,8 +32,8 @@ class ItemSequence:
         for indptr, (offsets, data), values in self._parts:
             names = map(to_text, cut(data[: offsets[-1]].tobytes(), offsets))
             pairs = list(zip(names, values.tolist() or [1.0] * indptr[-1], strict=True))
-            for item, own in zip(items, cut(pairs, indptr), strict=True):
-                for name, value in own:
+            for item, attributes in zip(items, cut(pairs, indptr), strict=True):
+                for name, value in attributes:
                     item[name] = item.get(name, 0.0) + value
         return items
 
@@ -44,19 +44,19 @@ class ItemSequence:
         return f"<ItemSequence of size {len(self)}>"
 
 
-def as_items(sequence: Any, place: str) -> list[Any]:
+def as_items(sequence: Any, prefix: str) -> list[Any]:
     if type(sequence) is list:
         return sequence
     if not is_sequence(sequence):
         raise TypeError(
-            f"{place}expected a sequence of items, as in [{{'word': 'the'}}, {{'word': 'dog'}}]; "
+            f"{prefix}expected a sequence of items, as in [{{'word': 'the'}}, {{'word': 'dog'}}]; "
             f"got {describe(sequence)}"
         )
     return list(sequence)
 
 
 def attributes_of(items: list[Any], where: Callable[[int], object]) -> list[Attributes]:
-    """The items' attributes, and then those for each key with vectors, named as in ``key[0]``."""
+    """Read the items' attributes, then those for each key with vectors, named as in ``key[0]``."""
     named, vectors = read_items(items, where, {})
     parts = [named]
     for key, matrix in vectors.items():
@@ -67,7 +67,7 @@ def attributes_of(items: list[Any], where: Callable[[int], object]) -> list[Attr
 
 
 def numbered(parts: list[Attributes], vocabulary: Vocabulary, *, grow: bool) -> SparseRows:
-    """Unless the vocabulary may ``grow``, an attribute outside it has the index -1."""
+    """Number the attributes. Unless the vocabulary may ``grow``, a new one has the index -1."""
     number = vocabulary.add if grow else vocabulary.find
     return merge([SparseRows(indptr, number(names), values) for indptr, names, values in parts])
 
@@ -75,5 +75,5 @@ def numbered(parts: list[Attributes], vocabulary: Vocabulary, *, grow: bool) -> 
 def parts_of(sequence: Any, sample: int | None = None) -> list[Attributes]:
     if isinstance(sequence, ItemSequence):
         return sequence._parts
-    place = "" if sample is None else f"sample {sample}, "
-    return attributes_of(as_items(sequence, place), functools.partial("{}item {}".format, place))
+    prefix = "" if sample is None else f"sample {sample}, "
+    return attributes_of(as_items(sequence, prefix), functools.partial("{}item {}".format, prefix))

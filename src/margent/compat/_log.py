@@ -22,7 +22,7 @@ class LabelScore(NamedTuple):
 
 @dataclasses.dataclass
 class TrainingLog:
-    """Each of the ``iterations`` is a dict of figures."""
+    """The log of a training run. Each of the ``iterations`` is a dict of figures."""
 
     iterations: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     log: list[str] = dataclasses.field(default_factory=list)
@@ -40,15 +40,19 @@ class TrainingLog:
         return self.log[-1] if self.log else ""
 
 
-def held_out_figures(labels: list[str], offsets: Ints, true: Ids, found: Ints) -> dict[str, Any]:
-    right = true == found
-    counts = [np.bincount(x, minlength=len(labels)).tolist() for x in (true[right], found, true)]
+def held_out_figures(
+    labels: list[str], offsets: Ints, true: Ids, predicted: Ints
+) -> dict[str, Any]:
+    right = true == predicted
+    counts = [
+        np.bincount(x, minlength=len(labels)).tolist() for x in (true[right], predicted, true)
+    ]
     scores = {}
     for label, match, model, ref in zip(labels, *counts, strict=True):
-        shares = (
+        rates = (
             (match / max(model, 1), match / ref, 2 * match / (model + ref)) if ref else [None] * 3
         )
-        scores[label] = LabelScore(match, model, ref, *shares)
+        scores[label] = LabelScore(match, model, ref, *rates)
     figures: dict[str, Any] = {"scores": scores}
     for name in ("precision", "recall", "f1"):
         figures[f"avg_{name}"] = sum(getattr(s, name) or 0 for s in scores.values()) / len(labels)

@@ -94,7 +94,7 @@ class Parameters:
         return _HELP.get(name, "No effect: it tunes a search that margent does not use.")
 
     def rule(self) -> StepRule | None:
-        """The online rule, or None for an algorithm that names an objective."""
+        """Return the online rule, or None for an algorithm that names an objective."""
         values = self.values
         if self.algorithm == "arow":
             return StepRule(AROW, False, softness=values["gamma"], variance=values["variance"])

@@ -54,7 +54,7 @@ class Model:
     def lattice(
         self, parts: list[Attributes], offsets: Ints | None = None, first: int = 0
     ) -> Lattice:
-        """That of one sequence, unless ``offsets`` cut the items into several."""
+        """Build the lattice of one sequence, or of several if ``offsets`` cut the items."""
         rows = numbered(parts, self.scorer.encoder.vocabulary, grow=False)
         nodes = self.scorer.attribute_scores(rows)
         if nodes is None:
@@ -89,9 +89,9 @@ class Model:
         for number, sequence in enumerate(X):
             converted = isinstance(sequence, ItemSequence)
             if not converted:
-                own = as_items(sequence, f"sample {number}: ")
-                items += own
-                lengths.append(len(own))
+                new_items = as_items(sequence, f"sample {number}: ")
+                items += new_items
+                lengths.append(len(new_items))
             if converted or len(items) >= _CHUNK:
                 if lengths:
                     yield pending()
@@ -123,6 +123,8 @@ class Model:
 
 
 class _Current:
+    """A thread's current sequence, as its lattice under one model."""
+
     def __init__(self, model: Model, lattice: Lattice) -> None:
         self.model, self.lattice = model, lattice
 
@@ -242,7 +244,7 @@ class Tagger:
 
 
 class UnknownLabelError(ValueError, RuntimeError):
-    """Also a `RuntimeError`, which is what python-crfsuite raises."""
+    """The model lacks a label. It is also a `RuntimeError`, as python-crfsuite raises."""
 
 
 def label_text(label: Any) -> str:

@@ -78,21 +78,21 @@ class BaseTrainer:
         self._groups.append(group)
 
     def _append_many(self, samples: list[tuple[Any, Any]], group: int) -> None:
-        """`append` each. If all are plain and valid they are read together, which is quicker."""
+        """`append` each sample. If all are plain and valid they are read together, for speed."""
         plain = type(self).append is BaseTrainer.append and all(
             type(xseq) is type(yseq) is list and len(xseq) == len(yseq) for xseq, yseq in samples
         )
         items, labels = ([x for pair in samples if plain for x in pair[k]] for k in (0, 1))
-        found = read_common_items(items) if set(map(type, labels)) == {str} else None
-        if found is None:
+        attributes = read_common_items(items) if set(map(type, labels)) == {str} else None
+        if attributes is None:
             for xseq, yseq in samples:
                 self.append(xseq, yseq, group)
             return
-        indptr, ids, values = numbered([found], self._encoder.vocabulary, grow=True)
+        indptr, ids, values = numbered([attributes], self._encoder.vocabulary, grow=True)
         for start, stop in itertools.pairwise(offsets_of([len(y) for _, y in samples]).tolist()):
-            own = slice(indptr[start], indptr[stop])
+            span = slice(indptr[start], indptr[stop])
             self._rows.append(
-                SparseRows(indptr[start : stop + 1] - own.start, ids[own], values[own])
+                SparseRows(indptr[start : stop + 1] - span.start, ids[span], values[span])
             )
         for label in dict.fromkeys(labels):
             self._labels.setdefault(label, len(self._labels))
@@ -219,8 +219,8 @@ class BaseTrainer:
         }
         if held_out is not None:
             (batch, true), scorer = held_out, self._scorer(training, weights)
-            found = Lattice(batch.offsets, scorer.scores(batch), scorer.tables(batch)).best()[0]
-            info |= held_out_figures(scorer.classes, batch.offsets, true, found)
+            predicted = Lattice(batch.offsets, scorer.scores(batch), scorer.tables(batch)).best()[0]
+            info |= held_out_figures(scorer.classes, batch.offsets, true, predicted)
         info["time"], self._last = time.perf_counter() - self._last, time.perf_counter()
         self.logparser.iterations.append(info)
         self._say(iteration_line(info), "on_iteration", info)

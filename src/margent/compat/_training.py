@@ -27,22 +27,23 @@ Report = Callable[[Floats, dict[str, Any]], None]
 
 
 class Training:
-    """``labels`` has each node's number."""
+    """A CRFsuite training problem. ``labels`` has the index of each node's label."""
 
     def __init__(
         self, batch: Batch, labels: Ids, n_labels: int, parameters: Parameters, n_threads: int
     ) -> None:
         check_state_count(n_labels)
         self._parameters, values = parameters, parameters.values
-        least, single = values["feature.minfreq"], np.eye(n_labels, dtype=bool)
-        # As in CRFsuite, a least frequency overrules the features that never occur.
+        min_freq, single = values["feature.minfreq"], np.eye(n_labels, dtype=bool)
+        # As in CRFsuite, a minimum frequency overrules the features that never occur.
+        all_states = values["feature.possible_states"] and not min_freq
         support = Support(
             dense_observed=False,
-            first_observed=batch.n_sparse if values["feature.possible_states"] and not least else 0,
-            transitions_observed=bool(least) or not values["feature.possible_transitions"],
+            first_observed=batch.n_sparse if all_states else 0,
+            transitions_observed=bool(min_freq) or not values["feature.possible_transitions"],
             transitions=True,
             intercepts=False,
-            least=least,
+            least=min_freq,
         )
         self.design = Design(batch, labels, single, support)
         inputs = (self.design.chain(), self.design.layout, Targets(labels, single))
@@ -75,7 +76,7 @@ class Training:
         passes = (
             int(np.clip(_CHEAP / self._problem.effort.sum(), 1, _MOST_PASSES)) if penalty.l2 else 1
         )
-        pace = max(passes, _LOG_PASSES) if penalty.l2 else 1
+        interval = max(passes, _LOG_PASSES) if penalty.l2 else 1
         # These leave the objective at or below CRFsuite's, which with an l1 is far from optimal.
         tol = 1e-8 if passes == _MOST_PASSES else 2e-3 if penalty.l1 and limit <= 200 else 1e-5
 
@@ -89,12 +90,14 @@ class Training:
             )
 
         def watch(record: dict[str, Any]) -> None:
-            if record["iteration"] % pace == 0:
+            if record["iteration"] % interval == 0:
                 log(record["weights"], record)
 
-        most = None if limit == NO_LIMIT else limit * passes
-        monitor = minimise(self._problem, penalty, Settings("auto", tol, most, rng, watch, pace))
-        if len(monitor.history) % pace:
+        max_passes = None if limit == NO_LIMIT else limit * passes
+        monitor = minimise(
+            self._problem, penalty, Settings("auto", tol, max_passes, rng, watch, interval)
+        )
+        if len(monitor.history) % interval:
             log(monitor.weights, {"objective": monitor.objective, "duality_gap": monitor.gap})
         if not monitor.converged and (monitor.gap is None or monitor.gap > 0.05):
             from sklearn.exceptions import ConvergenceWarning

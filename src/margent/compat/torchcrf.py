@@ -18,7 +18,7 @@ __all__ = ["CRF"]
 
 @operator(lambda mask, *_: mask.new_empty(mask.shape, dtype=torch.bool))
 def torchcrf_mask(mask: Tensor, tags: Tensor | None, num_tags: int) -> Tensor:
-    """A Boolean copy of a batch-first mask, after the checks that pytorch-crf has and we lack."""
+    """Copy a batch-first mask as Booleans, after the checks that only pytorch-crf makes."""
     active = active_positions(mask)
     if not active[:, 0].all():
         raise ValueError("mask of the first timestep must all be on")
@@ -146,7 +146,7 @@ class CRF(nn.Module):
         return tensor if self.batch_first else tensor.transpose(0, 1)
 
     def _is_customised(self) -> bool:
-        """Whether a subclass has its own score or normaliser, which the fused loss would skip."""
+        """Return whether a subclass overrides the score or normaliser, which fusing would skip."""
         kind = type(self)
         return (
             kind._compute_score is not CRF._compute_score
@@ -166,7 +166,7 @@ class CRF(nn.Module):
     def _validate(
         self, emissions: Tensor, tags: Tensor | None = None, mask: Tensor | None = None
     ) -> None:
-        """The messages are pytorch-crf's, since programs and their tests match them."""
+        """Check the shapes, with pytorch-crf's messages, since programs and tests match them."""
         if emissions.dim() != 3:
             raise ValueError(f"emissions must have dimension of 3, got {emissions.dim()}")
         if emissions.size(2) != self.num_tags:

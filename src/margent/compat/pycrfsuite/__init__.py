@@ -6,4 +6,4 @@ from margent.compat._trainer import BaseTrainer, CRFSuiteError, Trainer
 
 __all__ = ["CRFSUITE_VERSION", "BaseTrainer", "CRFSuiteError", "ItemSequence", "Tagger", "Trainer"]
 
-CRFSUITE_VERSION = "0.12.2"  # That whose files and parameters these follow.
+CRFSUITE_VERSION = "0.12.2"  # The release whose files and parameters these follow.

@@ -7,7 +7,7 @@ from margent.compat.sklearn_crfsuite._model_file import ModelFile
 
 
 class FileResource(ModelFile):
-    """The model stays in memory, so removing its temporary file loses nothing."""
+    """A `ModelFile` whose model stays in memory, so removing its temporary file loses nothing."""
 
     def __init__(self, filename: Any = None, keep_tempfiles: bool = False) -> None:
         super().__init__(filename, keep_tempfiles)

@@ -12,7 +12,7 @@ _DATA = "__FILE_RESOURCE_DATA__"
 
 
 class ModelFile:
-    """A pickle holds the model's bytes; or if the user named the file, only that name."""
+    """A model's file. A pickle holds its bytes; or if the user named the file, only that name."""
 
     def __init__(self, name: Any, keep: bool) -> None:
         self.auto, self._keep = name is None, keep
@@ -29,7 +29,7 @@ class ModelFile:
         handle, self._name = tempfile.mkstemp(".crfsuite", "model")
         with open(handle, "wb") as file:
             file.write(self._content or b"")
-        # It holds the attributes and not the object, so that it sees a later wish to keep the file.
+        # The finaliser holds the attributes, not the object, and so sees later changes to `_keep`.
         weakref.finalize(self, _remove, self._name, os.getpid(), vars(self))
 
     def read(self) -> bytes | None:

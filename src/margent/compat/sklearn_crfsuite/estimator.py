@@ -36,7 +36,7 @@ _ENGINE_NAMES = {
     "all_possible_transitions": "feature.possible_transitions",
     "pa_type": "type",
 }
-_TOGETHER = 128  # Samples that are read at once.
+_BATCH_SIZE = 128  # Samples that are read at once.
 _CACHED = ("_tagger", "_info")
 
 
@@ -163,7 +163,8 @@ calibration_samples, calibration_candidates, calibration_max_trials
         if X_dev is not None:
             labels |= _append(trainer, X_dev, y_dev, 1)
         originals = {label_text(x): x for x in labels if not isinstance(x, str | bytes)}
-        for text in originals.keys() & labels:
+        if clashes := originals.keys() & labels:
+            text = next(iter(clashes))
             raise ValueError(f"the labels {originals[text]!r} and {text!r} would be the same")
         file.write(_trained(trainer, -1 if X_dev is None else 1))
         self.modelfile, self.training_log_, self._originals = file, trainer.logparser, originals
@@ -236,7 +237,7 @@ calibration_samples, calibration_candidates, calibration_max_trials
         return {name: value for name, value in vars(self).items() if name not in _CACHED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The state may be that of sklearn-crfsuite's own class, in any of its versions."""
+        """Restore a state, which may come from any version of sklearn-crfsuite's own class."""
         CRF.__init__(self)
         self.__dict__.update({name: value for name, value in state.items() if name not in _CACHED})
 
@@ -264,13 +265,13 @@ calibration_samples, calibration_candidates, calibration_max_trials
 
     def _labels(self, X: Any) -> list[list[Any]]:
         labels = np.fromiter(self.classes_ or [], object)
-        found = self._model().each(lambda own: own.best()[0], X, self._n_threads())
-        return [y for offsets, path in found for y in cut(labels[path].tolist(), offsets)]
+        parts = self._model().each(lambda lattice: lattice.best()[0], X, self._n_threads())
+        return [y for offsets, path in parts for y in cut(labels[path].tolist(), offsets)]
 
     def _marginals(self, X: Any) -> list[list[dict[Any, float]]]:
         results, labels = [], self.classes_ or []
-        found = self._model().each(lambda own: own.marginals(1.0)[0], X, self._n_threads())
-        for offsets, probabilities in found:
+        parts = self._model().each(lambda lattice: lattice.marginals(1.0)[0], X, self._n_threads())
+        for offsets, probabilities in parts:
             rows = np.minimum(probabilities, 1.0).tolist()
             results += cut([dict(zip(labels, row, strict=True)) for row in rows], offsets)
         return results
@@ -282,13 +283,13 @@ def _append(trainer: Any, X: Any, y: Any, group: int) -> set[Any]:
     absent: Any = object()
     waiting: list[tuple[Any, Any]] = []
     # A generator may hand out one object again and again, changed each time.
-    together = _TOGETHER if isinstance(X, list) and isinstance(trainer, BaseTrainer) else 0
+    batch_size = _BATCH_SIZE if isinstance(X, list) and isinstance(trainer, BaseTrainer) else 0
 
     def flush() -> None:
-        if together:
+        if batch_size:
             trainer._append_many(waiting, group)
         for xseq, labels in waiting:
-            if not together:
+            if not batch_size:
                 trainer.append(xseq, labels, group)
             seen.update(labels)
         waiting.clear()
@@ -297,7 +298,7 @@ def _append(trainer: Any, X: Any, y: Any, group: int) -> set[Any]:
         if xseq is absent or yseq is absent:
             raise ValueError(f"X and y differ in length: sample {number} is in only one of them")
         waiting.append((xseq, list(yseq) if type(yseq) is list or is_sequence(yseq) else yseq))
-        if len(waiting) >= together:
+        if len(waiting) >= batch_size:
             flush()
     flush()
     return seen

@@ -23,11 +23,15 @@ _Score: TypeAlias = float | Any
 
 
 class _AccuracyOptions(TypedDict, total=False):
+    """The keywords of scikit-learn's ``accuracy_score``."""
+
     normalize: bool
     sample_weight: SampleWeight
 
 
 class _ScoreOptions(TypedDict, total=False):
+    """The keywords of scikit-learn's precision, recall and F scores."""
+
     labels: Classes
     pos_label: GivenLabel | None
     average: Literal["binary", "macro", "micro", "samples", "weighted"] | None
@@ -36,6 +40,8 @@ class _ScoreOptions(TypedDict, total=False):
 
 
 class _ReportOptions(TypedDict, total=False):
+    """The keywords of scikit-learn's ``classification_report``."""
+
     target_names: ArrayLike | None
     sample_weight: SampleWeight
     digits: int

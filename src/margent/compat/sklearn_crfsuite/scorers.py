@@ -11,6 +11,8 @@ __all__ = ["flat_accuracy", "sequence_accuracy"]
 
 
 class _Scorer(Protocol):
+    """The signature of a scikit-learn scorer on sequences."""
+
     def __call__(
         self,
         estimator: object,
