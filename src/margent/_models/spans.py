@@ -128,10 +128,10 @@ class SpanModel(NodeModel):
         results: list[list[Triple]] = []
         for batch in self._encoded(parts, n_threads):
             assert isinstance(batch, Batch)
-            flat, spans = self.entities(batch)[0], [[] for _ in batch.offsets[1:]]  # type: Any, Any
-            ids = np.searchsorted(batch.offsets, flat.first, "right") - 1
-            firsts, ends = (x - batch.offsets[ids] for x in (flat.first, flat.last + 1))
-            for n, first, end, label in np.c_[ids, firsts, ends, flat.label].tolist():
+            table, spans = self.entities(batch)[0], [[] for _ in batch.offsets[1:]]  # type: Any, Any
+            ids = np.searchsorted(batch.offsets, table.first, "right") - 1
+            firsts, ends = (x - batch.offsets[ids] for x in (table.first, table.last + 1))
+            for n, first, end, label in np.c_[ids, firsts, ends, table.label].tolist():
                 spans[n].append((first, end, self.labels[label]))
             results += spans
         return results
