@@ -10,11 +10,11 @@ from margent._native.types import Floats, Ids, Ints
 
 
 class Part(Protocol):
-    """Some consecutive samples, in any form."""
+    """Consecutive samples, in any form."""
 
     @property
     def offsets(self) -> Ints:
-        """Sample n has the nodes ``offsets[n]:offsets[n + 1]``."""
+        """The samples' bounds: sample n has the nodes ``offsets[n]:offsets[n + 1]``."""
 
 
 def joined_offsets(parts: Iterable[Part]) -> Ints:
@@ -42,7 +42,7 @@ class LookedUp(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Example n has the nodes ``offsets[n]:offsets[n + 1]``; each node is a row of both matrices.
+    """Packed examples. Example n has the rows ``offsets[n]:offsets[n + 1]`` of both matrices.
 
     Features are numbered with the dense ones first.
     """
@@ -59,12 +59,12 @@ class Batch(NamedTuple):
         return len(self.offsets) - 1
 
     def take(self, examples: Ints) -> tuple["Batch", Ints]:
-        """The chosen examples, and the old number of each of their nodes."""
+        """Return the chosen examples, and the old index of each of their nodes."""
         offsets, nodes = gather_ranges(self.offsets, examples)
         return self.of_nodes(offsets, nodes), nodes
 
     def of_nodes(self, offsets: Ints, nodes: Ints) -> "Batch":
-        """Other examples, which are made of these nodes."""
+        """Return a batch of these nodes, cut into examples at ``offsets``."""
         shared = tuple(Shared(sets, picks.take(nodes, 1)) for sets, picks in self.shared)
         table = self.looked_up and self.looked_up._replace(
             picks=self.looked_up.picks.take(nodes, 1)

@@ -33,7 +33,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def describe(value: object) -> str:
-    """A value and its type, short enough for an error message."""
+    """Describe a value and its type, briefly enough for an error message."""
     if value is None:
         return "None"
     if hasattr(value, "shape") and not np.isscalar(value):
@@ -42,12 +42,12 @@ def describe(value: object) -> str:
 
 
 def printable(text: str) -> str:
-    """The text with escapes for the characters that a terminal would act on, but for line ends."""
+    """Escape the characters that a terminal would act on, except line ends."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def is_sequence(value: object) -> bool:
-    """Whether iterating gives items in order, rather than characters, keys or a shuffle."""
+    """Return whether iterating gives items in order, rather than characters, keys or a shuffle."""
     return (
         isinstance(value, Iterable)
         and not isinstance(value, str | bytes | Mapping | set | frozenset)
@@ -103,16 +103,15 @@ def check_sample_weight(sample_weight: Any, n_samples: int) -> Floats:
         ) from None
     if weights.shape != (n_samples,):
         raise ValueError(f"sample_weight must have shape ({n_samples},); got {weights.shape}")
-    for sample in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
-        raise ValueError(
-            f"sample {sample}: a weight must be finite and >= 0; got {weights[sample]}"
-        )
+    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        n = bad[0]
+        raise ValueError(f"sample {n}: a weight must be finite and >= 0; got {weights[n]}")
     if n_samples and not weights.any():
         raise NoDataError("every sample weight is zero; at least one must be positive")
     return weights
 
 
 def require_training_data(labelled_weights: Floats) -> None:
-    """Raise unless one of these weights, of the samples that have labels, is positive."""
+    """Raise unless a labelled sample has a positive weight."""
     if not labelled_weights.any():
         raise NoDataError("there is no training data: no sample of positive weight has a label")

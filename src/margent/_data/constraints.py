@@ -13,12 +13,12 @@ from margent._native.types import Bools
 
 
 def forbidden_pairs(constraints: Any, classes: Sequence[Label]) -> Bools:
-    """A ``(from, to)`` mask, whose extra last row and column are the sequence's start and end."""
+    """Return a ``(from, to)`` mask, with an extra last row and column for the start and end."""
     mask = np.zeros((len(classes) + 1,) * 2, bool)
     if isinstance(constraints, str):
         closed = check_choice("constraints", constraints, ("bio", "bioes")) == "bioes"
-        found = parse_tags(classes, named=closed)
-        tags = [*(_checked(label, tag, constraints) for label, tag in found.items()), OUTSIDE]
+        parsed = parse_tags(classes, named=closed)
+        tags = [*(_checked(label, tag, constraints) for label, tag in parsed.items()), OUTSIDE]
         for i, j in np.ndindex(mask.shape):
             bound = tags[j].prefix in "IE" or (closed and tags[i].prefix in "BI")
             mask[i, j] = bound and not tags[j].continues(tags[i])
@@ -43,7 +43,7 @@ def forbidden_pairs(constraints: Any, classes: Sequence[Label]) -> Bools:
 
 
 def keeps_to_bioes(forbidden: Bools, classes: Sequence[Label]) -> bool:
-    """Whether the mask is that of "bioes", or stricter. Then even bare letters are tags."""
+    """Return whether the mask is at least as strict as "bioes". Then even bare letters are tags."""
     if not forbidden.any() or not all(parse_tags(classes, named=True).values()):
         return False
     wanted = forbidden_pairs("bioes", classes)

@@ -19,7 +19,7 @@ class Contents(NamedTuple):
     arrays: dict[str, NDArray[Any]]
 
     def array(self, name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
-        """A finite array of that type and shape, in which None stands for any length."""
+        """Return a finite array of that type and shape, in which None stands for any length."""
         array = self.arrays[name]
         fits = array.ndim == len(shape) and all(
             wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
@@ -29,7 +29,7 @@ class Contents(NamedTuple):
         return array
 
     def offsets(self, name: str, count: int | None, total: int) -> NDArray[np.int64]:
-        """An array that cuts ``total`` entries into ``count`` ranges."""
+        """Return an array that cuts ``total`` entries into ``count`` ranges."""
         array = self.array(name, np.int64, None if count is None else count + 1)
         ordered = len(array) and array[0] == 0 and (array[1:] >= array[:-1]).all()
         require(ordered and array[-1] == total, f"{name} is out of order")

@@ -18,14 +18,14 @@ _SAME = {"L": "E", "U": "S", "M": "I"}
 
 
 class Tag(NamedTuple):
-    """The prefix is one of B, I, O, E and S. ``at`` is the place of its letter in the label."""
+    """A parsed tag. The prefix is B, I, O, E or S, and ``at`` is its index in the label."""
 
     prefix: str
     kind: str
     at: int = 0
 
     def continues(self, before: "Tag") -> bool:
-        """Whether this item is in the same entity as the one before it."""
+        """Return whether this item is in the same entity as the one before it."""
         return self.prefix in "IE" and before.prefix in "BI" and self.kind == before.kind
 
 
@@ -33,7 +33,7 @@ OUTSIDE = Tag("O", "")
 
 
 def parse_tags(labels: Collection[Any], *, named: bool = False) -> dict[Any, Tag | None]:
-    """Each label as a tag, or None. A bare M is one only if the user has ``named`` a scheme."""
+    """Map each label to its tag, or None. A bare M is a tag only if the user ``named`` a scheme."""
     usual = {label: _parse(_USUAL, label) if named or label != "M" else None for label in labels}
     if not all(usual.values()):
         texts = [label for label in labels if isinstance(label, str) and label != "O"]
@@ -45,7 +45,7 @@ def parse_tags(labels: Collection[Any], *, named: bool = False) -> dict[Any, Tag
 
 
 def are_entity_tags(labels: Collection[Any]) -> bool:
-    """Whether the labels are meant as tags, rather than happening to be letters such as S."""
+    """Return whether the labels are meant as tags, and are not merely letters such as S."""
     tags = parse_tags(labels).values()
     return all(tags) and (set(labels) <= set("BIO") or any(tag and tag.kind for tag in tags))
 

@@ -74,11 +74,13 @@ def checked_edges(edges: Any, n_nodes: int, place: str) -> Ints:
         )
     if array.dtype.kind not in "iuf" or (array != array.round()).any():
         raise TypeError(f"{place}: edges must hold whole node numbers; got {array.dtype} values")
-    for e in np.flatnonzero(((array < 0) | (array >= n_nodes)).any(axis=1))[:1]:
+    if len(outside := np.flatnonzero(((array < 0) | (array >= n_nodes)).any(axis=1))):
+        e = outside[0]
         raise ValueError(
             f"{place}, edge {e}: {array[e].tolist()} is out of range, since the {n_nodes} nodes "
             "are numbered from 0"
         )
-    for e in np.flatnonzero(array[:, 0] == array[:, 1])[:1]:
+    if len(loops := np.flatnonzero(array[:, 0] == array[:, 1])):
+        e = loops[0]
         raise ValueError(f"{place}, edge {e}: {array[e].tolist()} is a self-loop")
     return np.ascontiguousarray(array, np.int64)

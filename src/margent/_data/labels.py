@@ -20,7 +20,7 @@ _SET_TYPES = (set, frozenset)
 
 
 class Targets(NamedTuple):
-    """Node t may have the labels that row ``ids[t]`` of ``allowed`` marks.
+    """The allowed labels of each node: node t may have those in row ``ids[t]`` of ``allowed``.
 
     With K labels, rows 0 to K - 1 are the single labels and row K is "unknown".
     """
@@ -34,11 +34,11 @@ class Targets(NamedTuple):
         return bool((self.allowed.sum(axis=1) == 1)[self.ids].all())
 
     def any_known(self, offsets: Ints) -> Bools:
-        """Which samples have a node whose label is not wholly unknown."""
+        """Return a mask of the samples that have a node whose label is not wholly unknown."""
         return np.asarray(np.diff(offsets_of(self.ids != self.allowed.shape[1])[offsets]) > 0)
 
     def observed(self) -> Bools:
-        """Like ``allowed``, but an unknown label observes nothing."""
+        """Return ``allowed`` with the row of the unknown label cleared."""
         observed = self.allowed.copy()
         observed[self.allowed.shape[1]] = False
         return observed
@@ -63,7 +63,8 @@ class PackedLabels(NamedTuple):
                 f"{name}: sample {shorter} is in only one of them"
             )
         items, labels = np.diff(offsets), np.diff(self.offsets)
-        for n in np.flatnonzero(items != labels)[:1]:
+        if len(unequal := np.flatnonzero(items != labels)):
+            n = unequal[0]
             raise ValueError(
                 f"sample {n} has {items[n]} items in {other} but {labels[n]} in {name}"
             )
@@ -72,7 +73,7 @@ class PackedLabels(NamedTuple):
         return cut(self.entries, self.offsets)
 
     def classes(self) -> list[Label]:
-        """The labels that appear, alone or in a set, sorted."""
+        """Return the labels that appear, alone or in a set, sorted."""
         distinct = dict.fromkeys(self.entries)
         members = (entry if isinstance(entry, frozenset) else [entry] for entry in distinct)
         return sort_labels(x for x in itertools.chain.from_iterable(members) if x is not None)
@@ -172,7 +173,7 @@ def _checked(labels: PackedLabels, name: str) -> PackedLabels:
 
 
 def is_label(value: object) -> bool:
-    """Strings and integers, and whole floats, which is how labels often come out of NumPy."""
+    """Return whether it is a string, an integer, or a whole float, as NumPy often gives."""
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return whole or isinstance(value, _LABEL_TYPES)
 
@@ -192,6 +193,6 @@ def check_classes(classes: Any) -> list[Label]:
 
 
 def label_array(classes: Sequence[Label]) -> NDArray[Any]:
-    """Labels as an array. Strings stay objects, since NumPy's own strings lose a final NUL."""
+    """Make an array of labels. Strings stay objects, since NumPy's strings lose a final NUL."""
     has_text = any(isinstance(label, str) for label in classes)
     return np.array(classes, dtype=object if has_text else None)

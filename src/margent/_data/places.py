@@ -27,7 +27,8 @@ class SampleError(ValueError):
     """A fault at one place. Whoever knows where the samples came from can name that instead."""
 
     def __init__(self, place: Place, reason: str, argument: str = "") -> None:
-        super().__init__(f"{argument}{', ' * bool(argument)}{place}: {reason}")
+        prefix = f"{argument}, " if argument else ""
+        super().__init__(f"{prefix}{place}: {reason}")
         self.place, self.reason, self.argument = place, reason, argument
 
     def __reduce__(self) -> tuple[type, tuple[Place, str, str]]:
@@ -35,6 +36,6 @@ class SampleError(ValueError):
 
 
 def locate(offsets: Ints, node: int, first_sample: int = 0) -> Place:
-    """Name a packed node as the user knows it."""
+    """Return the sample and item of a packed node."""
     sample = int(np.searchsorted(offsets, node, side="right")) - 1
     return Place(first_sample + sample, int(node - offsets[sample]))

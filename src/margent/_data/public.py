@@ -6,6 +6,6 @@ C = TypeVar("C", bound=type)
 
 
 def public(kind: C) -> C:
-    """Have pickles name it ``margent.Name``, which leaves its own module free to move."""
+    """Make pickles name a class ``margent.Name``, which leaves its module free to move."""
     kind.__module__ = "margent"
     return kind

@@ -26,6 +26,6 @@ class Ragged(list[list[T]]):
 
     @staticmethod
     def _is_table(rows: list[Any]) -> bool:
-        """Whether they are equally many labels each, of which NumPy makes a matrix."""
+        """Return whether the rows are equally long lists of labels, which NumPy makes a matrix."""
         even = all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows)
         return even and all(row and not isinstance(row[0], tuple) for row in rows)

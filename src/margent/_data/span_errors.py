@@ -14,23 +14,23 @@ Keyed: TypeAlias = dict[tuple[Hashable, ...], Triple]
 
 
 def scored(true: list[Triple], predicted: list[Triple]) -> tuple[Keyed, Keyed]:
-    """The spans that count. A predicted one that touches an unknown stretch counts only if true."""
-    gold, found = _keyed(true), _keyed(predicted)
+    """Return the spans that count. A prediction touching an unknown stretch counts only if true."""
+    gold, pred = _keyed(true), _keyed(predicted)
     if unknown := sorted(span[:2] for span in true if span[2] is None):
         starts = [start for start, _ in unknown]
         reached = [0, *itertools.accumulate((stop for _, stop in unknown), max)]
-        found = {
+        pred = {
             key: span
-            for key, span in found.items()
+            for key, span in pred.items()
             if key in gold or reached[bisect.bisect_left(starts, span[1])] <= span[0]
         }
-    return gold, found
+    return gold, pred
 
 
-def errors(gold: Keyed, found: Keyed) -> list[tuple[Kind, Triple | None, Triple | None]]:
-    """Each error with its true and its predicted span, in order. No span is in two."""
-    missed = {span for key, span in gold.items() if key not in found}
-    spurious = {span for key, span in found.items() if key not in gold}
+def errors(gold: Keyed, predicted: Keyed) -> list[tuple[Kind, Triple | None, Triple | None]]:
+    """List each error with its true and its predicted span, in order. No span is in two."""
+    missed = {span for key, span in gold.items() if key not in predicted}
+    spurious = {span for key, span in predicted.items() if key not in gold}
     listed: list[tuple[Kind, Triple | None, Triple | None]] = []
     pairs = [(a, b) for a, b in _overlapping(missed, spurious) if a[:2] == b[:2] or a[2] == b[2]]
     for a, b in sorted(pairs, key=lambda pair: (_distance(*pair), *map(_order, pair))):

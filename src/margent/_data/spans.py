@@ -54,35 +54,36 @@ def check_texts(texts: Any) -> list[str]:
         raise TypeError(
             f"expected a list of texts; got {describe(texts)}. For a single one, pass [text]."
         )
-    found = list(texts)
-    for number, text in enumerate(found):
+    checked = list(texts)
+    for number, text in enumerate(checked):
         if not isinstance(text, str):
             hint = " For tokens, use ChainTagger." if is_sequence(text) else ""
             raise TypeError(f"text {number}: expected a string; got {describe(text)}.{hint}")
-    return found
+    return checked
 
 
 def check_spans(
     spans: Any, texts: list[str] | None = None, *, unknown: bool = False
 ) -> list[list[Triple]]:
-    """Each text's spans as triples. With ``texts``, they must lie inside them.
+    """Return each text's spans as triples. With ``texts``, they must lie inside them.
 
     ``unknown`` admits None as a label.
     """
     if not is_sequence(spans):
         raise TypeError(f"expected a list of spans for each text; got {describe(spans)}")
-    found = []
-    for number, own in enumerate(spans):
-        if not is_sequence(own) and not isinstance(own, set | frozenset):
-            raise TypeError(f"text {number}: expected a list of spans; got {describe(own)}")
-        found.append([_triple(span, number, unknown=unknown) for span in own])
+    triples = []
+    for number, text_spans in enumerate(spans):
+        if not is_sequence(text_spans) and not isinstance(text_spans, set | frozenset):
+            raise TypeError(f"text {number}: expected a list of spans; got {describe(text_spans)}")
+        triples.append([_triple(span, number, unknown=unknown) for span in text_spans])
     if texts is not None:
-        if len(texts) != len(found):
-            raise ValueError(f"there are {len(texts)} texts but {len(found)} lists of spans")
-        for number, (text, own) in enumerate(zip(texts, found, strict=True)):
-            for fault in filter(None, (range_fault(text, span) for span in own)):
-                raise ValueError(f"text {number}: {fault}")
-    return found
+        if len(texts) != len(triples):
+            raise ValueError(f"there are {len(texts)} texts but {len(triples)} lists of spans")
+        for number, (text, text_spans) in enumerate(zip(texts, triples, strict=True)):
+            for span in text_spans:
+                if fault := range_fault(text, span):
+                    raise ValueError(f"text {number}: {fault}")
+    return triples
 
 
 def range_fault(text: str, span: Triple) -> str | None:

@@ -11,14 +11,14 @@ from margent._native.types import Bools, Floats, Ids, Ints
 
 
 def offsets_of(lengths: Sequence[int] | Ints | Ids | Bools) -> Ints:
-    """The running totals of ``lengths``, starting with 0."""
+    """Return the running totals of ``lengths``, starting with 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
 class SparseRows(NamedTuple):
-    """Row r holds the entries ``indptr[r]:indptr[r + 1]``. Repeated indices add up.
+    """A CSR matrix. Row r has the entries ``indptr[r]:indptr[r + 1]``. Repeated indices add up.
 
     ``values`` is empty when all are 1. That is the usual case for text, and saves two thirds of
     the memory.
@@ -53,21 +53,21 @@ class SparseRows(NamedTuple):
         return self.values if len(self.values) else np.ones(len(self.indices))
 
     def to_array(self, n_columns: int) -> Floats:
-        """For rows without repeated indices."""
+        """Return the dense matrix. No row may have a repeated index."""
         array = np.zeros((self.n_rows, n_columns))
         array[self.row_of_entries(), self.indices] = self.values
         return array
 
     def values_at(self, wanted: "SparseRows", n_columns: int) -> Floats:
-        """The value here of each entry of ``wanted``, or zero."""
-        theirs, ours = (r.row_of_entries() * n_columns + r.indices for r in (wanted, self))
-        _, there, here = np.intersect1d(theirs, ours, return_indices=True)
-        values = np.zeros(len(theirs))
-        values[there] = self.values[here]
+        """Return this matrix's value at each entry of ``wanted``, or zero."""
+        queries, stored = (r.row_of_entries() * n_columns + r.indices for r in (wanted, self))
+        _, query_at, stored_at = np.intersect1d(queries, stored, return_indices=True)
+        values = np.zeros(len(queries))
+        values[query_at] = self.values[stored_at]
         return values
 
     def regrouped(self, old: int, new: int) -> "SparseRows":
-        """For indices into tables: the same cells, when a table's rows have another length."""
+        """Convert flat indices into a table of width ``old`` to those for width ``new``."""
         return self._replace(
             indices=(self.indices // old * new + self.indices % old).astype(np.int32)
         )
@@ -90,7 +90,7 @@ class SparseRows(NamedTuple):
         return SparseRows(indptr, self.indices[entries], values)
 
     def times(self, vector: Floats) -> Floats:
-        """The product with a vector that has an entry for each column."""
+        """Multiply by a vector that has an entry for each column."""
         out = np.empty(self.n_rows)
         _multiply(self, vector, out)
         return out
@@ -113,7 +113,7 @@ def gather_ranges(offsets: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 
 
 def cut(items: Any, offsets: Ints) -> list[Any]:
-    """The slice of a list or an array for each range of ``offsets``."""
+    """Return the slice of a list or an array for each range of ``offsets``."""
     return [items[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
 
 
@@ -164,15 +164,15 @@ def _multiply(rows: SparseRows, vector: Floats, out: Floats) -> None:
 
 @kernel
 def _transpose(rows: SparseRows, out: SparseRows) -> None:
-    # The counts start two places late, so that filling leaves each offset where it belongs.
+    # The counts start two slots late, so that filling leaves each offset where it belongs.
     for j in range(len(rows.indices)):
         out.indptr[rows.indices[j] + 2] += 1
     for column in range(2, len(out.indptr)):
         out.indptr[column] += out.indptr[column - 1]
     for row in range(len(rows.indptr) - 1):
         for j in range(rows.indptr[row], rows.indptr[row + 1]):
-            place = out.indptr[rows.indices[j] + 1]
-            out.indptr[rows.indices[j] + 1] = place + 1
-            out.indices[place] = row
+            slot = out.indptr[rows.indices[j] + 1]
+            out.indptr[rows.indices[j] + 1] = slot + 1
+            out.indices[slot] = row
             if len(rows.values):
-                out.values[place] = rows.values[j]
+                out.values[slot] = rows.values[j]

@@ -45,13 +45,13 @@ class TextStream:
         )
 
     def head(self, lines: int, counts: Callable[[str], object] = str.strip) -> str:
-        """Wait for so many lines that count, and give all that has arrived. It stays unread."""
+        """Wait for ``lines`` lines that count, and return all that has arrived, unconsumed."""
         chunks = [self._head]
         arrived = (match[0] for match in _LINE.finditer(self._head))
-        found = sum(1 for _ in itertools.islice(filter(counts, arrived), lines))
-        while found < lines and (chunk := next(self._chunks, None)) is not None:
+        seen = sum(1 for _ in itertools.islice(filter(counts, arrived), lines))
+        while seen < lines and (chunk := next(self._chunks, None)) is not None:
             chunks.append(chunk.removeprefix(BOM))
-            found += sum(1 for _ in filter(counts, split_lines(chunk)))
+            seen += sum(1 for _ in filter(counts, split_lines(chunk)))
         self._head = "".join(chunks)
         return self._head
 
@@ -60,7 +60,7 @@ class TextStream:
         return map(split_lines, self)
 
     def read(self, limit: int) -> str:
-        """The whole text, which may have so many characters. It stays unread."""
+        """Return the whole text, unconsumed. Raise if it has over ``limit`` characters."""
         chunks, size = [], 0
         for chunk in self:
             if (size := size + len(chunk)) > limit:

@@ -25,7 +25,7 @@ def to_text(name: bytes) -> str:
 
 
 class Strings(NamedTuple):
-    """String i is ``data[offsets[i]:offsets[i + 1]]``, in UTF-8."""
+    """Packed strings: string i is ``data[offsets[i]:offsets[i + 1]]``, in UTF-8."""
 
     offsets: Ints
     data: Bytes
@@ -37,28 +37,28 @@ class Strings(NamedTuple):
 
     @classmethod
     def encode(cls, strings: Sequence[str]) -> "Strings":
-        """`pack` for text, with no Python call for each string."""
+        """Pack text, with no Python call for each string."""
         lengths = np.fromiter(map(len, strings), np.int64, len(strings))
         return cls.from_text("".join(strings), offsets_of(lengths))
 
     @classmethod
     def from_text(cls, text: str, offsets: Ints) -> "Strings":
-        """The pieces of a text, between ``offsets`` that count characters."""
+        """Pack the pieces of a text, between ``offsets`` that count characters."""
         data = np.frombuffer(bytearray(to_bytes(text + "\0" * SLACK)), np.uint8)
         if len(data) > len(text) + SLACK:
             offsets = np.flatnonzero(data & 0xC0 != 0x80)[offsets]  # Where characters start.
         return cls(offsets, data)
 
     def each(self) -> list[bytes]:
-        """The inverse of `pack`."""
+        """Unpack the strings as bytes."""
         return cut(self.data[: self.offsets[-1]].tobytes(), self.offsets)
 
     def decode(self) -> list[str]:
-        """The inverse of `encode`."""
+        """Unpack the strings as text."""
         return cut(*self.as_text())
 
     def as_text(self) -> tuple[str, Ints]:
-        """The inverse of `from_text`."""
+        """Return the joined text, and the offsets in characters."""
         data = self.data[: self.offsets[-1]]
         text, offsets = to_text(data.tobytes()), self.offsets
         if len(text) < len(data):
@@ -85,18 +85,18 @@ class Attributes(NamedTuple):
 
 
 def name_hashes(names: Strings) -> NDArray[np.uint64]:
-    """A hash of each name, which puts names in an order that says nothing of the text."""
+    """Hash each name, to put the names in an order that says nothing of the text."""
     words = np.ndarray(len(names.data) - 7, "<u8", names.data, strides=(1,))
     starts, lengths = names.offsets[:-1], np.diff(names.offsets)
     # The last word overlaps the one before it, or is cut to a short name's length.
     short = np.minimum(lengths, 8).astype(np.uint64)
     last = words[starts + np.maximum(lengths - 8, 0)] << (np.uint64(64) - np.uint64(8) * short)
     state = _mixed(last + lengths.astype(np.uint64))
-    longer, place = np.flatnonzero(lengths > 8), 0
+    longer, offset = np.flatnonzero(lengths > 8), 0
     while len(longer):
-        state[longer] = _mixed(state[longer] ^ words[starts[longer] + place])
-        place += 8
-        longer = longer[lengths[longer] > place + 8]
+        state[longer] = _mixed(state[longer] ^ words[starts[longer] + offset])
+        offset += 8
+        longer = longer[lengths[longer] > offset + 8]
     return _mixed(state) >> np.uint64(32)
 
 

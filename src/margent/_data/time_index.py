@@ -32,6 +32,6 @@ def with_times(spans: list[Span], index: Any) -> list[Span]:
     firsts, lasts = index[[s.start for s in spans]], index[[s.stop - 1 for s in spans]]
     timed: list[Span] = []
     for span, first, last in zip(spans, firsts, lasts, strict=True):
-        timed.append(one := TimedSpan(*span))
-        one.first_time, one.last_time = first, last
+        timed.append(timed_span := TimedSpan(*span))
+        timed_span.first_time, timed_span.last_time = first, last
     return timed

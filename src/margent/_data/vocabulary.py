@@ -34,7 +34,7 @@ class Vocabulary:
 
     @classmethod
     def distinct(cls, strings: Strings) -> tuple[Strings, Ids]:
-        """The strings without repeats, and the place of each one there."""
+        """Return the distinct strings, and the index of each string among them."""
         self = cls()
         ids = self._fill(strings)
         return self.packed(), ids
@@ -53,15 +53,15 @@ class Vocabulary:
         return list(map(to_text, self.packed().each()))
 
     def subset(self, ids: Ints) -> "Vocabulary":
-        offsets, places = gather_ranges(self._names.offsets, ids)
-        return Vocabulary(Strings(offsets, np.pad(self._names.data[places], (0, SLACK))))
+        offsets, positions = gather_ranges(self._names.offsets, ids)
+        return Vocabulary(Strings(offsets, np.pad(self._names.data[positions], (0, SLACK))))
 
     def find(self, names: Strings) -> Ids:
-        """The id of each name, or -1."""
+        """Return the id of each name, or -1."""
         return self._number(names, grow=False)
 
     def add(self, names: Strings) -> Ids:
-        """The id of each name, giving new ones the next ids."""
+        """Return the id of each name, giving new ones the next ids."""
         return self._number(names, grow=True)
 
     def _fill(self, names: Strings) -> Ids:
@@ -100,7 +100,7 @@ class Vocabulary:
 
 @inlined
 def _last_word(text: Pointer, length: int) -> np.uint64:
-    """The bytes after the last whole word."""
+    """Return the bytes after the last whole word."""
     mask = (np.uint64(1) << np.uint64(8 * (length & 7))) - np.uint64(1)
     word: np.uint64 = load_word(text, length & ~7)
     return word & mask
@@ -133,7 +133,7 @@ def _same(a: Pointer, b: Pointer, length: int) -> bool:
 
 @inlined
 def _guess(table: Words, hashed: np.uint64) -> int:
-    """The id in a hash's first slot, or 0."""
+    """Return the id in a hash's first slot, or 0."""
     slot = table[hashed & np.uint64(len(table) - 1)]
     return max(int(np.int64(slot & np.uint64(0xFFFFFFFF))) - 1, 0)
 
@@ -149,7 +149,7 @@ def _look_up(
     grow: bool,
     ids: Ids,
 ) -> tuple[int, int]:
-    """Linear probing; a slot holds a hash above an id + 1. Stops early when out of room."""
+    """Find ids by linear probing; a slot holds a hash above an id + 1. Stop early when full."""
     mask, last_name = np.uint64(len(table) - 1), len(ids) - 1
     for i in range(start, len(ids)):
         # A name is three dependent loads away, so each is started in turn.
@@ -161,10 +161,10 @@ def _look_up(
         ids[i] = -1
         while table[slot]:
             if table[slot] >> np.uint64(32) == hashes[i]:
-                found = np.int64(table[slot] & np.uint64(0xFFFFFFFF)) - 1
-                first, last = known.offsets[found], known.offsets[found + 1]
+                candidate = np.int64(table[slot] & np.uint64(0xFFFFFFFF)) - 1
+                first, last = known.offsets[candidate], known.offsets[candidate + 1]
                 if last - first == length and _same(text, at(known.data, first), length):
-                    ids[i] = found
+                    ids[i] = candidate
                     break
             slot = (slot + np.uint64(1)) & mask
         if grow and ids[i] < 0:

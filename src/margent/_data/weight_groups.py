@@ -1,4 +1,4 @@
-"""A model's weights by meaning, not by place in memory."""
+"""A model's weights grouped by meaning, not by layout in memory."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from margent._native.types import Floats, Ints
 
 
 class Weights(NamedTuple):
-    """Each group has one meaning, and is empty in a model that lacks it."""
+    """The named groups of a model's weights. A group that the model lacks is empty."""
 
     dense: Floats  # (n_dense, n_states)
     sparse: SparseRows  # For each sparse feature, the states with a non-zero weight.
@@ -36,11 +36,11 @@ class Weights(NamedTuple):
         return np.array([row if len(row) else np.zeros(self.n_states) for row in rows])
 
     def count_nonzero(self) -> int:
-        groups = (own.values if isinstance(own, SparseRows) else own for own in self)
-        return sum(int(np.count_nonzero(own)) for own in groups)
+        groups = (group.values if isinstance(group, SparseRows) else group for group in self)
+        return sum(int(np.count_nonzero(group)) for group in groups)
 
     def for_features(self, dense: Ints, sparse: Ints) -> "Weights":
-        """Weights whose node features are copies of these, or are zero where the number is -1."""
+        """Return weights whose node features copy these features, or are zero for an index -1."""
         known = dense >= 0
         rows = np.zeros((len(dense), self.n_states))
         rows[known] = self.dense[dense[known]]
@@ -48,7 +48,7 @@ class Weights(NamedTuple):
         return self._replace(dense=rows, sparse=_rows(self.sparse, sparse), bigrams=bigrams)
 
     def for_states(self, states: Ints) -> "Weights":
-        """Weights whose state k is a copy of ``states[k]``, or is zero where that is -1."""
+        """Return weights whose state k is a copy of ``states[k]``, or is zero where that is -1."""
         table, old = self.transitions, self.n_states
 
         def row(values: Floats) -> Floats:
@@ -74,12 +74,12 @@ class Weights(NamedTuple):
 
 
 def _rows(rows: SparseRows, chosen: Ints) -> SparseRows:
-    found = rows.take(chosen[chosen >= 0].astype(np.int64))
-    return found._replace(indptr=found.indptr[offsets_of(chosen >= 0)])
+    taken = rows.take(chosen[chosen >= 0].astype(np.int64))
+    return taken._replace(indptr=taken.indptr[offsets_of(chosen >= 0)])
 
 
 def _copied(rows: SparseRows, columns: Ints, width: int) -> SparseRows:
-    """The rows whose column k is a copy of ``columns[k]``."""
+    """Return the rows whose column k is a copy of ``columns[k]``."""
     used = np.flatnonzero(columns >= 0)
     sources = SparseRows(offsets_of(columns >= 0), columns[used].astype(np.int32), np.empty(0))
     entries = sources.transposed(width).take(rows.indices.astype(np.int64))

@@ -99,21 +99,21 @@ def open_sequences(
     *,
     labelled: bool,
 ) -> SequenceFile:
-    """`open_data`, for tokens or a recording."""
+    """Open a file of tokens or a recording."""
     file = open_data(source, options, kinds, trained, labelled=labelled)
     assert isinstance(file, SequenceFile)
     return file
 
 
 def open_texts(source: TextFile, options: ReadingOptions, *, labelled: bool) -> TextsFile:
-    """`open_data`, for raw text."""
+    """Open a file of raw text."""
     file = open_data(source, options, [Kind.TEXTS], labelled=labelled)
     assert isinstance(file, TextsFile)
     return file
 
 
 class _Detector:
-    """Looks at the first lines of a file, which stay unread."""
+    """Detects a file's format and kind from its first lines, which stay unread."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class _Detector:
         self.content = list(filter(_is_content, self.head))
 
     def decide(self) -> tuple[str, Kind]:
-        """The format, and the kind of data."""
+        """Return the format, and the kind of data."""
         format, name = self.options.format, self.stream.name
         only_texts = self.kinds == {Kind.TEXTS} or format == SPANS
         if format == TEXT:
@@ -151,15 +151,15 @@ class _Detector:
             ):
                 return CSV, Kind.TEXTS
             return JSON_LINES if self.labelled or format == SPANS else TEXT, Kind.TEXTS
-        if own := next((x for x in FORMATS if _has_suffix(name, _reader(x).suffixes)), None):
-            return own, Kind.TOKENS
+        if detected := next((x for x in FORMATS if _has_suffix(name, _reader(x).suffixes)), None):
+            return detected, Kind.TOKENS
         first = next(iter(self.content), "")
-        own = next((x for x in FORMATS if _reader(x).recognises(first, self.head)), None)
-        if not own and (self._is_declared_table() or self._looks_like_table()):
+        detected = next((x for x in FORMATS if _reader(x).recognises(first, self.head)), None)
+        if not detected and (self._is_declared_table() or self._looks_like_table()):
             return CSV, self._kind_of_table()
         if Kind.TEXTS in self.kinds and not self.labelled and not self._is_in_columns():
             return TEXT, Kind.TEXTS
-        return own or COLUMNS, Kind.TOKENS
+        return detected or COLUMNS, Kind.TOKENS
 
     @functools.cached_property
     def _table(self) -> Table:
@@ -173,7 +173,7 @@ class _Detector:
         return kind_of(self._table, self.options, self.kinds, self.labelled)
 
     def _is_declared_table(self) -> bool:
-        """Whether the user's options or the header's names say that the file is a table."""
+        """Return whether the user's options or the header's names say that the file is a table."""
         options, trained = self.options, self.trained
         if options.header is not None or options.sequence is not None:
             return True
@@ -181,17 +181,17 @@ class _Detector:
             return False
         table = self._table
         asked = [*(options.columns or (trained.columns if trained else ())), options.label]
-        found = (find_column(table.names, 0, x) is not None for x in asked if isinstance(x, str))
-        return table.header is not None and (roles.is_header(table.names) or any(found))
+        present = (find_column(table.names, 0, x) is not None for x in asked if isinstance(x, str))
+        return table.header is not None and (roles.is_header(table.names) or any(present))
 
     def _has_names(self) -> bool:
-        """Whether the first line is a header such as id,title,body, which no prose looks like."""
+        """Return whether the first line is a header such as id,title,body, unlike any prose."""
         first = next(iter(self.content), "")[:_LONGEST_HEADER]
         names = re.split("[,;\t]", first)
         return len(names) > 1 and all(map(str.isidentifier, names)) and any(map(role_of, names))
 
     def _looks_like_table(self) -> bool:
-        """Whether the values show a table, where the names do not."""
+        """Return whether the values show a table, where the names do not."""
         named_csv = _has_suffix(self.stream.name, (".csv",))
         if max(map(len, self.head), default=0) > 10 * _LONGEST_HEADER:
             return named_csv
@@ -215,7 +215,7 @@ class _Detector:
         return self.trained is not None and self.trained.format != CSV
 
     def _has_commas(self, table: Table, named_csv: bool) -> bool:
-        """Whether commas or semicolons part the cells. A column file may have them in its own."""
+        """Return whether commas or semicolons are separators, and not part of a column's cells."""
         known = table.header is not None and any(map(role_of, filter(None, table.names)))
         if table.width == 1:
             return (named_csv and known) or self._has_measurements(table)
@@ -231,13 +231,13 @@ class _Detector:
         return numeric or known or 2 * widths.count(1) > len(widths)
 
     def _has_measurements(self, table: Table) -> bool:
-        """Whether a file between tabs or spaces is a recording, and not columns of tokens."""
+        """Return whether a file split by tabs or spaces is a recording, not columns of tokens."""
         numeric = [is_numeric(cells) for cells in table.sample]
         if Kind.RECORDING not in self.kinds or not any(numeric[:-1] if self.labelled else numeric):
             return False
         if table.header is None:
-            found = [table.sample_role(j) for j in range(table.width)]
-            if Role.TEXT in found[:-1] and Role.TIME not in found:
+            column_roles = [table.sample_role(j) for j in range(table.width)]
+            if Role.TEXT in column_roles[:-1] and Role.TIME not in column_roles:
                 return False
             # Whole numbers in sentences are codes for words.
             coded = table.has_breaks and not any(map(has_fraction, table.sample))
@@ -262,8 +262,8 @@ def _require(name: str, kind: Kind, kinds: Collection[Kind]) -> None:
 
 
 def _reader(format: str) -> type[SequenceFile]:
-    found: type[SequenceFile] = pkgutil.resolve_name(FORMATS[format])
-    return found
+    reader: type[SequenceFile] = pkgutil.resolve_name(FORMATS[format])
+    return reader
 
 
 def _has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
@@ -271,5 +271,5 @@ def _has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
 
 
 def _is_content(line: str) -> bool:
-    """Whether a line is neither blank nor perhaps a comment."""
+    """Return whether a line is neither blank nor perhaps a comment."""
     return bool(line.strip(" \t")) and not line.startswith("#")

@@ -2,8 +2,8 @@
 
 from margent._data.checks import warn
 
-_MANY = 20  # Good ones, for each that may be bad.
-_ENOUGH = 1_000  # A file that has this many faults and nothing else is refused without reading on.
+_RECORDS_PER_FAULT = 20
+_MAX_FAULTS = 1_000  # A file with this many faults and nothing else is refused at once.
 
 
 class Faults:
@@ -17,15 +17,15 @@ class Faults:
         self._good += count
 
     def add(self, message: str) -> None:
-        """``message`` says where and why."""
+        """Record a fault, whose ``message`` says where and why."""
         self._first, self._bad = self._first or message, self._bad + 1
-        if self._bad >= _ENOUGH and not self._good:
+        if self._bad >= _MAX_FAULTS and not self._good:
             raise ValueError(self._first)
 
     def settle(self) -> None:
-        """Once the file has been read, raise the first fault or warn of them all."""
+        """Raise the first fault or warn of them all, once the file has been read."""
         total = self._bad + self._good
-        if _MANY * self._bad > total:
+        if _RECORDS_PER_FAULT * self._bad > total:
             rest = f" ({self._bad:,} of {total:,} {self._things} have a fault)"
             raise ValueError(self._first + (rest if self._bad > 1 else ""))
         if self._bad:

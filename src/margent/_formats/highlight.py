@@ -49,14 +49,14 @@ def highlight(texts: Iterable[str], spans: SpanLists) -> str:
 
 def _paragraph(text: str, spans: list[Triple]) -> str:
     pieces, done = [_TEXT], 0
-    for place, tag in _tags(spans):
-        pieces += [html.escape(text[done:place]), tag]
-        done = place
+    for offset, tag in _tags(spans):
+        pieces += [html.escape(text[done:offset]), tag]
+        done = offset
     return "".join([*pieces, html.escape(text[done:]), "</p>\n"])
 
 
 def _tags(spans: list[Triple]) -> Iterator[tuple[int, str]]:
-    """Each opening and closing tag, in order, with its place in the text."""
+    """Yield each opening and closing tag, in order, after its offset in the text."""
     closing: list[tuple[int, str]] = []
     for start, stop, label in sorted(spans, key=lambda span: (span[0], -span[1])):
         while closing and closing[-1][0] <= start:

@@ -11,7 +11,7 @@ from margent._data.limits import MAX_DOCUMENT
 from margent._data.streams import TextStream
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
-_FIRST = 50  # So many records show what the rest are like.
+_FIRST = 50  # This many records show what the rest are like.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029]")
 # An object, or an array of them; or spaCy's pairs of a text and an object.
 _OPENING = re.compile(r'\s*(\[\s*)*("(\\.|[^"\\\n])*+"\s*,\s*)?\{\s*"[^"\n]*"\s*:')
@@ -22,7 +22,7 @@ class JsonRecord(NamedTuple):
     """An object of JSON, or a row of a table by the names of its columns."""
 
     fields: dict[str, Any]
-    number: int  # Of its line, or of its place in an array, from 1.
+    number: int  # Of its line, or of its position in an array, from 1.
     unit: str = "line"
     fault: str | None = None  # Why it could not be read, if so.
 
@@ -31,7 +31,7 @@ class JsonRecord(NamedTuple):
 
 
 def is_json(head: list[str], named: bool) -> bool:
-    """Whether the opening lines are those of JSON. Less will do if the file is ``named`` so."""
+    """Return whether the opening lines are JSON. Less will do if the file is ``named`` so."""
     filled = [line.strip() for line in itertools.islice(filter(str.strip, head), _FIRST)]
     if named and any(line.startswith(("[", "{", '"{')) for line in filled):
         return True
@@ -40,19 +40,19 @@ def is_json(head: list[str], named: bool) -> bool:
 
 
 def first_records(stream: TextStream) -> list[dict[str, Any]]:
-    """The first few objects that can be read. The stream stays unread."""
+    """Return the first few objects that can be read. The stream stays unread."""
     text = stream.read(MAX_DOCUMENT) if _ONE_VALUE.match(stream.head(1)) else stream.head(1)
-    found: list[dict[str, Any]] = []
+    objects: list[dict[str, Any]] = []
     at, decoder = 0, json.JSONDecoder()
     for _ in range(_FIRST):
         if (at := text.find("{", at)) < 0:
             break
         try:
             fields, at = decoder.raw_decode(text, at)
-            found.append(fields)
+            objects.append(fields)
         except (ValueError, RecursionError):
             at = text.find("\n", at) + 1 or len(text)
-    return found
+    return objects
 
 
 def records(stream: TextStream) -> Iterator[list[JsonRecord]]:
@@ -67,13 +67,13 @@ def records(stream: TextStream) -> Iterator[list[JsonRecord]]:
 
 
 def json_line(value: object, indent: int | None = None) -> str:
-    """Text is written as itself, apart from what a terminal acts on or may end a line."""
+    """Encode a line of JSON, escaping only what a terminal acts on or may end a line."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, default=lambda x: x.item())
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
 def _parse(text: str, line: int) -> list[JsonRecord]:
-    """The one record or the array of them in a text that starts on this line."""
+    """Parse the record, or the array of records, in a text that starts on ``line``."""
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:

@@ -10,7 +10,7 @@ from margent._formats.options import Column, Kind
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Columns go by name if the file had names, and otherwise by number."""
+    """A training file's columns: by name if it had names, and otherwise by number."""
 
     kind: Kind
     format: str
@@ -18,7 +18,7 @@ class Layout:
     columns: list[Column]  # The inputs.
     label: Column | None
     ragged: bool = False  # Whether a row needs only these columns.
-    sequence: list[str] = dataclasses.field(default_factory=list)  # Those that name a sequence.
+    sequence: list[str] = dataclasses.field(default_factory=list)  # Columns that name a sequence.
     # The values of each input of a recording that has text.
     categories: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     tag_names: list[str] | None = None  # What the labels 0, 1, 2 and so on stand for.

@@ -24,32 +24,32 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """Whether a person would take it for one. `parse` may still refuse it."""
+    """Return whether a person would take the cell for a number. `parse` may still refuse it."""
     cell = _plain(cell)
     return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
 def is_numeric(cells: Sequence[str]) -> bool:
-    """Whether most of a column's values are numbers."""
+    """Return whether most of a column's values are numbers."""
     present = [cell for cell in cells[:: len(cells) // 500 + 1] if not is_missing(cell)]
     present = present or [cell for cell in cells if not is_missing(cell)]
     return 2 * sum(map(is_number, present)) > len(present)
 
 
 def has_fraction(cells: Iterable[str]) -> bool:
-    """Whether one of them is a number with decimals."""
+    """Return whether any cell is a number with decimals."""
     return any(("." in cell or "," in cell) and is_number(cell) for cell in cells)
 
 
 def has_decimal_comma(cells: Iterable[str]) -> bool:
-    """Whether one of them can only be a number with a comma before its decimals."""
+    """Return whether any cell can only be a number with a decimal comma."""
     return any(_decimal_mark(_plain(cell)) == "," for cell in cells if "," in cell)
 
 
 def parse(
     cells: Sequence[str], place: Callable[[int], str], *, semicolons: bool, commas: bool
 ) -> Floats:
-    """A column's numbers, with NaN for the missing. ``place`` names a row in an error.
+    """Parse a column's numbers, with NaN for the missing. ``place`` names a row in an error.
 
     ``semicolons`` says that those separate the fields, and ``commas`` that the file has a decimal
     comma somewhere.
@@ -68,7 +68,7 @@ def parse(
         # A column shows no sign of marking thousands, so another mark in it is in doubt.
         marks |= {mark for mark in ".," if any(mark in cell for cell in present.values())}
     if len(marks) != 1:
-        _check_no_doubt(present, place, mixed=bool(marks))
+        _check_unambiguous(present, place, mixed=bool(marks))
     values = np.full(len(cells), np.nan)
     for row, cell in present.items():
         values[row] = _value(cell, marks)
@@ -79,8 +79,8 @@ def parse(
     return values
 
 
-def _check_no_doubt(cells: dict[int, str], place: Callable[[int], str], *, mixed: bool) -> None:
-    """For a column that has not shown one decimal mark. It may be ``mixed``, and have both."""
+def _check_unambiguous(cells: dict[int, str], place: Callable[[int], str], *, mixed: bool) -> None:
+    """Raise if a cell is ambiguous, in a column that shows no decimal mark, or both (``mixed``)."""
     for row, cell in cells.items():
         if _THOUSANDS.fullmatch(cell):
             raise ValueError(
@@ -88,15 +88,16 @@ def _check_no_doubt(cells: dict[int, str], place: Callable[[int], str], *, mixed
                 f"thousands, so it may be {cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}. "
                 "Write the file with one kind of decimal mark, and none between the thousands."
             )
-    for row in (row for row, cell in cells.items() if mixed and "," in cell):
-        raise ValueError(
-            f"{place(row)}: cannot tell whether the comma in {cells[row]!r} marks decimals or "
-            "thousands. Write the column with decimal points alone."
-        )
+    for row, cell in cells.items():
+        if mixed and "," in cell:
+            raise ValueError(
+                f"{place(row)}: cannot tell whether the comma in {cell!r} marks decimals or "
+                "thousands. Write the column with decimal points alone."
+            )
 
 
 def _decimal_mark(cell: str) -> str | None:
-    """The one that a cell shows to be in use, if it can mean one number only."""
+    """Return the decimal mark that a cell implies, if it can mean one number only."""
     if _THOUSANDS.fullmatch(cell):
         return None
     if marked := _MARKED.fullmatch(cell):
@@ -105,7 +106,7 @@ def _decimal_mark(cell: str) -> str | None:
 
 
 def _value(cell: str, decimal_marks: set[str | None]) -> float:
-    """Infinity if it is no number."""
+    """Parse a cell, or return infinity if it is not a number."""
     marked = _MARKED.fullmatch(cell)
     if marked and not (_THOUSANDS.fullmatch(cell) and marked[2] in decimal_marks):
         return float(f"{marked[1].replace(marked[2], '')}.{marked[4] or 0}")

@@ -35,7 +35,7 @@ class Kind(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class ReadingOptions:
-    """Each field but the last is the flag of that name. None leaves the choice to the reader."""
+    """The reading flags, each a field; the last field is no flag. None lets the reader choose."""
 
     encoding: str | None = None
     format: str = AUTO
@@ -50,5 +50,5 @@ class ReadingOptions:
     by_position: bool = False  # A template counts the columns, so none may be left out.
 
     def for_later_files(self) -> Self:
-        """Without the choice of columns, which later files take from the first one's layout."""
+        """Drop the choice of columns, which later files take from the first one's layout."""
         return dataclasses.replace(self, columns=None, ignore=None, label=None)

@@ -31,7 +31,7 @@ _STRETCH = 50
 
 
 class RecordingFile(TableFile):
-    """A sequence's rows may be interleaved with those of others.
+    """A table of measurements, in which the rows of sequences may be interleaved.
 
     Attributes
     ----------
@@ -50,22 +50,22 @@ class RecordingFile(TableFile):
         super().__init__(*arguments)
         table = self.table
         self.names, records = table.names, list(table.records())
-        places = self._data_places(records)
-        rows = [table.cells(records[at]) for at in places]
+        indices = self._data_indices(records)
+        rows = [table.cells(records[at]) for at in indices]
         self.columns: list[Sequence[str]] = list(zip(*rows, strict=True))
         self.keys = self._sequence_columns()
-        owners = self._owners(np.array(places))
-        if (np.diff(owners) < 0).any():
-            order = np.argsort(owners, kind="stable").tolist()
-            places, rows = [places[t] for t in order], [rows[t] for t in order]
+        sequence_ids = self._sequence_ids(np.array(indices))
+        if (np.diff(sequence_ids) < 0).any():
+            order = np.argsort(sequence_ids, kind="stable").tolist()
+            indices, rows = [indices[t] for t in order], [rows[t] for t in order]
             self.columns = [[cells[t] for t in order] for cells in self.columns]
         self._numbers: dict[int, Floats] = {}
-        self.offsets = offsets_of(np.bincount(owners))
+        self.offsets = offsets_of(np.bincount(sequence_ids))
         self.block = block = self.new_block([*table.preamble, *records])
-        block.places.extend(at + len(table.preamble) for at in places)
+        block.places.extend(at + len(table.preamble) for at in indices)
         if self.options.sequence != []:
             self.offsets = np.union1d(self.offsets, self._holes())
-        for at in places:
+        for at in indices:
             if len(records[at].cells) != self.width:
                 block.lines[at + len(table.preamble)] = table.aligned(records[at])
         block.sequences.extend(cut(rows, self.offsets))
@@ -81,18 +81,18 @@ class RecordingFile(TableFile):
         return roles.column_role(name, cells, numbers, self.offsets[1:])
 
     def passed_through(self) -> dict[int, str]:
-        """Why each column is neither an input nor the label."""
+        """Map each column that is neither an input nor the label to the reason."""
         (inputs, label), options = self.selection, self.options
         ignored = [self.find(column) for column in options.ignore or ()]
-        found = {}
+        reasons = {}
         for j in sorted({*range(self.width)} - {*inputs, label}):
-            found[j] = "ignored" if j in ignored else "not chosen"
+            reasons[j] = "ignored" if j in ignored else "not chosen"
             if j in self.keys or not (j in ignored or options.columns or self.trained):
-                found[j] = self.role(j).value
-        return found
+                reasons[j] = self.role(j).value
+        return reasons
 
     def summary(self, lengths: list[int]) -> str:
-        """How the file was read, for the user. ``lengths`` are of all the files' sequences."""
+        """Tell the user how the file was read. ``lengths`` are of all the files' sequences."""
         (inputs, label), names, header = self.selection, self.names, self.table.header
         by = f", labelled by {names[label]}" if label is not None and not self.trained else ""
         lines = [
@@ -123,7 +123,7 @@ class RecordingFile(TableFile):
         return [Frame(part, names) for part in cut(values, self.offsets)]
 
     def matrix(self) -> tuple[Floats, list[str]]:
-        """The inputs, with a column for each category of text; and their names as in training."""
+        """Return the inputs, with text one-hot encoded, and their names as in training."""
         layout, parts, names = self.trained or self.layout, [], []
         for j, name in zip(self.selection.inputs, map(str, layout.columns), strict=True):
             if name not in layout.categories:
@@ -163,7 +163,7 @@ class RecordingFile(TableFile):
             )
 
     def check_choice(self, block: Block) -> None:
-        """Measurements would be taken for thousands of labels."""
+        """Raise if the label's column has measurements, which would be thousands of labels."""
         label = self.selection.label or 0
         cells = self.columns[label]
         if is_numeric(cells) and len(distinct := set(cells)) > max(20, np.sqrt(len(cells))):
@@ -181,23 +181,23 @@ class RecordingFile(TableFile):
             )
         return super().label_columns()
 
-    def _data_places(self, records: list[TableRow]) -> list[int]:
-        """The indices of the records that are rows of the recording."""
-        places = [at for at, record in enumerate(records) if record.cells]
+    def _data_indices(self, records: list[TableRow]) -> list[int]:
+        """Return the indices of the records that are rows of the recording."""
+        indices = [at for at, record in enumerate(records) if record.cells]
         texts = [cells for cells in self.table.sample if not is_numeric(cells)]
         if any(2 * sum(map(is_missing, cells)) < len(cells) for cells in texts):
             # A gap keeps its date, so a row with nothing at all is a spreadsheet's blank line.
-            places = [at for at in places if not all(map(is_missing, records[at].cells))]
+            indices = [at for at in indices if not all(map(is_missing, records[at].cells))]
 
         def title(at: int) -> str:
             return records[at].cells[0].strip(" :").lower()
 
-        if places and title(places[-1]) in _SUMMARIES:
-            places = places if title(places[-1]) in map(title, places[:-1]) else places[:-1]
-        if not places:
+        if indices and title(indices[-1]) in _SUMMARIES:
+            indices = indices if title(indices[-1]) in map(title, indices[:-1]) else indices[:-1]
+        if not indices:
             empty = "there is a header but no data" if self.table.header else "the file is empty"
             raise ValueError(f"{self.name}: {empty}")
-        return places
+        return indices
 
     def _sequence_columns(self) -> list[int]:
         if (keys := self.given_keys()) is None:
@@ -207,29 +207,29 @@ class RecordingFile(TableFile):
                 options.label,
                 self.trained.label if self.trained else None,
             ]
-            found = [self.find(column) for column in used if column is not None]
+            taken = [self.find(column) for column in used if column is not None]
             if self.labelled and options.label is None and not self.trained:
-                found.append(self.default_label())
-            keys = [j for j in roles.sequence_columns(self.names, self.columns) if j not in found]
+                taken.append(self.default_label())
+            keys = [j for j in roles.sequence_columns(self.names, self.columns) if j not in taken]
         for j in keys:
             self.columns[j] = roles.filled_down(self.columns[j])
         return keys
 
-    def _owners(self, places: Ints) -> Ints:
-        """The number of each row's sequence: by its key, or else by the blank lines above it."""
+    def _sequence_ids(self, indices: Ints) -> Ints:
+        """Return each row's sequence number: by its key, or else by the blank lines above it."""
         if self.keys:
             known: dict[tuple[str, ...], int] = {}
             rows = zip(*(self.columns[j] for j in self.keys), strict=True)
-            owners = np.array([known.setdefault(row, len(known)) for row in rows])
-            changes = np.diff(owners, prepend=0) != 0
+            ids = np.array([known.setdefault(row, len(known)) for row in rows])
+            changes = np.diff(ids, prepend=0) != 0
             # A name that comes back after long stretches, as a trial's number does, is used again.
-            return np.cumsum(changes) if _STRETCH * (changes.sum() + 1) <= len(owners) else owners
-        after_gap = np.diff(places, prepend=places[0] - 1) > 1
-        doubled = len(places) > 1 and after_gap[1:].all()  # The line endings were.
-        return np.zeros(len(places), np.int64) if doubled else np.cumsum(after_gap)
+            return np.cumsum(changes) if _STRETCH * (changes.sum() + 1) <= len(ids) else ids
+        after_gap = np.diff(indices, prepend=indices[0] - 1) > 1
+        doubled = len(indices) > 1 and after_gap[1:].all()  # From doubled line endings.
+        return np.zeros(len(indices), np.int64) if doubled else np.cumsum(after_gap)
 
     def _holes(self) -> Ints:
-        """The rows that come after a hole in time."""
+        """Return the rows that come after a gap in time."""
         clocks = (Role.TIME, Role.CLOCK)
         columns = [j for j in range(self.width) if self.table.sample_role(j) in clocks]
         if dated := [self.columns[j] for j in columns if roles.are_dates(self.columns[j])]:
@@ -248,20 +248,20 @@ class RecordingFile(TableFile):
         return np.flatnonzero(times.holes(steps)) + 1
 
     def _clock_steps(self, column: int) -> Floats:
-        """Those of a column of numbers that tells the time, or else none."""
+        """Return the steps of a numeric column if it tells the time, or else an empty array."""
         with contextlib.suppress(ValueError):  # A column that is not used need not be readable.
             steps, role = np.diff(self.numbers(column)), self.role(column)
             if times.is_packed(self.numbers(column)):
                 dates = len(self.columns[column][0]) == len("20010101")
-                found = times.steps_in_seconds(self.columns[column]) if dates else None
-                return np.zeros(0) if found is None else found
+                seconds = times.steps_in_seconds(self.columns[column]) if dates else None
+                return np.zeros(0) if seconds is None else seconds
             # A running total never falls either, but its steps are of any size.
             if role is Role.TIME or (role is Role.CLOCK and roles.is_even(steps[steps > 0])):
                 return steps
         return np.zeros(0)
 
     def _categories(self, column: int) -> list[str]:
-        """The values of a column that holds text."""
+        """Return the values of a column that holds text."""
         cells = self.columns[column]
         if is_numeric(cells):
             return []
@@ -279,9 +279,9 @@ class RecordingFile(TableFile):
         return has_decimal_comma(itertools.chain.from_iterable(columns))
 
     def _no_inputs(self) -> ValueError:
-        found = ", ".join(f"{name} ({self.role(j).value})" for j, name in enumerate(self.names))
+        listed = ", ".join(f"{name} ({self.role(j).value})" for j, name in enumerate(self.names))
         return ValueError(
-            f"{self.name} has no column of measurements to use, among {found}. Name them with "
+            f"{self.name} has no column of measurements to use, among {listed}. Name them with "
             "--columns; text is taken as categories."
         )
 
@@ -299,7 +299,7 @@ class RecordingFile(TableFile):
         return Selection(inputs, None if label in inputs else label)
 
     def _check_unnamed(self, trained: Layout) -> None:
-        """Without a header, only the label's column may be absent, and only from the end."""
+        """Raise if a file without a header differs in width, unless by a missing last label."""
         lacks_label = (self.width, trained.label) == (trained.width - 1, str(self.width))
         if self.table.header or not trained.label or self.width == trained.width or lacks_label:
             return

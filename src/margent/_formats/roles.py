@@ -13,7 +13,7 @@ from margent._formats.options import Column
 from margent._native.types import Floats, Ints
 
 PREDICTED = "predicted"
-# What a name suggests, once it is in lower case with a space at each joint. The first that fits.
+# What a name suggests, once it is in lower case with a space between words. The first fit wins.
 _NAMES = {
     "prediction": rf"{PREDICTED}( \d+)?",
     "word": r"(word|token|form)s?",
@@ -36,8 +36,8 @@ _DATE = re.compile(
 )
 # R writes this for an empty cell.
 EMPTY = ("", "NA")
-# Fewer rises than this may be chance, and fewer rows for each id are no sequence.
-_TELLING = 10
+# Fewer rises than this may be coincidence, and fewer rows for each id are no sequence.
+_MIN_COUNT = 10
 _MOST_ANSWERS = 100
 
 
@@ -55,21 +55,21 @@ class Role(enum.Enum):
 
 
 def role_of(name: str) -> str | None:
-    """The key of `_NAMES` that a column's name suggests."""
+    """Return the key of `_NAMES` that a column's name suggests."""
     words = _words(name)
     return next((role for role, names in _NAMES.items() if re.fullmatch(names, words)), None)
 
 
 def is_header(cells: Sequence[str]) -> bool:
-    """Whether these are names that show a table of tokens or texts, whatever is below them."""
+    """Return whether these names alone show a table of tokens or texts, whatever is below them."""
     named = [role_of(cell) for cell in cells if _words(cell[:100])]
     roles = set(named) - {None}
-    telling = {"word", "text"} & roles or {"sequence", "label"} <= roles
-    return bool(telling) and len(roles) > 1 and max(map(len, cells)) < 100
+    decisive = {"word", "text"} & roles or {"sequence", "label"} <= roles
+    return bool(decisive) and len(roles) > 1 and max(map(len, cells)) < 100
 
 
 def find_column(names: Sequence[str], width: int, column: Column) -> int | None:
-    """By its name, in any letter case; or by its number, from the end if negative."""
+    """Find a column by its name, in any letter case; or by its number, from the end if negative."""
     text = str(column).strip()
     if text in names:
         return names.index(text)
@@ -81,14 +81,14 @@ def find_column(names: Sequence[str], width: int, column: Column) -> int | None:
 
 
 def default_label(names: Sequence[str]) -> int:
-    """The last column that is named as labels are, or else the last that could hold them."""
+    """Return the last column that is named as labels are, or else the last that could hold them."""
     roles = dict(enumerate(map(role_of, names)))
     others = [j for j, role in roles.items() if names[j] and role not in ("prediction", "sequence")]
     return ([j for j, role in roles.items() if role == "label"] or others or [len(names) - 1])[-1]
 
 
 def filled_down(cells: Iterable[str]) -> list[str]:
-    """A spreadsheet saves merged cells as the first with its value, and the rest empty."""
+    """Fill empty cells from above, since a spreadsheet saves only the first of merged cells."""
     stripped = [cell.strip() for cell in cells]
     return [*itertools.accumulate(stripped, _first_filled)] if {*EMPTY} & {*stripped} else stripped
 
@@ -98,7 +98,7 @@ def _count_runs(values: Iterable[object]) -> int:
 
 
 def numbers_stretches(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column has an id or a number for each stretch of rows, and never twice."""
+    """Return whether a column has an id or a number for each run of rows, and never twice."""
     cells = filled_down(cells)
     runs, values = _count_runs(cells), set(cells)
     numbered = runs > 1 and all(re.search(r"\d", value) for value in values)
@@ -107,7 +107,7 @@ def numbers_stretches(name: str, cells: Sequence[str]) -> bool:
 
 
 def sequence_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[int]:
-    """The columns that are named as a sequence's are, and whose values recur as they should."""
+    """Return the columns that are named as sequence ids are, and whose values recur as ids do."""
     keys = {}
     for j, name in enumerate(names):
         named = role_of(name)
@@ -118,14 +118,14 @@ def sequence_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> 
                 counts = len(values) > _MOST_ANSWERS and _count_runs(cells) == len(cells)
                 recurs = 2 * len(values) <= len(cells) and any(values) and not counts
             else:
-                recurs = _TELLING * len(values) <= len(cells) and not has_fraction(values)
+                recurs = _MIN_COUNT * len(values) <= len(cells) and not has_fraction(values)
             if recurs and (named == "sequence" or all(values)):
                 keys[j] = cells
     return [j for j in keys if not _is_switch(names[j], keys[j], [keys[k] for k in keys if k != j])]
 
 
 def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], ends: Ints) -> Role:
-    """``numbers`` parses the cells, and ``ends`` has the row after each sequence's last."""
+    """Infer a column's role. ``numbers`` parses it, and ``ends`` has each sequence's stop row."""
     named = role_of(name) or ""
     by_name = {"time": Role.TIME, "calendar": Role.TIME, "counter": Role.ID, "id": Role.ID}
     if all(map(is_missing, cells)):
@@ -147,27 +147,27 @@ def column_role(name: str, cells: Sequence[str], numbers: Callable[[], Floats], 
     whole = not np.nan_to_num(values % 1).any()
     if (named in ("calendar", "id") and whole) or (named in by_name and _runs_on(steps)):
         return by_name[named]
-    if named == "sequence" and len(np.unique(values)) > _TELLING and _runs_on(steps):
+    if named == "sequence" and len(np.unique(values)) > _MIN_COUNT and _runs_on(steps):
         return Role.ID
     if named in ("label", "answer") and whole and len(np.unique(values)) <= _MOST_ANSWERS:
         return Role.ANSWER
     forward, back = steps[steps > 0], np.count_nonzero(steps < 0)
     # An even clock may be set back, or start again, now and then.
-    rises = len(forward) >= _TELLING and (
+    rises = len(forward) >= _MIN_COUNT and (
         not back or (100 * back <= len(forward) and is_even(forward))
     )
-    counts_down = len(steps) >= _TELLING and (steps < 0).all() and is_even(steps)
+    counts_down = len(steps) >= _MIN_COUNT and (steps < 0).all() and is_even(steps)
     return Role.CLOCK if rises or counts_down else Role.NUMBER
 
 
 def are_dates(cells: Sequence[str]) -> bool:
-    """Whether a column has dates or times of day."""
-    first = list(itertools.islice(itertools.filterfalse(is_missing, cells), _TELLING))
+    """Return whether a column has dates or times of day."""
+    first = list(itertools.islice(itertools.filterfalse(is_missing, cells), _MIN_COUNT))
     return bool(first) and all(map(_DATE.match, first)) and not is_numeric(first)
 
 
 def is_even(steps: Floats) -> bool:
-    """Whether most of the steps are of one size."""
+    """Return whether most of the steps are of one size."""
     return len(steps) > 0 and bool(
         np.isclose(steps, np.median(steps), rtol=0.01, atol=0).mean() >= 0.8
     )
@@ -178,7 +178,7 @@ def _first_filled(above: str, cell: str) -> str:
 
 
 def _runs_on(steps: Floats) -> bool:
-    """Whether the values go one way with hardly a step back, or count up and start again."""
+    """Return whether the values are almost monotonic, or count up and start again."""
     rises, falls = steps[steps > 0], steps[steps < 0]
     if 100 * min(len(rises), len(falls)) <= max(len(rises), len(falls)):
         return True
@@ -187,7 +187,7 @@ def _runs_on(steps: Floats) -> bool:
 
 
 def _is_switch(name: str, cells: list[str], other_keys: list[list[str]]) -> bool:
-    """Whether a flag or an id comes back after long stretches, as a state's would."""
+    """Return whether a flag or an id comes back after long runs, as a state would."""
     flag = {cell.lower() for cell in set(cells)} <= {"0", "1", "false", "true", "off", "on"}
     if role_of(name) == "sequence" and not flag:
         return False
@@ -196,7 +196,7 @@ def _is_switch(name: str, cells: list[str], other_keys: list[list[str]]) -> bool
 
 
 def _words(name: str) -> str:
-    """A name in lower case, with one space wherever it has a joint."""
+    """Return a name in lower case, with one space at each word boundary."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 

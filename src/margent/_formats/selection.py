@@ -12,24 +12,26 @@ from margent._formats.roles import default_label, find_column, role_of
 
 
 class Selection(NamedTuple):
+    """The indices of the input columns, and of the label's if there is one."""
+
     inputs: list[int]
     label: int | None
 
 
 class ColumnChooser:
-    """Chooses by the user's options, or else as in training, or else by the format's defaults.
+    """Chooses columns by the user's options, or else as in training, or else by default.
 
     Parameters
     ----------
     trained : Layout or None
-        That of the model, or of the first training file. This file may then lack the label.
+        The layout of the model, or of the first training file. This file may then lack the label.
     labelled : bool
         Whether the file is to have labels, if there is no ``trained``.
     """
 
     kind: ClassVar[Kind] = Kind.TOKENS
     title: ClassVar[str]  # How messages name the format.
-    names: Sequence[str] = ()  # Those of the columns, if they have any.
+    names: Sequence[str] = ()  # The columns' names, if they have any.
 
     def __init__(
         self,
@@ -60,8 +62,8 @@ class ColumnChooser:
         options, trained = self.options, self.trained
         label = None if options.label is None else self.column("--label", options.label)
         if trained and options.columns is None and not options.ignore:
-            inputs, own = self.as_trained(trained)
-            label = own if label is None else label
+            inputs, trained_label = self.as_trained(trained)
+            label = trained_label if label is None else label
         elif trained:
             inputs = self._chosen(label)
             if len(inputs) != len(trained.columns):
@@ -82,10 +84,10 @@ class ColumnChooser:
             return self.column_name(column) if self.names else column
 
         inputs, label = self.selection
-        own = None if label is None else stored(label)
+        target = None if label is None else stored(label)
         columns, names = [*map(stored, inputs)], [*self.tag_names] if self.tag_names else None
         return Layout(
-            self.kind, self.format, self.width, columns, own, self.ragged, tag_names=names
+            self.kind, self.format, self.width, columns, target, self.ragged, tag_names=names
         )
 
     def place(self, line: int) -> str:
@@ -95,15 +97,15 @@ class ColumnChooser:
         return self.names[column] if self.names else f"column {column}"
 
     def column(self, option: str, column: Column) -> int:
-        """The number of the column that an option names."""
+        """Return the number of the column that an option names."""
         if not isinstance(column, str):
             column = check_integer(option, column, -float("inf"))
-        if (found := self.find(column)) is None:
+        if (index := self.find(column)) is None:
             listed = ", ".join(map(repr, self.names)) or f"{self.width}, numbered from 0"
             raise ValueError(
                 f"{self.name} has no column {column!r}, which {option} names. It has {listed}."
             )
-        return found
+        return index
 
     def find(self, column: Column) -> int | None:
         return find_column(self.names, self.width, column)
@@ -112,7 +114,7 @@ class ColumnChooser:
         return default_label(self.names) if self.names else self.width - 1
 
     def default_inputs(self, label: int | None) -> list[int]:
-        """The word comes first."""
+        """Return the default input columns, with the word first."""
         return [column for column in range(self.width) if column != label]
 
     def _chosen(self, label: int | None) -> list[int]:
@@ -137,7 +139,7 @@ class ColumnChooser:
         )
 
     def as_trained(self, trained: Layout) -> Selection:
-        """The columns that match those of the training file."""
+        """Return the columns that match those of the training file."""
         if (trained.format == CRFSUITE) != (self.format == CRFSUITE):
             wanted = "attributes in CRFsuite's format" if trained.format == CRFSUITE else "tokens"
             raise ValueError(
@@ -151,7 +153,7 @@ class ColumnChooser:
         return self._first_inputs(trained)
 
     def _first_inputs(self, trained: Layout) -> Selection:
-        """The columns of a file with names, for a model that knows none of those names."""
+        """Choose the columns of a file with names, for a model that knows none of them."""
         label, count = self.default_label(), len(trained.columns)
         inputs = self.default_inputs(label if role_of(self.names[label]) == "label" else None)
         if len(inputs) < count:
@@ -159,7 +161,7 @@ class ColumnChooser:
         return Selection(inputs[:count], None if label in inputs[:count] else label)
 
     def _by_position(self, trained: Layout) -> Selection:
-        """The columns of a file without names: as in training, or else the inputs and a label."""
+        """Choose the columns of a file without names: as in training, or inputs then label."""
         count, width = len(trained.columns), self.width
         if trained.format == self.format and not trained.named:
             inputs = [*map(int, trained.columns)]
@@ -174,10 +176,10 @@ class ColumnChooser:
             raise self._mismatch(trained, f"{width} column(s)")
         return Selection(list(range(count)), count if width > count else None)
 
-    def _mismatch(self, trained: Layout, found: str) -> ValueError:
+    def _mismatch(self, trained: Layout, got: str) -> ValueError:
         rows = "one token per line" if self.kind is Kind.TOKENS else "a row for each time"
         return ValueError(
             f"{self.place(self.first_line)}: the model expects {rows}, with "
-            f"{len(trained.columns)} input column(s) and then perhaps a label; got {found}. "
+            f"{len(trained.columns)} input column(s) and then perhaps a label; got {got}. "
             "Name the inputs with --columns."
         )

@@ -19,7 +19,7 @@ Token: TypeAlias = tuple[str, ...]
 
 
 class Block(NamedTuple):
-    """Some consecutive lines or records of a file, ending where a sequence does."""
+    """Consecutive lines or records of a file, ending where a sequence does."""
 
     lines: list[str]
     numbers: list[int]  # For each of them, its number in the file.
@@ -31,7 +31,7 @@ class Block(NamedTuple):
         return itertools.chain.from_iterable(self.sequences)
 
     def starts(self) -> Iterator[int]:
-        """The number of items before each sequence, and then that of all."""
+        """Yield the number of items before each sequence, and then the total."""
         return itertools.accumulate(map(len, self.sequences), initial=0)
 
 
@@ -67,7 +67,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
 
     @staticmethod
     def recognises(first: str, head: list[str]) -> bool:
-        """``head`` is the opening lines, and ``first`` the first that is not blank or a comment."""
+        """Detect the format from the opening lines, ``head``, and their ``first`` with content."""
         return False
 
     @abc.abstractmethod
@@ -95,29 +95,29 @@ class SequenceFile(ColumnChooser, abc.ABC):
             raise ValueError(f"{self.name}: there are no tokens {under}")
 
     def place_of(self, block: Block, start: int, item: int) -> str:
-        """The file and line of an item, in the sequence that has ``start`` items before it."""
+        """Name the file and line of an item, in the sequence that starts at item ``start``."""
         return self.place(block.numbers[block.places[start + item]])
 
     def inputs(self, block: Block) -> list[Any]:
-        """The sequences as a model takes them."""
+        """Return the sequences as a model takes them."""
         columns = self.selection.inputs
         return [[tuple([row[c] for c in columns]) for row in rows] for rows in block.sequences]
 
     def labels(self, block: Block, column: int, *, partial: bool) -> list[list[Label]]:
-        """With ``partial``, a label may be None for unknown, or a set that is written A|B."""
+        """Read a column's labels. With ``partial``, one may be None, or a set written A|B."""
         cells = [[row[column] for row in rows] for rows in block.sequences]
         distinct = set().union(*cells) - {None}
         if not distinct <= self.label_lines.keys():
-            for cell, place in zip(itertools.chain(*cells), block.places, strict=True):
+            for cell, index in zip(itertools.chain(*cells), block.places, strict=True):
                 if cell is not None and cell not in self.label_lines:
-                    self.label_lines[cell] = block.numbers[place]
+                    self.label_lines[cell] = block.numbers[index]
         meanings = {cell: self.meaning(cell, column, partial=partial) for cell in distinct}
         if all(cell == meaning for cell, meaning in meanings.items()):
             return cells
         return [[meanings.get(cell) for cell in row] for row in cells]
 
     def meaning(self, cell: str, column: int, *, partial: bool) -> Any:
-        """The label that a cell stands for."""
+        """Return the label that a cell stands for."""
         if (partial and cell in ("?", "")) or (cell == "-100" and self.tag_names):
             return None
         several = partial and "|" in cell and all(cell.split("|"))
@@ -126,7 +126,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
         return self._named(cell, cell)
 
     def _named(self, label: str, cell: str) -> str:
-        """The name of a label that is a number, if the tags have been given names."""
+        """Return the name of a label that is a number, if the tags have been given names."""
         if not self.tag_names or not label.isdecimal():
             return label
         if len(label) > 9 or int(label) >= len(self.tag_names):
@@ -157,7 +157,7 @@ class SequenceFile(ColumnChooser, abc.ABC):
         """Raise if the first block of a training file shows that the wrong columns were chosen."""
 
     def label_columns(self) -> tuple[int, int] | None:
-        """Those of the true and the predicted label, if this may be a file that was tagged."""
+        """Return the true and predicted labels' columns, if this may be a tagged file."""
         if not self.holds_both_labels or self.width < 2:
             return None
         tagged = self.names and role_of(self.names[-1]) == "prediction"
@@ -167,17 +167,17 @@ class SequenceFile(ColumnChooser, abc.ABC):
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
     ) -> list[str]:
-        """The block's lines with a predicted label for each item, from among the ``classes``."""
+        """Return the block's lines with a predicted label for each item, one of ``classes``."""
 
     def with_states(self, block: Block, states: Iterable[str]) -> list[str]:
-        """The block's lines with a state for each item, and all its own labels kept."""
+        """Return the block's lines with a state for each item, keeping its labels."""
         return self.with_labels(block, states, ())
 
     def text(self, lines: list[str]) -> str:
-        """The output for lines from `with_labels` or `with_states`."""
+        """Return the output for lines from `with_labels` or `with_states`."""
         return "\n".join([*lines, ""])
 
     def excerpts(self, block: Block, lines: list[str]) -> tuple[list[str], list[list[str]]]:
-        """Of the lines from `with_labels`: those that must start a file, and each sequence's."""
+        """Split the lines from `with_labels` into the file's preamble and each sequence's."""
         pairs = itertools.pairwise(block.starts())
         return [], [[lines[at] for at in dict.fromkeys(block.places[a:b])] for a, b in pairs]

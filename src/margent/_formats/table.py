@@ -17,18 +17,20 @@ from margent._formats import roles
 from margent._formats.numerals import is_missing, is_number, parse
 from margent._formats.roles import Role, is_header, role_of
 
-# So many lines or rows show what a table is like, and the header is among the first few.
+# This many lines or rows show what a table is like, and the header is among the first few.
 HEAD, _TITLES = 400, 20
 # A tie goes to the earlier: a file with semicolons may have commas in its numbers too.
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 # Fewer rows than this cannot show whether the first is like the others.
-_TELLING = 10
+_MIN_ROWS = 10
 _OPEN, _QUOTED = re.compile(r'"(?:[^"]|"")*+'), re.compile(r'"(?:[^"]|"")*+"')
 # What a spreadsheet would run. An apostrophe before it keeps it text.
 _FORMULA = re.compile(r"'*\s*[-+=@].", re.DOTALL)
 
 
 class TableRow(NamedTuple):
+    """A parsed row, with its text and the number of its first line."""
+
     cells: list[str]  # Empty for a blank line.
     text: str  # Without its last line's ending. A quoted cell may have others.
     line: int
@@ -43,8 +45,8 @@ class Table:
     ----------
     names : list of str
         The header's names, or else the columns' numbers.
-    header : Record or None
-    preamble : list of Record
+    header : TableRow or None
+    preamble : list of TableRow
         All that is above the data: titles, the header and units.
     sample : list of sequences of str
         Each column's first cells.
@@ -53,7 +55,7 @@ class Table:
     """
 
     def __init__(self, stream: TextStream, header: bool | None) -> None:
-        """``header`` says whether the first full row is the header."""
+        """Inspect the first rows. ``header`` says whether the first full row is the header."""
         self._stream, self.name = stream, stream.name
         lines = list(itertools.islice(io.StringIO(stream.head(1), newline=""), 5 * HEAD))
         self.delimiter, self.width = _delimiter_of(lines)
@@ -81,7 +83,7 @@ class Table:
         return cls(stream, header)
 
     def records(self, *, skip_spaces: bool = True) -> Iterator[TableRow]:
-        """Yield those of the data. A header that is repeated counts as a blank line."""
+        """Yield the rows of data. A header that is repeated counts as a blank line."""
         if self._fault:
             raise ValueError(self._fault)
         lines = itertools.chain.from_iterable(io.StringIO(x, newline="") for x in self._stream)
@@ -91,7 +93,7 @@ class Table:
             yield record._replace(cells=[]) if record.text == header else record
 
     def cells(self, record: TableRow) -> list[str]:
-        """A cell for each column. A row may have more empty ones at its end, or fewer unnamed."""
+        """Return a cell for each column, dropping extra empty ones and filling unnamed ones."""
         cells, width = record.cells, self.width
         if len(cells) == width:
             return cells
@@ -103,7 +105,7 @@ class Table:
         return [*cells[:width], *[""] * (width - len(cells))]
 
     def sample_role(self, column: int) -> Role:
-        """What a column holds, as far as its first cells show."""
+        """Infer a column's role from its first cells."""
         cells = self.sample[column]
         try:
             return roles.column_role(
@@ -116,7 +118,7 @@ class Table:
             return Role.NUMBER  # Reading it in earnest will say what is wrong.
 
     def aligned(self, record: TableRow) -> str:
-        """A row's text, such that a cell after it is the first past the table's width."""
+        """Return a row's text, padded or cut to the table's width so that a cell can follow."""
         if not (extra := len(record.cells) - self.width):
             return record.text
         if extra < 0:
@@ -124,14 +126,14 @@ class Table:
         return record.text.rsplit(self.delimiter, extra)[0]
 
     def header_with(self, name: str) -> str:
-        """The header's text with one more name, which gets a number if it is taken."""
+        """Return the header's text with one more name, which gets a number if it is taken."""
         assert self.header is not None
         # Only the count of the cells matters, and it must be of those that head a column.
-        own = self.header._replace(cells=[""] * (len(self.header.cells) + self._header_shift))
-        return self.aligned(own) + self.delimiter + new_name(name, self.names)
+        header = self.header._replace(cells=[""] * (len(self.header.cells) + self._header_shift))
+        return self.aligned(header) + self.delimiter + new_name(name, self.names)
 
     def cell(self, value: str) -> str:
-        """A new cell for the end of a row, with its separator."""
+        """Return a new cell for the end of a row, with its separator."""
         text = inert(value)
         plain = not set(text) & {*'"\r\n,;', self.delimiter}
         return self.delimiter + (text if plain else '"{}"'.format(text.replace('"', '""')))
@@ -162,7 +164,7 @@ class Table:
             ) from None
 
     def _escaped(self, line: str, following: str) -> str:
-        """A program that quotes nothing writes a quote as it is, in a row of full width.
+        """Escape the bare quotes that a program that quotes nothing wrote in a full row.
 
         Such a row is told by a lone quote; or between tabs or spaces, by one that does not close
         its cell, unless that cell may go on in the ``following`` line.
@@ -179,7 +181,7 @@ class Table:
         return delimiter.join(cells) + line[len(line.rstrip("\r\n")) :]
 
     def _find_header(self, rows: list[list[str]], given: bool | None) -> tuple[int | None, int]:
-        """The index of the header among the rows, if there is one, and that of the first data."""
+        """Return the index of the header among the rows, if any, and of the first row of data."""
         width = self.width
         least = min(width, 2)  # A title may be padded with empty cells.
         fits = [abs(len(row) - width) <= 1 and sum(map(bool, row)) >= least for row in rows]
@@ -201,16 +203,16 @@ class Table:
         return max(range(first), key=lambda n: _fullness(rows[n], width), default=None), first
 
     def _is_unlike(self, first: list[str], rest: list[list[str]]) -> bool:
-        """Whether the first row of a table without numbers is its header."""
+        """Return whether the first row of a table without numbers is its header."""
         columns = zip(*(row for row in rest if len(row) == len(first)), strict=True)
         pairs = list(zip(first, columns, strict=False))
         if any(cell and cell in column for cell, column in pairs):
             return False
         known = any(map(role_of, filter(None, first)))
-        if known or any(not _has_digit(x) and all(map(_has_digit, own)) for x, own in pairs):
+        if known or any(not _has_digit(x) and all(map(_has_digit, column)) for x, column in pairs):
             return True
         if (
-            len(rest) >= _TELLING
+            len(rest) >= _MIN_ROWS
             and pairs
             and pairs[-1][0].isupper()
             and all(x == x.upper() for x in pairs[-1][1])
@@ -219,7 +221,7 @@ class Table:
         if are_entity_tags(first[-1:]) or any(len(x.split()) > 3 or len(x) > 40 for x in first):
             return False
         prose = any(len(cell.split()) > 2 for row in rest for cell in row)
-        if len(rest) < _TELLING and not prose:
+        if len(rest) < _MIN_ROWS and not prose:
             self._fault = (
                 f"{self.name}: cannot tell whether {self.delimiter.join(first)[:80]!r} is a "
                 "header. Give --header or --no-header, or name the columns, as in word,tag."
@@ -255,12 +257,12 @@ class Table:
 
 
 def inert(text: str) -> str:
-    """The text as a cell that a spreadsheet will not run as a formula."""
+    """Escape a cell so that a spreadsheet will not run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
 
 
 def without_apostrophe(cell: str) -> str:
-    """The inverse of `inert`."""
+    """Remove the apostrophe that `inert` adds."""
     return cell[1:] if cell[:1] == "'" and inert(cell[1:]) == cell else cell
 
 
@@ -271,7 +273,7 @@ def new_name(name: str, taken: Iterable[str]) -> str:
 
 
 def _delimiter_of(lines: list[str]) -> tuple[str, int]:
-    """The one that splits the most rows into equally many cells, or else a comma; and how many."""
+    """Return the delimiter that gives the most rows one width, or else a comma; and that width."""
     filled, shares, widths = [line for line in lines if line.strip()], {}, {}
     titled = any(is_header(line.split(x)) for line in filled[1:_TITLES] for x in ",;\t")
     if filled and role_of(filled[0][:100]) in ("word", "text") and not titled:
@@ -282,7 +284,7 @@ def _delimiter_of(lines: list[str]) -> tuple[str, int]:
         counts = collections.Counter(len(row) for row in reversed(rows or [[""]]))
         [(widths[delimiter], count)] = counts.most_common(1)
         share = count / counts.total()
-        shares[delimiter] = share * (widths[delimiter] > 1 and share >= 0.5)
+        shares[delimiter] = share if widths[delimiter] > 1 and share >= 0.5 else 0.0
     # Text with spaces in it is one cell, unless the words are numbers, names or in quotes.
     spaced = shares.pop(" ") and not any(shares.values())
     if spaced and (
@@ -296,7 +298,7 @@ def _delimiter_of(lines: list[str]) -> tuple[str, int]:
 
 
 def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    """The first rows, up to any fault."""
+    """Split the first lines into cells, up to any fault."""
     rows: list[list[str]] = []
     cut = (line.strip(" \r\n") if delimiter == " " else line for line in lines)
     with contextlib.suppress(csv.Error):
@@ -318,29 +320,29 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
 
 
 def _first_numbers(rows: list[list[str]], width: int, numeric: list[int]) -> int:
-    """The index of the first row that has numbers where the rest do."""
+    """Return the index of the first row that has numbers where the rest do."""
     timed = "time" in map(role_of, rows[0]) and len(rows[0]) == width  # Other names may be numbers.
     named = timed or _is_numbered_header(rows[0], rows[-1])
     for index, cells in enumerate(rows):
         if index == 0 and named:
             continue
-        own = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
-        if any(map(is_number, own)) and (named or 2 * sum(map(is_number, own)) > len(own)):
+        values = [cells[j] for j in numeric if j < len(cells) and not is_missing(cells[j])]
+        if any(map(is_number, values)) and (named or 2 * sum(map(is_number, values)) > len(values)):
             return index
-        if named and not own:  # Nothing was measured yet.
+        if named and not values:  # Nothing was measured yet.
             return index
         named = named or _fullness(cells, width)[0] or width == 1
     return len(rows)
 
 
 def _is_numbered_header(cells: list[str], later: list[str]) -> bool:
-    """Whether these are the names 0, 1, 2 that pandas gives, over numbers that are not whole."""
+    """Return whether these are pandas' default names 0, 1, 2, over numbers that are not whole."""
     pairs = [(cell, below) for cell, below in zip(cells, later, strict=False) if is_number(cell)]
     counted = all(cell == str(j) and not below.isdecimal() for j, (cell, below) in enumerate(pairs))
     return len(pairs) > 1 and counted
 
 
 def _fullness(cells: list[str], width: int) -> tuple[bool, bool, int]:
-    """A header fills its row better than a title or a row of units does."""
+    """Rank a row by how well it fills the width, as a header does better than a title or units."""
     names = len({cell for cell in cells if cell.strip()})
     return abs(len(cells) - width) <= 1 and names > 1, len(cells) == width, names

@@ -16,7 +16,7 @@ _VOCABULARY = 20
 
 
 def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labelled: bool) -> Kind:
-    """``kinds`` are those that the caller can use, which settles a table that could be either."""
+    """Infer a table's kind. ``kinds``, which the caller can use, settle an ambiguous table."""
     names, sample = table.names, table.sample
     if any(map(has_spans, sample)):
         return Kind.TEXTS
@@ -64,26 +64,29 @@ def kind_of(table: Table, options: ReadingOptions, kinds: Collection[Kind], labe
 
 
 def is_prose(cells: Sequence[str], *, named: bool = False) -> bool:
-    """A text that its tokens' rows repeat counts once. Half will do in a column ``named`` text."""
+    """Return whether a column has prose. A text that its tokens' rows repeat counts once.
+
+    Half the usual length will do in a column that is ``named`` text.
+    """
     texts, count = set(cells), max(len(cells), 1) / (1 + named)
     words, characters = sum(len(text.split()) for text in texts), sum(map(len, texts))
     return words >= _PROSE_WORDS * count or characters >= _PROSE_CHARACTERS * count
 
 
 def _has_words(cells: Sequence[str]) -> bool:
-    """Whether the values are too many for categories, and recur too much for ids."""
+    """Return whether the values are too many for categories, and recur too much for ids."""
     return _VOCABULARY < len(set(cells)) < 0.9 * len(cells)
 
 
 def _inputs(table: Table, options: ReadingOptions, labelled: bool) -> dict[int, Role]:
-    """The role of each column that the user chose, or else of each that is not spoken for."""
+    """Return the role of each column that the user chose, or else of each that has no other use."""
 
     def numbered(columns: Iterable[Column | None] | None) -> list[int]:
-        found = (find_column(table.names, table.width, x) for x in columns or () if x is not None)
-        return [j for j in found if j is not None]
+        indices = (find_column(table.names, table.width, x) for x in columns or () if x is not None)
+        return [j for j in indices if j is not None]
 
     unused = numbered([*(options.ignore or ()), *(options.sequence or ())])
     if chosen := [j for j in numbered(options.columns) if j not in unused]:
         return {j: Role.NUMBER if is_numeric(table.sample[j]) else Role.TEXT for j in chosen}
-    unused += numbered([options.label]) or [roles.default_label(table.names)] * labelled
+    unused += numbered([options.label]) or ([roles.default_label(table.names)] if labelled else [])
     return {j: table.sample_role(j) for j in range(table.width) if j not in unused}

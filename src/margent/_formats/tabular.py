@@ -12,7 +12,7 @@ from margent._formats.table import Table, TableRow, without_apostrophe
 
 
 class TableFile(SequenceFile):
-    """A block's lines are records, of which the first block also has the titles and the header."""
+    """A CSV file. A block's lines are records, and the first block has the titles and header."""
 
     title = "CSV"
 
@@ -32,14 +32,14 @@ class TableFile(SequenceFile):
         self._started = False
 
     def given_keys(self) -> list[int] | None:
-        """The columns that name a sequence, if the user or the training file has said which."""
+        """Return the columns that name a sequence, if the user or the training file gave them."""
         if self.options.sequence is not None:
             return [self.column("--sequence", column) for column in self.options.sequence]
         known = [self.find(name) for name in self.trained.sequence] if self.trained else []
         return [j for j in known if j is not None] if known and None not in known else None
 
     def new_block(self, records: Iterable[TableRow]) -> Block:
-        """A block that starts with these records, which are not data."""
+        """Start a block with these records, and no sequences yet."""
         records = list(records)
         return Block([x.text for x in records], [x.line for x in records], [], [], {})
 
@@ -62,7 +62,7 @@ class TableFile(SequenceFile):
 
     def excerpts(self, block: Block, lines: list[str]) -> tuple[list[str], list[list[str]]]:
         head = lines[: len(self.table.preamble)] if block.numbers[0] == 1 else []
-        return head, [[*own, ""] for own in super().excerpts(block, lines)[1]]
+        return head, [[*rows, ""] for rows in super().excerpts(block, lines)[1]]
 
     def _with_column(self, block: Block, name: str, values: list[str]) -> list[str]:
         table, lines = self.table, list(block.lines)
@@ -70,6 +70,6 @@ class TableFile(SequenceFile):
             old, new = table.header.text, table.header_with(name)
             lines = [new if line == old else line for line in lines]
         cells = {value: table.cell(value) for value in set(values)}
-        for place, value in zip(block.places, values, strict=True):
-            lines[place] += cells[value]
+        for index, value in zip(block.places, values, strict=True):
+            lines[index] += cells[value]
         return lines

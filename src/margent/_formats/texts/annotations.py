@@ -22,13 +22,15 @@ _BROKEN = "are discontinuous. Each is learnt as its pieces, and scored as one sp
 
 
 class Annotations(NamedTuple):
+    """The merged samples of some files, and the number of records left out."""
+
     samples: list[Sample]
     left_out: int  # The records that were rejected, skipped or never annotated.
 
 
 @collector_paused()
 def read_annotations(files: Iterable[TextsFile]) -> Annotations:
-    """Several annotations of one text become one sample, even from different files."""
+    """Read and check the files, merging all annotations of one text into one sample."""
     merged: dict[Hashable, tuple[Document, list[Triple]]] = {}
     left_out = 0
     for file in files:
@@ -45,7 +47,7 @@ def read_annotations(files: Iterable[TextsFile]) -> Annotations:
                 merged[key] = earlier, list(dict.fromkeys([*before, *spans]))
             elif document.rank >= earlier.rank:
                 merged[key] = document, spans
-    samples = [Sample(own.text, spans, None, own.place_of) for own, spans in merged.values()]
+    samples = [Sample(doc.text, spans, None, doc.place_of) for doc, spans in merged.values()]
     return Annotations(samples, left_out)
 
 
@@ -78,22 +80,22 @@ def _checked(
 
 
 def _at_its_quote(text: str, mark: Mark) -> Mark | None:
-    """The mark at the nearest place that has its quote, if no other is almost as near."""
+    """Move the mark to the nearest occurrence of its quote, if no other is almost as near."""
     (start, _), *more = mark.pieces
     words = (mark.quote or "").replace("\\n", " ").split()
     if more or not words:
         return None
     low = max(start - _REACH, 0)
     near = text[low : start + _REACH + len(mark.quote or "")]
-    places = re.finditer(r"\s+".join(map(re.escape, words)), near)
-    found = sorted((abs(low + x.start() - start), low + x.start(), low + x.end()) for x in places)
-    if not found or (found[1:] and found[1][0] < 2 * found[0][0]):
+    matches = re.finditer(r"\s+".join(map(re.escape, words)), near)
+    hits = sorted((abs(low + x.start() - start), low + x.start(), low + x.end()) for x in matches)
+    if not hits or (hits[1:] and hits[1][0] < 2 * hits[0][0]):
         return None
-    return mark._replace(pieces=[found[0][1:]])
+    return mark._replace(pieces=[hits[0][1:]])
 
 
 def _span(text: str, mark: Mark) -> Triple | None:
-    """The mark without white space at its edges. Pieces with only that between them are one."""
+    """Trim white space from a mark, and join the pieces that have only that between them."""
     (start, stop), *more = mark.pieces
     if not more and start < stop and not (text[start].isspace() or text[stop - 1].isspace()):
         return None if mark.label is None else (start, stop, mark.label)  # As most are.

@@ -18,7 +18,7 @@ _LIKE_TEXT_BOUND = re.compile(r'[\s"]*T\d|.*\t')
 
 
 def files_in(folder: str) -> list[Path]:
-    """The texts and annotations in the folder and the folders in it, but for hidden ones."""
+    """List the texts and annotations under a folder, except hidden ones."""
     paths = (x for x in sorted(Path(folder).rglob("*")) if x.suffix.lower() in (".txt", ".ann"))
     return [
         path
@@ -28,7 +28,7 @@ def files_in(folder: str) -> list[Path]:
 
 
 def documents(folder: str, encoding: str | None, *, labelled: bool) -> Iterator[Document]:
-    """Those of the folder and the folders in it, in the order of their paths."""
+    """Yield the documents under a folder, in the order of their paths."""
     files = {(path.with_suffix(""), path.suffix.lower()): path for path in files_in(folder)}
     if not any(suffix == ".txt" for _, suffix in files):
         raise ValueError(f"{folder}: a folder is read as brat's, but it has no .txt files")
@@ -65,7 +65,7 @@ def _marks(path: Path, encoding: str | None) -> list[Mark]:
 
 
 def _as_annotated(text: str, marks: list[Mark]) -> tuple[str, list[Mark]]:
-    """The text with the line endings under which its quotes hold, and the marks in it.
+    """Return the text with the line endings under which its quotes hold, and the marks in it.
 
     brat counts a CRLF as two and a byte-order mark as one, and Windows or git may have changed
     either since.
@@ -75,7 +75,7 @@ def _as_annotated(text: str, marks: list[Mark]) -> tuple[str, list[Mark]]:
     plain = text.replace("\r\n", "\n")
     endings = dict.fromkeys([plain, text, plain.replace("\n", "\r\n")])
     best, fewest = text, len(marks) + 1
-    for form in (start + own for start in ("", BOM) for own in endings):
+    for form in (start + body for start in ("", BOM) for body in endings):
         if fewest and (count := sum(mark.misquotes(form) for mark in marks)) < fewest:
             best, fewest = form, count
     if not best.startswith(BOM):

@@ -20,11 +20,11 @@ class Mark(NamedTuple):
         return " ".join([text[start:stop] for start, stop in self.pieces])
 
     def misquotes(self, text: str) -> bool:
-        """Tools differ in how they quote white space, so that is left out."""
+        """Return whether the quote differs from the text, white space aside, as tools vary it."""
         if self.quote is None or (covered := self.covered(text)) == self.quote:
             return False
-        found, quote = ("".join(x.replace("\\n", "").split()) for x in (covered, self.quote))
-        return unicodedata.normalize("NFC", found) != unicodedata.normalize("NFC", quote)
+        actual, quote = ("".join(x.replace("\\n", "").split()) for x in (covered, self.quote))
+        return unicodedata.normalize("NFC", actual) != unicodedata.normalize("NFC", quote)
 
 
 @dataclasses.dataclass(slots=True)

@@ -17,7 +17,7 @@ from margent._formats.texts.tools import BadRecord, Doccano, Export, Fields, Pro
 
 # A record keeps fields of the tools that it came through, so the first that fits is the last one.
 _TOOLS = (LabelStudio, LabelStudioShort, Doccano, Prodigy, Export)
-_SAMPLE = 200  # So many records show the tool, and the key of the text.
+_SAMPLE = 200  # This many records show the tool, and the key of the text.
 
 
 def read_export(
@@ -33,9 +33,9 @@ def read_export(
     faults, silent = Faults("records"), []
     tool, key, example, has_marks = None, "", {}, False
     for group in groups:
-        if tool is None and (sound := [x.fields for x in group if not x.fault][:_SAMPLE]):
-            found = (x for x in _TOOLS if 2 * sum(map(x.recognises, sound)) >= len(sound))
-            tool, example = next(found)(sound), sound[0]
+        if tool is None and (valid := [x.fields for x in group if not x.fault][:_SAMPLE]):
+            matching = (x for x in _TOOLS if 2 * sum(map(x.recognises, valid)) >= len(valid))
+            tool, example = next(matching)(valid), valid[0]
             key = _text_key(name, tool, [x for x in group if not x.fault][:_SAMPLE], options)
         documents = []
         for record in group:
@@ -62,11 +62,11 @@ def read_export(
 
 
 def record_of(document: Document, spans: list[Span]) -> dict[str, object]:
-    """A text and its predicted spans in Prodigy's form, with the fields that pass through."""
+    """Return a text and its predicted spans in Prodigy's form, with the pass-through fields."""
     text = document.text
     entries = [
-        {"start": start, "end": stop, "label": label, "text": text[start:stop], "confidence": sure}
-        for label, start, stop, sure in spans
+        {"start": start, "end": stop, "label": label, "text": text[start:stop], "confidence": prob}
+        for label, start, stop, prob in spans
     ]
     return {**document.fields, "text": text, "spans": entries}
 
@@ -100,7 +100,7 @@ def _document(tool: Export, key: str, fields: Fields, place: str, labelled: bool
 
 
 def _text_key(name: str, tool: Export, records: list[JsonRecord], options: ReadingOptions) -> str:
-    """The key whose texts the spans quote; or else that has a usual name, or far the most text."""
+    """Choose the key whose texts the spans quote; or else with a usual name, or far most text."""
     sizes, quoted = collections.Counter[str](), collections.Counter[str]()
     for record in records:
         texts = {k: v for k, v in tool.texts(record.fields).items() if isinstance(v, str)}
@@ -126,12 +126,12 @@ def _text_key(name: str, tool: Export, records: list[JsonRecord], options: Readi
         return names[at]
     if quoted:
         keys = [key for key in keys if quoted[key] == max(quoted.values())]
-    usual = (key for own in tool.text_names for key in keys if key.lower() == own.lower())
+    usual = (key for wanted in tool.text_names for key in keys if key.lower() == wanted.lower())
     # Such a name as data may have a date, beside a column that has the text.
-    if found := next(
+    if best := next(
         (x for x in usual if x.lower() == "text" or 4 * sizes[x] > sizes[keys[0]]), None
     ):
-        return found
+        return best
     if len(keys) == 1 or (keys and sizes[keys[0]] >= 2 * sizes[keys[1]]):
         return keys[0]
     if not keys:
@@ -143,5 +143,5 @@ def _text_key(name: str, tool: Export, records: list[JsonRecord], options: Readi
 
 
 def _size(text: str) -> int:
-    """About its number of words, in any script. An address or an id has one."""
+    """Estimate the number of words, in any script. An address or an id has one."""
     return 1 + text.count(" ") + (len(text.encode(errors="ignore")) - len(text)) // 4

@@ -21,7 +21,7 @@ from margent._formats.texts.exports import read_export
 from margent._formats.texts.tools import entries_of, is_span
 
 _LIST = re.compile(r"""\s*(\{\s*["']\w+["']\s*:\s*)?\[\s*[\[({\]]""")
-_ROWS = 1_000  # Those of a table that are tagged together.
+_ROWS = 1_000  # This many rows of a table are tagged together.
 
 
 class TextsFile(NamedTuple):
@@ -47,7 +47,7 @@ def from_folder(name: str, options: ReadingOptions, labelled: bool) -> TextsFile
 
 
 def from_archive(name: str, options: ReadingOptions, labelled: bool) -> TextsFile:
-    """doccano's download, with a file of JSON lines for each member of the project."""
+    """Open doccano's download, which has a file of JSON lines for each member of the project."""
 
     def groups() -> Iterator[list[Document]]:
         try:
@@ -78,7 +78,7 @@ def from_json(stream: TextStream, options: ReadingOptions, labelled: bool) -> Te
 
 
 def from_table(stream: TextStream, options: ReadingOptions, labelled: bool) -> TextsFile:
-    """A row is a record, in which a cell may have a list of spans."""
+    """Open a table whose rows are records, in which a cell may have a list of spans."""
     table = Table.of(stream, options.header)
     # Offsets count the spaces at the start of a text, unless the file has one after each comma.
     spaced = table.header is not None and f"{table.delimiter} " in table.header.text
@@ -98,12 +98,12 @@ def from_table(stream: TextStream, options: ReadingOptions, labelled: bool) -> T
 
 
 def has_spans(cells: Sequence[str]) -> bool:
-    """Whether a table's column has lists of spans."""
+    """Return whether a table's column has lists of spans."""
     return any(isinstance(value, list) and value for value in map(_value, cells))
 
 
 def _value(cell: str) -> Any:
-    """The list of spans in a cell, as JSON or as a data frame prints it; or else the cell."""
+    """Parse a cell's list of spans, in JSON or as a data frame prints it; or return the cell."""
     for parse in (json.loads, ast.literal_eval) if _LIST.match(cell) else ():
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = parse(cell)

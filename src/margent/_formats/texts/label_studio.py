@@ -83,7 +83,7 @@ class LabelStudio(LabelStudioShort):
 
 
 def _regions(values: list[Fields], place: str) -> list[Mark]:
-    """The marks among Label Studio's results, which also have choices, comments and relations.
+    """Return the marks among Label Studio's results, skipping choices, comments and relations.
 
     A taxonomy is a region's label only if nothing else is.
     """
@@ -99,9 +99,9 @@ def _extent(region: Fields) -> str:
 
 
 def _results(task: Fields) -> list[Fields] | None:
-    """Those of a task's last ground truth, or else of its newest annotation, if it has any."""
-    every = _objects(task.get("annotations", task.get("completions")))
-    done = [x for x in every if not (x.get("was_cancelled") or x.get("skipped"))]
+    """Return the results of a task's last ground truth, or else its newest annotation, if any."""
+    annotations = _objects(task.get("annotations", task.get("completions")))
+    done = [x for x in annotations if not (x.get("was_cancelled") or x.get("skipped"))]
     if len(done) > 1:
         done.sort(key=lambda x: (bool(x.get("ground_truth")), type(x.get("id")) is int and x["id"]))
     return _objects(done[-1].get("result")) if done else None

@@ -24,7 +24,7 @@ _IN_CONJUNCT = r"\p{ccc=Virama}[\p{M}\u200d]*(?=\p{L})"
 
 
 def choose_unit(documents: list[Document], name: str | None) -> Unit:
-    """The unit of that name; or else the tool's own, unless another fits the spans far better."""
+    """Return the named unit; or else the tool's, unless another fits the spans far better."""
     usual = _UNITS[name or documents[0].unit][0]
     others = _UNITS[name] if name else itertools.chain.from_iterable(_UNITS.values())
     voters = list(itertools.islice(filter(_is_uneven, documents), _VOTERS))
@@ -36,12 +36,14 @@ def in_characters(document: Document, unit: Unit) -> list[Mark]:
     marks = document.marks or []
     if unit is _characters or not _is_uneven(document):
         return marks
-    place = unit(document.text)
-    return [mark._replace(pieces=[(place(a), place(b)) for a, b in mark.pieces]) for mark in marks]
+    convert = unit(document.text)
+    return [
+        mark._replace(pieces=[(convert(a), convert(b)) for a, b in mark.pieces]) for mark in marks
+    ]
 
 
 def _margin(voters: list[Document], unit: Unit, usual: Unit) -> int:
-    """How many more spans fit in ``unit`` than in ``usual``; or 0, if that may be chance."""
+    """Count how many more spans fit in ``unit`` than in ``usual``; or 0, if not significant."""
     votes: collections.Counter[tuple[bool, bool]] = collections.Counter()
     for document in voters:
         pairs = zip(in_characters(document, unit), in_characters(document, usual), strict=True)
@@ -53,7 +55,7 @@ def _margin(voters: list[Document], unit: Unit, usual: Unit) -> int:
 
 
 def _fit_test(text: str) -> Callable[[Mark], bool]:
-    """Whether a mark covers its quote; or if it has none, whole tokens."""
+    """Return a test of whether a mark covers its quote; or if it has none, whole tokens."""
     tokens = functools.cache(lambda: [set(x.tolist()) for x in tokenise(text, None, 0)[1:3]])
 
     def fits(mark: Mark) -> bool:

@@ -30,7 +30,7 @@ class Export:
     text_names: tuple[str, ...] = ("text", "data", "content", "body", "sentence")
 
     def __init__(self, records: list[Fields]) -> None:
-        # Those under which the file has had a list of spans so far.
+        # The keys under which the file has had a list of spans so far.
         self.span_keys = {key for x in records for key in _USUAL_KEYS if x.get(key) == []}
         for fields in records:
             self.keys_with_spans(fields)
@@ -39,7 +39,7 @@ class Export:
         self._last_resort = [] if self.span_keys else usual
 
     def keys_with_spans(self, fields: Fields) -> list[str]:
-        """Those that have spans in this record, or have had in an earlier one."""
+        """Return the keys that have spans in this record, or had in an earlier one."""
         for key, value in fields.items():
             entries = [] if type(value) is str or key in _NOT_SPANS else entries_of(value)
             if entries and is_span(entries[0]):
@@ -51,32 +51,32 @@ class Export:
         return True
 
     def texts(self, fields: Fields) -> Fields:
-        """The fields among which is the text."""
+        """Return the fields that may hold the text."""
         return fields
 
     def marks(self, fields: Fields, place: str) -> list[Mark] | None:
-        """The record's spans; or None, if it was rejected, skipped or never annotated."""
+        """Return the record's spans; or None, if it was rejected, skipped or never annotated."""
         keys = self.keys_with_spans(fields) or ([] if self.span_keys else self._last_resort)
         keys = [key for key in keys if fields.get(key) not in (None, "")]
         # A tool hands back the guesses that it was given, beside a person's own labels.
-        own = [key for key in keys if not _are_guesses(key, fields[key])] or keys
-        marks = [mark for key in own for mark in marks_of(fields[key], place)]
+        manual = [key for key in keys if not _are_guesses(key, fields[key])] or keys
+        marks = [mark for key in manual for mark in marks_of(fields[key], place)]
         return marks if keys and _accepted(fields) else None
 
     def is_silent(self, fields: Fields) -> bool:
-        """Whether a record that has no marks does not say why."""
+        """Return whether a record that has no marks does not say why."""
         return _accepted(fields)
 
     def identity(self, fields: Fields) -> tuple[Hashable, float | None]:
-        """The ``key`` and ``rank`` of its `Document`."""
+        """Return the ``key`` and ``rank`` of the record's `Document`."""
         return None, None
 
     def check_text(self, text: str, marks: list[Mark] | None) -> None:
-        """Raise if this is not what was annotated."""
+        """Raise if the text is not what was annotated."""
 
 
 class Prodigy(Export):
-    """Each pass over a text is a record, and Prodigy trains on all their spans together."""
+    """Prodigy's export, with a record for each pass over a text. Their spans are joined."""
 
     title, bookkeeping = "Prodigy's export", ("answer",)
 
@@ -94,7 +94,7 @@ class Prodigy(Export):
 
 
 class Doccano(Export):
-    """Its download has every text once for each member, with no spans if they left it alone."""
+    """doccano's export, with every text once for each member, without spans if they skipped it."""
 
     title, unit = "doccano's export", "utf-16"
 
@@ -105,7 +105,7 @@ class Doccano(Export):
 
     @staticmethod
     def _key(fields: Fields) -> str:
-        """Projects with relations or intents have other names. Any other key is from the import."""
+        """Return the spans' key, which relations or intents change. Others are from the import."""
         return (
             "entities"
             if "entities" in fields and fields.keys() & {"relations", "cats"}
@@ -122,7 +122,7 @@ class Doccano(Export):
 
 
 def is_span(entry: Any) -> bool:
-    """Whether the entry of a list is meant as a span. A token or a sentence has no label."""
+    """Return whether a list's entry is meant as a span. A token or a sentence has no label."""
     if isinstance(entry, dict):
         placed = "start" in entry or "start_offset" in entry
         return placed and any(
@@ -133,7 +133,7 @@ def is_span(entry: Any) -> bool:
 
 
 def marks_of(value: Any, place: str) -> list[Mark]:
-    """Those of a list of spans, less any that were rejected."""
+    """Return the marks of a list of spans, less any that were rejected."""
     if not isinstance(value, list | dict) or (value and not entries_of(value)):
         raise BadRecord(f"expected a list of spans; got {describe(value)}")
     return [
@@ -145,7 +145,7 @@ def marks_of(value: Any, place: str) -> list[Mark]:
 
 
 def entry_marks(entry: Any, place: str) -> Iterator[Mark]:
-    """A mark for each label of one span."""
+    """Yield a mark for each label of one span."""
     start: Any = None
     stop: Any = None
     labels, quote = None, None
@@ -178,14 +178,14 @@ def entry_marks(entry: Any, place: str) -> Iterator[Mark]:
 
 
 def entries_of(value: Any) -> list[Any]:
-    """The entries of a list; or of an object of lists, which is how spaCy has groups of spans."""
+    """Return the entries of a list; or of an object of lists, as spaCy stores span groups."""
     if isinstance(value, dict) and all(isinstance(group, list) for group in value.values()):
         return [entry for group in value.values() for entry in group]
     return value if isinstance(value, list) else []
 
 
 def _whole(offset: Any) -> Any:
-    """A data frame turns whole numbers into floats, and a spreadsheet into text."""
+    """Restore an integer that a data frame made a float, or a spreadsheet made text."""
     if type(offset) is str and offset.isdecimal() and len(offset) < 19:
         return int(offset)
     return int(offset) if type(offset) is float and offset.is_integer() else offset
@@ -197,5 +197,5 @@ def _accepted(entry: Any) -> bool:
 
 
 def _are_guesses(key: str, value: Any) -> bool:
-    sure = (isinstance(entry, dict) and "confidence" in entry for entry in entries_of(value))
-    return bool(re.match(r"pred(icted|ictions?)?(_|$)", key.lower())) or any(sure)
+    scored = (isinstance(entry, dict) and "confidence" in entry for entry in entries_of(value))
+    return bool(re.match(r"pred(icted|ictions?)?(_|$)", key.lower())) or any(scored)

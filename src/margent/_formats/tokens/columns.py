@@ -20,7 +20,7 @@ _QUOTED = re.compile(r'"((?:[^",;]*(?:""|[,;]))+[^",;]*)"')
 
 
 class ColumnFile(LineFile):
-    """The first token's line decides the separator.
+    """A column file, whose first token's line decides the separator.
 
     Deciding line by line would read "New York" in a tab-separated file, with its label missing, as
     the word "New" with the label "York".
@@ -99,7 +99,7 @@ class ColumnFile(LineFile):
         return held
 
     def _settle_tabs(self, lines: list[str], groups: Iterator[list[str]]) -> list[list[str]]:
-        """Decide what an empty cell means, if there is one. Returns the further lines read."""
+        """Decide what an empty cell means, if there is one. Return the further lines read."""
         shapes, more = set(map(_filled, lines)), []
         while len(shapes) == 1 and not all(_trimmed(min(shapes))) and not self.needs:
             # So far it may be a wide gap, or a column that is seldom filled.
@@ -141,11 +141,13 @@ class ColumnFile(LineFile):
 
     def _check_odd_row(self, row: Row, line: str, number: int) -> None:
         if not self.ragged or len(row) < min(self.needs, self.width):
-            remedy = ". If the rest are not needed, give --columns and --label"
+            remedy = ""
+            if len(row) > 1 and not self.ragged:
+                remedy = ". If the rest are not needed, give --columns and --label"
             raise ValueError(
                 f"{self.place(number)}: expected {self.width} column(s) separated by "
                 f"{'tabs' if self._tabs else 'spaces'}, as on line {self.first_line}; "
-                f"got {len(row)} in {line[:80]!r}{remedy * (len(row) > 1 and not self.ragged)}"
+                f"got {len(row)} in {line[:80]!r}{remedy}"
             )
         last = row[min(self.needs, self.width) - 1]
         if not self._tabs and last not in self._known and not re.fullmatch(_TAG, last):
@@ -158,13 +160,13 @@ class ColumnFile(LineFile):
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
     ) -> list[str]:
-        """The prediction is a new last column. A ``-DOCSTART-`` line keeps up with the others."""
+        """Append the prediction as a last column, and O to a full-width ``-DOCSTART-`` line."""
         separator = "\t" if self._tabs or any(" " in label for label in classes) else " "
         pairs = zip(block.rows(), labels, strict=True)
         lines = rewritten(block, (separator.join([*row, label]) for row, label in pairs))
-        for place, line in enumerate(lines):
+        for index, line in enumerate(lines):
             if "-DOCSTART-" in line and self.ends_sentence(line) and self._fits(line.split()):
-                lines[place] = separator.join([*line.split(), "O"])
+                lines[index] = separator.join([*line.split(), "O"])
         return lines
 
 

@@ -21,7 +21,7 @@ _KEYED = {"MISC": "O", "FEATS": "_"}
 
 
 class ConlluFile(LineFile):
-    """One key of a field, such as ``MISC:name``, is a further column once it has been asked for."""
+    """A CoNLL-U file. A field's key, such as ``MISC:name``, is a further column once asked for."""
 
     title = "CoNLL-U"
     suffixes = (".conllu", ".conllup", ".cupt")
@@ -38,7 +38,7 @@ class ConlluFile(LineFile):
         return plain or bool(_DECLARED.match(next(filter(str.strip, head), "")))
 
     def split(self, line: str, number: int) -> Row:
-        """A word's fields, or nothing for a comment, a range or an empty node."""
+        """Return a word's fields, or nothing for a comment, a range or an empty node."""
         row, numbered = _cells(line), self.names[0] == "ID"
         if declared := _DECLARED.match(line):
             fields = tuple(declared[1].upper().split())
@@ -51,9 +51,10 @@ class ConlluFile(LineFile):
         whole = len(row) == len(self.names) and all(row)
         name = row[self.names.index("ID")] if whole and "ID" in self.names else "1"
         if not whole or not _ID.fullmatch(name):
+            start = ", starting with an ID" if numbered else ""
             raise ValueError(
                 f"{self.place(number)}: expected the {len(self.names)} fields of CoNLL-U"
-                f"{', starting with an ID' * numbered}; got {sum(map(bool, row))} in "
+                f"{start}; got {sum(map(bool, row))} in "
                 f"{line[:80]!r}. If the file is not CoNLL-U, set its format to 'columns'."
             )
         if not self.width:  # A range shows the file's form as well as a word does.
@@ -79,9 +80,9 @@ class ConlluFile(LineFile):
 
     def find(self, column: Column) -> int | None:
         field, _, key = str(column).partition(":")
-        found, keyed = super().find(column), field.upper() in {*_KEYED} & {*self.names}
-        if found is not None or not (key and keyed):
-            return found
+        index, keyed = super().find(column), field.upper() in {*_KEYED} & {*self.names}
+        if index is not None or not (key and keyed):
+            return index
         wanted = (self.names.index(field.upper()), key)
         self._keys = tuple(dict.fromkeys([*self._keys, wanted]))
         return self.width + self._keys.index(wanted)
@@ -128,9 +129,9 @@ class ConlluFile(LineFile):
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
     ) -> list[str]:
-        """A model of another format replaces UPOS only if most of its labels are those tags."""
-        own = block.sequences and self.trained and self.trained.format == self.format
-        if own and (label := self.selection.label) is not None:
+        """Write the labels. Another format's model replaces UPOS only if most are UPOS tags."""
+        same_format = block.sequences and self.trained and self.trained.format == self.format
+        if same_format and (label := self.selection.label) is not None:
             return self._with_field(block, labels, self.column_name(label))
         upos = "UPOS" in self.names and 2 * len({*classes} & {*_UPOS.split()}) > len(classes)
         return self._with_field(block, labels, "UPOS" if upos else "MISC:Label")
@@ -140,11 +141,11 @@ class ConlluFile(LineFile):
 
     def excerpts(self, block: Block, lines: list[str]) -> tuple[list[str], list[list[str]]]:
         declared = [line for line in lines[:9] if _DECLARED.match(line)]
-        _, found = super().excerpts(block, lines)
-        return declared, [[line for line in own if line not in declared] for own in found]
+        _, sentences = super().excerpts(block, lines)
+        return declared, [[line for line in rows if line not in declared] for rows in sentences]
 
     def _with_field(self, block: Block, values: Iterable[str], name: str) -> list[str]:
-        """The block's lines, with these values in the field or the key of that name."""
+        """Return the block's lines, with these values in the field or the key of that name."""
         rows = [list(row) for row in block.rows()]
         column = self.column("the output", name) if rows else 0
         for row, value in zip(rows, values, strict=True):

@@ -21,14 +21,14 @@ Item = list[str] | dict[str, float]
 
 
 class CrfsuiteFile(LineFile):
-    """A row is the label and the item."""
+    """A file in CRFsuite's format, in which a row is the label and the item."""
 
     title = "CRFsuite's format"
     holds_both_labels = False
 
     @staticmethod
     def recognises(first: str, head: list[str]) -> bool:
-        """The first field must look like a label, and the last and most others like attributes."""
+        """Return whether the first field is like a label, and the last and most like attributes."""
         label, *fields = [cell for cell in first.split("\t") if cell] or [""]
         named = [_ATTRIBUTE.search(cell) is not None for cell in fields]
         like = "=" not in label and len(named) >= 2 and named[-1] and 2 * sum(named) > len(named)
@@ -60,9 +60,9 @@ class CrfsuiteFile(LineFile):
         return [[row[column] for row in rows] for rows in block.sequences]
 
     def require_labels(self, block: Block, *, partial: bool) -> None:
-        for place in block.places:
-            if block.lines[place].startswith("\t"):
-                line = self.place(block.numbers[place])
+        for index in block.places:
+            if block.lines[index].startswith("\t"):
+                line = self.place(block.numbers[index])
                 raise ValueError(f"{line}: it starts with a tab, so has no label")
 
     def check_choice(self, block: Block) -> None:
@@ -72,14 +72,14 @@ class CrfsuiteFile(LineFile):
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
     ) -> list[str]:
-        """The two labels alone, as CRFsuite writes them."""
+        """Write the true and the predicted label alone, as CRFsuite does."""
         pairs = zip(block.rows(), labels, strict=True)
         lines = rewritten(block, (f"{row[0] or '_'}\t{label}" for row, label in pairs))
         return [line for line in lines if not line.startswith(_WEIGHT_LINE)]
 
 
 def _parse_item(line: str) -> tuple[str, Item]:
-    """The label and the attributes. A colon that no number follows is part of a name."""
+    """Parse the label and the attributes. A colon that no number follows is part of a name."""
     label, *fields = line.split("\t")
     if ":" not in line and "\\" not in line:
         return label, [field for field in fields if field]

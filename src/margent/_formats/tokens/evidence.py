@@ -7,11 +7,11 @@ from margent._formats.sequences import Block, Row, SequenceFile
 
 # Tag sets have fewer labels than this, or else each recurs more often than this.
 _MANY_LABELS, _RECURRING = 20, 50
-_TOKENS = 5_000  # So many of the first are looked at.
+_TOKENS = 5_000  # This many of the first tokens are inspected.
 
 
 def usable_inputs(file: SequenceFile, columns: list[int], label: int | None) -> list[int]:
-    """The columns that neither number the tokens nor are another layer of the same entities."""
+    """Return the columns that neither number the tokens nor are another layer of the entities."""
     options, sentences = file.options, _first(file.opening)
     if options.by_position:
         return columns
@@ -63,17 +63,17 @@ def _first(sentences: list[list[Row]]) -> list[list[Row]]:
 
 
 def _numbers_tokens(sentences: list[list[Row]], column: int) -> bool:
-    """Whether a column counts the tokens, or has one number for each sentence."""
+    """Return whether a column counts the tokens, or has one number for each sentence."""
     if not all(row[column].isdecimal() and len(row[column]) < 19 for s in sentences for row in s):
         return False
     numbers = [[int(row[column]) for row in rows] for rows in sentences]
-    steps = [b - a for own in numbers for a, b in itertools.pairwise(own)]
-    counts_sentences = not any(steps) and len({own[0] for own in numbers}) == len(numbers)
+    steps = [b - a for values in numbers for a, b in itertools.pairwise(values)]
+    counts_sentences = not any(steps) and len({values[0] for values in numbers}) == len(numbers)
     return len(steps) > 1 and (counts_sentences or steps.count(1) >= 0.9 * len(steps))
 
 
 def _types(sentences: list[list[Row]], column: int) -> set[str] | None:
-    """The types of the entities in a column; or None, if it does not have entity tags."""
+    """Return the types of the entities in a column; or None, if it does not have entity tags."""
     values = {row[column] for rows in sentences for row in rows if len(row) > column} - {"?", ""}
     if not values or not are_entity_tags(values):
         return None
@@ -81,11 +81,11 @@ def _types(sentences: list[list[Row]], column: int) -> set[str] | None:
 
 
 def _other_layers(sentences: list[list[Row]], columns: list[int], label: int) -> list[int]:
-    """Those of the columns that have tags of the label's types, of each other's, or only O.
+    """Return the columns that have tags of the label's types, of each other's, or only O.
 
     Chunk tags beside entity tags have types of their own, so they stay.
     """
-    types = {j: own for j in [*columns, label] if (own := _types(sentences, j)) is not None}
+    types = {j: kinds for j in [*columns, label] if (kinds := _types(sentences, j)) is not None}
     if label not in types:
         return []
     shared = [(j, k) for j, k in itertools.permutations(types, 2) if types[j] & types[k]]

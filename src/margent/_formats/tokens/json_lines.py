@@ -20,22 +20,22 @@ _ABSENT = object()
 
 
 def has_tokens(first: list[dict[str, Any]]) -> bool:
-    """Whether most of a file's first records are of tokens, as opposed to texts."""
+    """Return whether most of a file's first records are of tokens, as opposed to texts."""
     return 2 * sum(map(_has_tokens, first)) >= max(len(first), 1)
 
 
 def _has_tokens(fields: dict[str, Any]) -> bool:
-    """Prodigy has tokens too, but as objects, and beside a text with spans."""
+    """Return whether a record is of tokens. Prodigy's are objects, beside a text with spans."""
     tokens = next((fields[key] for key in _TOKEN_KEYS if key in fields), None)
     plain = isinstance(tokens, list) and not any(isinstance(token, dict) for token in tokens)
     return plain and not ("text" in fields and "spans" in fields and len(_lists(fields)) < 2)
 
 
 class JsonTokenFile(SequenceFile):
-    """A record is a sequence. Its columns are the tokens, and the other lists of their length."""
+    """JSON records, each a sequence. The columns are the tokens and other lists of their length."""
 
     title = "JSON"
-    _records: list[JsonRecord]  # The sound ones of the last block.
+    _records: list[JsonRecord]  # The valid records of the last block.
     _unit = "line"
     _numbered = False
 
@@ -62,7 +62,7 @@ class JsonTokenFile(SequenceFile):
         return f"{self.name}, {self._unit} {line}"
 
     def _name_columns(self, group: list[JsonRecord]) -> None:
-        """A column is a list that fits the tokens in most records, or is named as labels are."""
+        """Take as columns the lists that fit most records' tokens, or are named as labels are."""
         filled = [record for record in group if _tokens(record.fields)]
         if not filled:
             return
@@ -76,7 +76,7 @@ class JsonTokenFile(SequenceFile):
             raise ValueError(f"{self.name}: the records have more than {MAX_COLUMNS:,} lists")
 
     def _fault(self, fields: dict[str, Any], lists: dict[str, list[Any]]) -> str | None:
-        """What is wrong with the lists that are to be used of a record."""
+        """Describe what is wrong with the lists to be used of a record, if anything."""
         key = self.names[0] if self.names else next(iter(lists), "tokens")
         tokens = fields.get(key)
         if not isinstance(tokens, list) or set(map(type, tokens)) - {str}:
@@ -98,7 +98,7 @@ class JsonTokenFile(SequenceFile):
         ]
 
     def default_inputs(self, label: int | None) -> list[int]:
-        """The word alone, since the other lists are answers too."""
+        """Return the word's column alone, since the other lists are annotations too."""
         return [0] if label != 0 else []
 
     def labels(self, block: Block, column: int, *, partial: bool) -> list[list[Label]]:
@@ -119,13 +119,13 @@ class JsonTokenFile(SequenceFile):
     def with_labels(
         self, block: Block, labels: Iterable[str], classes: Collection[str]
     ) -> list[str]:
-        """Each record on a line, with the prediction as one more list."""
+        """Write each record on a line, with the prediction as one more list."""
         name = new_name(PREDICTED, self.names)
         lists: list[list[str]] = [[] for _ in self._records]
-        for place, label in zip(block.places, labels, strict=True):
-            lists[place].append(label)
+        for index, label in zip(block.places, labels, strict=True):
+            lists[index].append(label)
         pairs = zip(self._records, lists, strict=True)
-        return [json.dumps({**record.fields, name: own}) for record, own in pairs]
+        return [json.dumps({**record.fields, name: tags}) for record, tags in pairs]
 
 
 def _expected(key: str, count: int, value: object) -> str:
@@ -145,7 +145,7 @@ def _tokens(fields: dict[str, Any]) -> list[Any]:
 
 
 def _lists(fields: dict[str, Any]) -> dict[str, list[Any]]:
-    """Those with a string, an integer or null for each token."""
+    """Return the fields that have a string, an integer or null for each token."""
     tokens = _tokens(fields)
     return {
         key: value

@@ -9,16 +9,16 @@ from margent._formats.tokens.evidence import check_labels, usable_inputs
 
 
 class LineFile(SequenceFile):
-    """A format gives `split` and `with_labels`."""
+    """A file with a token on each line. A format gives `split` and `with_labels`."""
 
     _weight: float | None = None  # `split` may set it for the sentence being read.
 
     @abc.abstractmethod
     def split(self, line: str, number: int) -> Row:
-        """A token's cells, equally many for all; or none, for a line that is passed through."""
+        """Return a token's cells, equally many for all; or none, for a line to pass through."""
 
     def is_comment(self, line: str) -> bool:
-        """Whether to pass through a line that comes before a sentence's first token."""
+        """Return whether to pass through a line that comes before a sentence's first token."""
         return False
 
     @staticmethod
@@ -46,13 +46,13 @@ class LineFile(SequenceFile):
         block = Block(lines, [*range(first, first + len(lines))], [], [], {})
         sentence: list[Row] = []
         ends_sentence, split = self.ends_sentence, self.split
-        for place, line in enumerate([*lines, ""]):
+        for index, line in enumerate([*lines, ""]):
             if line and not ends_sentence(line):
-                if (sentence or not self.is_comment(line)) and (row := split(line, first + place)):
+                if (sentence or not self.is_comment(line)) and (row := split(line, first + index)):
                     if not self.width:
-                        self.width, self.first_line = len(row), first + place
+                        self.width, self.first_line = len(row), first + index
                     sentence.append(row)
-                    block.places.append(place)
+                    block.places.append(index)
             elif sentence:
                 if self._weight is not None:
                     block.weights[len(block.sequences)], self._weight = self._weight, None
@@ -68,20 +68,20 @@ class LineFile(SequenceFile):
         check_labels(self, block)
 
     def excerpts(self, block: Block, lines: list[str]) -> tuple[list[str], list[list[str]]]:
-        found, start = [], 0
+        sentences, start = [], 0
         for end in itertools.islice(block.starts(), 1, None):
             # Comments come before a sentence's first token, and empty nodes may follow its last.
             stop = block.places[end - 1] + 1
             while stop < len(lines) and not self.ends_sentence(lines[stop]):
                 stop += 1
-            found.append([*itertools.dropwhile(self.ends_sentence, lines[start:stop]), ""])
+            sentences.append([*itertools.dropwhile(self.ends_sentence, lines[start:stop]), ""])
             start = stop
-        return [], found
+        return [], sentences
 
 
 def rewritten(block: Block, tokens: Iterable[str]) -> list[str]:
-    """The block's lines, with these in place of the tokens' own."""
+    """Return the block's lines, with each token's line replaced by one of ``tokens``."""
     lines = [line if line.strip(" \t") else "" for line in block.lines]
-    for place, line in zip(block.places, tokens, strict=True):
-        lines[place] = line
+    for index, line in zip(block.places, tokens, strict=True):
+        lines[index] = line
     return lines

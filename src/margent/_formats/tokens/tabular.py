@@ -14,7 +14,7 @@ _BLOCK = 1 << 14
 
 
 class TokenTable(TableFile):
-    """A sentence ends where its column gets a new value; or without such a column, at a gap."""
+    """A table of tokens. A sentence ends where its key changes; or without a key, at a gap."""
 
     @functools.cached_property
     def keys(self) -> list[int]:
@@ -31,7 +31,7 @@ class TokenTable(TableFile):
         return sorted({*named, *numbered})
 
     def _counter(self) -> tuple[int, str] | None:
-        """A column that counts each sentence's tokens anew, and the value that it starts from."""
+        """Find a column that counts each sentence's tokens anew, and its starting value."""
         for j, cells in enumerate(self.table.sample):
             if role_of(self.table.names[j]) == "counter" and cells[:2] in (("0", "1"), ("1", "2")):
                 return (j, cells[0]) if cells[0] in cells[2:] else None
@@ -62,22 +62,22 @@ class TokenTable(TableFile):
                     cells = [cell.strip(" ") or cell for cell in cells]
                 if "\n" in text:
                     self._check_one_line(cells, record.line)
-                own = [x if cells[j] in EMPTY else cells[j] for j, x in zip(keys, key, strict=True)]
-                if after_gap or own != key or (counter and cells[counter[0]] == counter[1]):
+                new = [x if cells[j] in EMPTY else cells[j] for j, x in zip(keys, key, strict=True)]
+                if after_gap or new != key or (counter and cells[counter[0]] == counter[1]):
                     if len(block.places) >= _BLOCK:
                         yield block
                         block = self.new_block([])
                     block.sequences.append([])
                 block.sequences[-1].append(cells)
                 block.places.append(len(block.lines))
-                key, after_gap, text = own, False, table.aligned(record)
+                key, after_gap, text = new, False, table.aligned(record)
             block.lines.append(text)
             block.numbers.append(record.line)
         if block.lines:
             yield block
 
     def default_inputs(self, label: int | None) -> list[int]:
-        """The word comes first. Ids, times and earlier predictions are left out."""
+        """Return the inputs, with the word first, less ids, times and earlier predictions."""
         table = self.table
         named = dict(enumerate(map(role_of, table.names)))
         words = [j for role in ("word", "text") for j in named if named[j] == role]
@@ -95,7 +95,7 @@ class TokenTable(TableFile):
         check_labels(self, block)
 
     def _check_one_line(self, cells: list[str], line: int) -> None:
-        """A quote that was meant as part of a token would swallow the rows up to the next one."""
+        """Raise if a quote that was meant as part of a token swallowed whole rows."""
         delimiter = self.table.delimiter
         rows = (row for cell in cells for row in cell.splitlines()[1:-1])
         if any(row.count(delimiter) == self.width - 1 > 0 for row in rows):
