@@ -69,21 +69,21 @@ def test_spoilt_multipliers_still_give_a_bound(rng, k, edges):
     optimum = conic.solve_directly(problem, 1e-8, 10**5)
     assert optimum.lower_bound == pytest.approx(optimum.value, rel=1e-5)
     labellings = conic.Labellings(problem, edges_psd=True)
-    margin = conic.MarginValue(problem, labellings.related)
+    margin = conic.MarginValue(problem, labellings.relations)
     conic.minimise(margin.value, labellings.constraints + margin.constraints, 1e-7, 10**5)
-    rival = margin.loss.rival(1.0)
-    conic.minimise(
-        conic.rival_value(problem, labellings.related, rival), labellings.constraints, 1e-7, 10**5
-    )
-    prices, found = labellings.prices(), []
+    marginals = margin.loss.marginals(1.0)
+    dual = conic.dual_objective(problem, labellings.relations, marginals)
+    conic.minimise(dual, labellings.constraints, 1e-7, 10**5)
+    multipliers, found = labellings.multipliers(), []
     for size in np.repeat([1e-4, 1e-2, 1.0, 100.0], 25):
 
         def spoilt(parts, size=size):
             return [x if x is None else x + size * rng.normal(size=x.shape) for x in parts]
 
-        guess, own = AugmentedMarginals(*spoilt(rival)), bounds.Multipliers(*spoilt(prices))
-        found.append(bounds.conic_bound(problem, [guess], np.ones(1), own))
-        rows, sizes = spoilt([optimum.rows, prices.sizes])
+        guess = AugmentedMarginals(*spoilt(marginals))
+        duals = bounds.Multipliers(*spoilt(multipliers))
+        found.append(bounds.conic_bound(problem, [guess], np.ones(1), duals))
+        rows, sizes = spoilt([optimum.rows, multipliers.sizes])
         found.append(bounds.factor_bound(problem, guess.wrong, rows, sizes))
     assert 0.99 * optimum.value < max(found) <= optimum.value * (1 + 1e-6)
     assert min(found) >= 0

@@ -38,11 +38,11 @@ def test_the_worst_rival_is_that_of_enumeration(rng, k):
     margins, edge_margins = rng.normal(size=8), rng.normal(size=len(after))
     p, q = wrong[:, after - 1], wrong[:, after]
     gains = wrong @ (1 - c * margins) - (c * (p + q) - c**2 * p * q) @ edge_margins
-    rivals = SmoothedAugmentation(RelaxedProblem(np.empty((8, 0)), after, k, 1.0, 1.0, 0.1))
-    value, rival = rivals.worst(margins, edge_margins, 2.0)
+    augmentation = SmoothedAugmentation(RelaxedProblem(np.empty((8, 0)), after, k, 1.0, 1.0, 0.1))
+    value, marginals = augmentation.infer(margins, edge_margins, 2.0)
     probabilities = np.exp(2 * gains - logsumexp(2 * gains))
     assert_allclose(value, logsumexp(2 * gains) / 2)
-    assert_allclose(np.append(*rival), probabilities @ np.hstack([wrong, p * q]))
+    assert_allclose(np.append(*marginals), probabilities @ np.hstack([wrong, p * q]))
 
 
 @pytest.mark.parametrize(("k", "edges", "sparse"), [*itertools.product([2, 3], [0, 1], [0, 1])])
@@ -51,15 +51,15 @@ def test_the_gradient_is_that_of_finite_differences(rng, k, edges, sparse):
     problem = RelaxedProblem(features, edge_heads(OFFSETS)[: 9 * edges], k, 0.7, 2.0, 0.02)
     basis = Basis.of(scipy.sparse.csr_matrix(features) if sparse else features, center=True)
     factored = Factored(problem, basis, 5.0)
-    factored.prices = rng.normal(size=8)
+    factored.multipliers = rng.normal(size=8)
     point = FactorPoint(*(rng.normal(size=(rows, 4)) for rows in (3, 4, 8)))
-    for part, slope in enumerate(factored.read(point, 1.5).gradient):
+    for part, slope in enumerate(factored.evaluate(point, 1.5).gradient):
         way = rng.normal(size=slope.shape)
         moved = (
             FactorPoint(*point[:part], point[part] + h * way, *point[part + 1 :])
             for h in (1e-6, -1e-6)
         )
-        up, down = (sum(factored.read(own, 1.5)[:2]) for own in moved)
+        up, down = (sum(factored.evaluate(shifted, 1.5)[:2]) for shifted in moved)
         assert_allclose((up - down) / 2e-6, (slope * way).sum(), rtol=1e-5)
 
 
@@ -76,7 +76,7 @@ def test_two_classes_of_rows_reach_the_conic_optimum(l2, slack, width):
     problem = RelaxedProblem(features, np.empty(0, int), 2, l2, 0.0, slack)
     found = low_rank.solve(problem, Plan("sdp", 2, l2, 1, 10_000, 1e-3, np.random.default_rng(0)))
     labellings = conic.Labellings(problem, edges_psd=False)
-    margin = conic.MarginValue(problem, labellings.related)
+    margin = conic.MarginValue(problem, labellings.relations)
     optimum = cp.Problem(cp.Minimize(margin.value), labellings.constraints + margin.constraints)
     optimum.solve(cp.CLARABEL, tol_gap_rel=1e-6)
     assert found.converged

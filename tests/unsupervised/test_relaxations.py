@@ -26,8 +26,8 @@ def relations_of(y, after, k):
     return Relations(same - 1 / k, edges if len(after) else None)
 
 
-def block_value(problem, related, tol):
-    margin = conic.MarginValue(problem, related)
+def block_value(problem, relations, tol):
+    margin = conic.MarginValue(problem, relations)
     return conic.minimise(margin.value, margin.constraints, tol, 10**5).value
 
 
@@ -53,17 +53,19 @@ def test_the_two_class_primal_dual_and_block_agree(rng):
 )
 def test_at_whole_labels_every_form_has_the_value_of_enumeration(rng, k, l2, eta):
     features, y, after = unit_features(rng, 6), rng.permutation(6) % k, edge_heads(OFFSETS)
-    problem, related = (
+    problem, relations = (
         RelaxedProblem(features, after, k, l2, eta, 0.1),
         relations_of(y, after, k),
     )
     full = by_enumeration(features, OFFSETS, y, k, l2, eta)
     expected = by_enumeration(features, OFFSETS, y, k, l2, eta, mean_rival=True)
     assert expected == pytest.approx(full, rel=1e-6) if k == 2 else expected < full
-    rival = alternating.worst_rival(problem, related)
-    assert_allclose(rival.value, expected, rtol=1e-6)
-    assert_allclose(conic.rival_value(problem, related, rival.rival).value, expected, rtol=1e-6)
-    assert_allclose(block_value(problem, related, 1e-8), expected, rtol=1e-6)
+    dual = alternating.solve_dual(problem, relations)
+    assert_allclose(dual.value, expected, rtol=1e-6)
+    assert_allclose(
+        conic.dual_objective(problem, relations, dual.marginals).value, expected, rtol=1e-6
+    )
+    assert_allclose(block_value(problem, relations, 1e-8), expected, rtol=1e-6)
     plan = Plan("sdp", k, l2, 1, 1, 0.0, rng, transition_weight=eta)
     assert_allclose(
         MarginSVM(features, OFFSETS, plan, intercept=False).train(y, 1e-8)[1], full, rtol=1e-6
@@ -75,7 +77,7 @@ def test_the_relaxed_optimum_is_below_every_balanced_labelling_but_not_far(rng, 
     features, after = unit_features(rng, 6), edge_heads(OFFSETS)[: 9 * bool(eta)]
     problem = RelaxedProblem(features, after, k, 4.0, eta, slack)
     values = (
-        alternating.worst_rival(problem, relations_of(y, after, k)).value
+        alternating.solve_dual(problem, relations_of(y, after, k)).value
         for y in balanced(6, k, slack)
     )
     least, direct = min(values), conic.solve_directly(problem, 1e-7, 10**5)

@@ -38,6 +38,8 @@ _GAP_CODES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 32767, 3
 
 
 class States(NamedTuple):
+    """A model of chains' states, with the training positions' labels and the states' means."""
+
     model: StateModel
     outcome: Outcome
     labels: list[list[Any]]
@@ -45,6 +47,8 @@ class States(NamedTuple):
 
 
 class Clusters(NamedTuple):
+    """A model of rows' clusters, with the training rows' labels."""
+
     model: RowModel
     outcome: Outcome
     labels: Ints
@@ -81,25 +85,25 @@ def find_states(
     with _one_thread():
         segmenter = Segmenter(encoder, batch, plan)
         if plan.method == "ratio":
-            found = segmenter.by_default()
+            fitted = segmenter.by_default()
         else:
-            found = segmenter.by_margin(plan.affordable(kernel))
+            fitted = segmenter.by_margin(plan.affordable(kernel))
         if given is None:
-            model = segmenter.model(found, found.usual_order())
+            model = segmenter.model(fitted, fitted.usual_order())
             labels, means = segmenter.label(model)
         else:
-            found, model = segmenter.named(found, given, plan)
-            labels, means = _kept_to(given, segmenter, model)
+            fitted, model = segmenter.named(fitted, given, plan)
+            labels, means = _label_clamped(given, segmenter, model)
     figures = StateReport.of(segmenter.candidates, labels, batch.offsets, batch.dense, len(means))
     model = dataclasses.replace(model, report=figures)
     for notice in segmenter.notices:
         warn(notice)
-    found.outcome.warn_of_faults(segmenter.plan, labels)
-    return States(model, found.outcome, model.arrange_labels([(batch.offsets, labels)]), means)
+    fitted.outcome.warn_of_faults(segmenter.plan, labels)
+    return States(model, fitted.outcome, model.arrange_labels([(batch.offsets, labels)]), means)
 
 
 def _refuse_gap_codes(values: Floats, encoder: Encoder) -> None:
-    """Raise if a column has such a code far outside its other values: it would become a state."""
+    """Raise if a column has one of `_GAP_CODES` far from its other values: it would be a state."""
     for j, column in enumerate(values.T):
         for code in (np.fmin.reduce(column), np.fmax.reduce(column)):
             rest = column[(column != code) & ~np.isnan(column)] if abs(code) in _GAP_CODES else []
@@ -115,22 +119,20 @@ def _check_known(known: Known, plan: Plan) -> None:
     if plan.method != "ratio":
         raise ValueError(f"method={plan.method!r} cannot use known states; leave one of them out")
     if len(known.names) > (_MOST_KNOWN if plan.counting else plan.n_states):
-        wanted = (
-            f"at most {_MOST_KNOWN} are taken" if plan.counting else f"n_states={plan.n_states}"
-        )
+        limit = f"at most {_MOST_KNOWN} are taken" if plan.counting else f"n_states={plan.n_states}"
         raise ValueError(
             f"known has {len(known.names):,} states, such as {describe(known.names[-1])}, but "
-            f"{wanted}. Give n_states as at least that many{'' if plan.counting else ', or auto'}."
+            f"{limit}. Give n_states as at least that many{'' if plan.counting else ', or auto'}."
         )
 
 
-def _kept_to(known: Known, segmenter: Segmenter, model: StateModel) -> tuple[Ints, Floats]:
-    """`Segmenter.label`, with the known positions held."""
+def _label_clamped(known: Known, segmenter: Segmenter, model: StateModel) -> tuple[Ints, Floats]:
+    """Run `Segmenter.label` with the known positions clamped to their states."""
     classes = model.scorer.classes
     states = np.array([classes.index(name) for name in known.names])
-    numbers = np.full(len(classes), len(states))
-    numbers[states] = np.arange(len(states))
-    shares = known.shares(numbers[segmenter.label(model)[0]], len(states) + 1).diagonal()
+    mapping = np.full(len(classes), len(states))
+    mapping[states] = np.arange(len(states))
+    shares = known.shares(mapping[segmenter.label(model)[0]], len(states) + 1).diagonal()
     if shares.min() < _LEARNT:
         segmenter.notices.append(
             f"unaided, the model finds only {shares.min():.0%} of the positions that are known to "
@@ -147,34 +149,34 @@ def find_clusters(
     rng: np.random.Generator,
     report: Report,
 ) -> Clusters:
-    """The clusters are numbered in the order of their first rows."""
+    """Cluster the rows, and number the clusters in the order of their first rows."""
     X, columns = first_rows(X, precomputed=kernel is not None and kernel.precomputed)
     plan = make_plan(params, X.shape[0], rng, report)
     kernel = plan.affordable(kernel)
     check_weight_count(columns.width * plan.n_states if kernel is None else 0)
     factor = None if kernel is None else factorise(kernel, X, rng)
     with _one_thread():
-        found = separate_widely(X if factor is None else factor.features, None, plan)
+        result = separate_widely(X if factor is None else factor.features, None, plan)
 
-    k, own, function, landmarks = plan.n_states, columns, None, None
-    order = np.argsort(np.unique(np.append(found.labels, np.arange(k)), return_index=True)[1])
-    coefficients = np.ascontiguousarray(found.coefficients[:, order])
+    k, inputs, function, landmarks = plan.n_states, columns, None, None
+    order = np.argsort(np.unique(np.append(result.labels, np.arange(k)), return_index=True)[1])
+    coefficients = np.ascontiguousarray(result.coefficients[:, order])
     if kernel is not None and factor is not None:
-        own, coefficients = Columns(len(factor.landmarks)), factor.coefficients(coefficients)
+        inputs, coefficients = Columns(len(factor.landmarks)), factor.coefficients(coefficients)
         function = kernel.kernel
         landmarks = factor.landmarks if kernel.precomputed else X[factor.landmarks]
-    listed, dense = np.split(coefficients, [own.width * own.sparse])
-    weights = Weights(dense, SparseRows.from_array(listed), found.bias[order])
-    scorer = Scorer(Encoder.of_matrix(own), list(range(k)), weights)
+    sparse, dense = np.split(coefficients, [inputs.width * inputs.sparse])
+    weights = Weights(dense, SparseRows.from_array(sparse), result.bias[order])
+    scorer = Scorer(Encoder.of_matrix(inputs), list(range(k)), weights)
     model = RowModel(math.inf, math.inf, scorer, columns, function, landmarks)
     scores = model.scores(X)[:, :k]
-    labels, outcome = scores.argmax(axis=1), found.outcome(plan.method)
+    labels, outcome = scores.argmax(axis=1), result.outcome(plan.method)
     outcome.warn_of_faults(plan, labels)
     model = dataclasses.replace(model, prediction_beta=confidence(scores, labels))
     return Clusters(model, outcome, labels)
 
 
 def _one_thread() -> AbstractContextManager[object]:
-    """Fits make many small products, which NumPy's, SciPy's and k-means' threads fight over."""
+    """Limit NumPy, SciPy and k-means to one thread, since threads slow down small products."""
     limits: AbstractContextManager[object] = threadpool_limits(1)
     return limits

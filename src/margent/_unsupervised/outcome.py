@@ -22,7 +22,7 @@ _SHORTFALLS = {
 
 
 class Outcome(NamedTuple):
-    """An estimator has each field as an attribute, with an underscore at its end."""
+    """The figures of a fit. An estimator has each as an attribute with a trailing underscore."""
 
     method: str
     objective: float

@@ -39,7 +39,7 @@ _SCOPES: dict[str, tuple[tuple[str, ...], Any]] = {
     "update": (("alternating",), "cut"),
     "solver": (_CONVEX, "auto"),
 }
-# The same for the options that only tune a method, and so have no say in the choice of one.
+# The methods for each option that only tunes a method, and so has no say in the choice of one.
 _TUNING = {"n_init": ("relabel", "ratio"), "tol": ("sdp", "alternating", "ratio")}
 
 
@@ -99,13 +99,13 @@ class Plan(NamedTuple):
 
     @property
     def sizes(self) -> tuple[float, float]:
-        """The slack and the least share of the `Balance` that a machine keeps to."""
+        """The slack and the least share of the `Balance` that an SVM's labels must meet."""
         if self.uneven and self.method == "relabel":
             return 1.0, _LEAST / self.n_states
         return self.balance, 0.0
 
     def relabelling(self) -> "Plan":
-        """The untuned plan of "relabel" for the same rows."""
+        """Return the untuned plan of "relabel" for the same rows."""
         return self._replace(
             method="relabel", n_init=2, max_iter=_ITERATIONS["relabel"], solver=None
         )
@@ -115,17 +115,17 @@ class Plan(NamedTuple):
         return self.transition_weight > 0
 
     def affordable(self, kernel: KernelOptions | None) -> KernelOptions | None:
-        """The kernel, through landmarks if its whole Gram matrix must not be built."""
+        """Return the kernel, with landmarks if its whole Gram matrix must not be built."""
         if kernel is None or self.small or kernel.n_landmarks:
             return kernel
         return kernel._replace(n_landmarks=_LANDMARKS)
 
     def untuned(self) -> "Plan":
-        """Give this plan of "ratio" with the default l2, n_init, max_iter and tol."""
+        """Return this plan of "ratio" with the default l2, n_init, max_iter and tol."""
         return self._replace(l2=None, n_init=1, max_iter=_ITERATIONS["ratio"], tol=_TOLS["ratio"])
 
     def without_order(self) -> "Plan":
-        """For positions that are independent: widen the margins of k-means, at any balance."""
+        """Return a plan for independent positions: widen the margins of k-means, at any balance."""
         rounds = _ITERATIONS["relabel"]
         plan = Plan("relabel", self.n_states, 1.0, 1, rounds, 0.0, self.rng, transition_weight=0.0)
         return plan._replace(report=self.report, min_duration=self.min_duration)
@@ -134,7 +134,7 @@ class Plan(NamedTuple):
 def make_plan(
     params: ClusteringParams, count: int, rng: np.random.Generator, report: Report
 ) -> Plan:
-    """For ``count`` positions of chains, or rows."""
+    """Validate the options for ``count`` positions of chains, or rows, and fill in defaults."""
     chains = params.chains
     name, things = ("n_states", "positions") if chains else ("n_clusters", "rows")
     counting = chains and isinstance(params.n_states, str)
@@ -153,7 +153,7 @@ def make_plan(
         raise ValueError(f"window must be an odd number up to {MAX_WINDOW}; got {window}")
     weight = check_number("transition_weight", params.transition_weight) * chains
     center = check_flag("center", params.center)
-    variants = {key: check_choice(key, getattr(params, key), own) for key, own in _VARIANTS.items()}
+    variants = {key: check_choice(key, getattr(params, key), _VARIANTS[key]) for key in _VARIANTS}
     method = _method(params, count, edges=weight > 0)
     if counting and method != "ratio":
         raise ValueError(f"method={method!r} cannot choose the number of states; give n_states")
@@ -164,11 +164,8 @@ def make_plan(
         raise ValueError(
             f"min_duration={min_duration} is more than the {count:,} observed position(s)"
         )
-    variant, solver, small = (
-        variants["update" if method == "alternating" else "relaxation"],
-        None,
-        True,
-    )
+    variant = variants["update" if method == "alternating" else "relaxation"]
+    solver, small = None, True
     if method in _CONVEX:
         small = count <= (limit := _LIMITS[method][weight == 0])
         asked = check_choice("solver", params.solver, ("auto", "low-rank", "conic"))
@@ -188,12 +185,12 @@ def make_plan(
         value = getattr(params, key)
         return default if value is None else check(key, value, **rules)
 
+    default_l2 = None if method == "ratio" else 100.0 if chains else 10.0
+    automatic = params.solver == "auto" and params.method in ("auto", "relabel")
     return Plan(
         method,
         k,
-        option(
-            "l2", check_number, None if method == "ratio" else 100.0 if chains else 10.0, zero=False
-        ),
+        option("l2", check_number, default_l2, zero=False),
         option("n_init", check_integer, 1 if method == "ratio" else 2),
         option("max_iter", check_integer, _ITERATIONS[method]),
         option("tol", check_number, _TOLS[method], zero=False),
@@ -210,10 +207,7 @@ def make_plan(
         _kind(params, method),
         counting,
         min_duration,
-        not chains
-        and params.balance is None
-        and params.solver == "auto"
-        and params.method in ("auto", "relabel"),
+        not chains and params.balance is None and automatic,
         option("time_scale", check_integer, None),
     )
 
@@ -225,7 +219,7 @@ def _method(params: ClusteringParams, count: int, *, edges: bool) -> str:
     if method == "auto":
         convex = count <= _QUICK[not edges] or (edges and _suits_factors(params, count))
         order = ["sdp", "relabel"] if convex else ["relabel", "sdp"]
-        order = ["ratio"] * params.chains + order + ["alternating"]
+        order = (["ratio"] if params.chains else []) + order + ["alternating"]
         method = next((m for m in order if all(m in scope for scope in given.values())), order[0])
     else:
         given |= {key: scope for key, scope in _TUNING.items() if getattr(params, key) is not None}
@@ -253,7 +247,7 @@ def _kind(params: ClusteringParams, method: str) -> str:
 
 
 def _suits_factors(params: ClusteringParams, count: int) -> bool:
-    """Whether "sdp" takes these chains, and they are of the kind on which it beats "relabel"."""
+    """Return whether "sdp" takes these chains, and they are of a kind where it beats "relabel"."""
     k, (least, most) = params.n_states, _FACTORED
     if k not in (2, 3) or not least <= count <= most:
         return False

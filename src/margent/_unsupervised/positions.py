@@ -14,7 +14,7 @@ _STRETCH = 250
 
 
 class Positions(NamedTuple):
-    """No sequence is empty."""
+    """The positions of some sequences, end to end. No sequence is empty."""
 
     offsets: Ints
     values: Floats  # (n_positions, n_columns) measurements.
@@ -25,15 +25,15 @@ class Positions(NamedTuple):
     def of(cls, batch: Batch, numeric: Ints) -> "Positions":
         return cls(np.unique(batch.offsets), *separate(batch, numeric), is_observed(batch))
 
-    def spread(self, most: int, min_duration: int = 1) -> "Positions":
-        """At most about this many positions, in stretches from all over the data.
+    def spread(self, most: int, min_duration: int) -> "Positions":
+        """Subsample to about ``most`` positions, in stretches from all over the data.
 
-        A stretch has room for several runs of the ``min_duration`` length.
+        A stretch can hold several runs of the ``min_duration`` length.
         """
         if len(self.seen) <= most:
             return self
         # Random stretches, since evenly spaced ones could keep step with a cycle in the data.
-        bounds = stretches(self.offsets, max(_STRETCH, 8 * min_duration))
+        bounds = cut_offsets(self.offsets, max(_STRETCH, 8 * min_duration))
         useful = np.flatnonzero(np.add.reduceat(self.seen, bounds[:-1]))
         order = np.random.default_rng(0).permutation(useful)
         count = np.searchsorted(np.diff(bounds)[order].cumsum(), most) + 1
@@ -41,21 +41,21 @@ class Positions(NamedTuple):
         return Positions(offsets, self.values[kept], self.attributes[kept], self.seen[kept])
 
 
-def stretches(offsets: Ints, length: int) -> Ints:
-    """Offsets that also cut each sequence after every ``length`` positions."""
-    places = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
-    return np.append(np.flatnonzero(places % length == 0), offsets[-1])
+def cut_offsets(offsets: Ints, length: int) -> Ints:
+    """Return offsets that also cut each sequence after every ``length`` positions."""
+    within = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+    return np.append(np.flatnonzero(within % length == 0), offsets[-1])
 
 
 def edge_heads(offsets: Ints, seen: Bools | None = None) -> Ints:
-    """The positions that have one before them; with ``seen``, only where both are."""
+    """Return the positions that have one before them; with ``seen``, only where both are seen."""
     inside = np.ones(offsets[-1], bool) if seen is None else seen & np.roll(seen, 1)
     inside[offsets[:-1]] = False
     return np.flatnonzero(inside)
 
 
 def numeric_attributes(batch: Batch) -> Ints:
-    """The sparse features that are measurements: most positions have one, and it varies."""
+    """Find the sparse features that are measurements: most positions have one, and it varies."""
     rows = batch.sparse
     if not len(rows.values):
         return np.empty(0, np.int64)

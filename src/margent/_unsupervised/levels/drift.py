@@ -25,7 +25,7 @@ def correlation_left(z: Floats, labels: Ints, heads: Ints) -> float:
 
 
 def history(z: Floats, offsets: Ints, heads: Ints) -> Floats:
-    """Give the inputs of a plain autoregression for the positions that come ``heads`` another."""
+    """Return the inputs of a plain autoregression at ``heads``: means of recent values, and 1."""
     starts = offsets[np.searchsorted(offsets, heads, side="right") - 1]
     sums = np.pad(z.cumsum(axis=0), [(1, 0), (0, 0)])
     firsts = (np.maximum(heads - length, starts) for length in _MEANS)
@@ -34,7 +34,7 @@ def history(z: Floats, offsets: Ints, heads: Ints) -> Floats:
 
 
 def gain_over_autoregression(z: Floats, labels: Ints, offsets: Ints, heads: Ints) -> float:
-    """Measure the log-likelihood per position that labels add to the `history`, less theirs.
+    """Compute the log-likelihood per position that labels add to the `history`, less their cost.
 
     Nothing happens in the data when the edge of a band is crossed, so bands gain less than nothing.
     """
@@ -45,13 +45,13 @@ def gain_over_autoregression(z: Floats, labels: Ints, offsets: Ints, heads: Ints
         for inputs in (past, np.hstack([past, members[heads], members[heads - 1]]))
     )
     floor = RESOLUTION * len(heads) * np.eye(z.shape[1])
-    volumes = [np.linalg.slogdet(errors.T @ errors + floor)[1] for errors in (plain, informed)]
+    log_dets = [np.linalg.slogdet(errors.T @ errors + floor)[1] for errors in (plain, informed)]
     pairs = members[heads - 1].T @ members[heads]
-    price = -(pairs * np.log((pairs + 0.5) / (pairs + 0.5).sum(axis=1, keepdims=True))).sum()
-    price += (len(pairs) - 1) * z.shape[1] * np.log(len(heads))  # Schwarz's, for the weights.
-    return float((volumes[0] - volumes[1]) / 2 - price / len(heads))
+    penalty = -(pairs * np.log((pairs + 0.5) / (pairs + 0.5).sum(axis=1, keepdims=True))).sum()
+    penalty += (len(pairs) - 1) * z.shape[1] * np.log(len(heads))  # BIC's, for the weights.
+    return float((log_dets[0] - log_dets[1]) / 2 - penalty / len(heads))
 
 
 def residuals(inputs: Floats, outputs: Floats) -> Floats:
-    """Give what least squares on the inputs leaves of the outputs."""
+    """Return the residuals of the least squares regression of the outputs on the inputs."""
     return np.asarray(outputs - inputs @ np.linalg.lstsq(inputs.T @ inputs, inputs.T @ outputs)[0])

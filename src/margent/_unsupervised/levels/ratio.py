@@ -23,7 +23,7 @@ from margent._native.types import Bools, Floats, Ints
 from margent._unsupervised.positions import edge_heads
 
 _STEPS = 5  # Of L-BFGS in each M step.
-_SMOOTHING = 0.5  # Made-up steps from each state, so that none is ruled out.
+_SMOOTHING = 0.5  # A pseudocount of transitions from each state, so that none is ruled out.
 _NEGLIGIBLE = 0.01
 
 
@@ -46,7 +46,7 @@ class RatioData(NamedTuple):
         return np.bincount(self.ids[self.seen], minlength=self.rows.shape[0]).astype(np.float64)
 
     def take(self, bounds: Ints, chosen: Ints) -> "RatioData":
-        """The chosen ranges of ``bounds``, each as a sequence."""
+        """Return the chosen ranges of ``bounds``, each as a sequence."""
         offsets, positions = gather_ranges(bounds, chosen)
         used, ids = np.unique(np.append(self.ids[positions], -1), return_inverse=True)
         allowed = None if self.allowed is None else self.allowed[positions]
@@ -69,11 +69,9 @@ class RatioFit(NamedTuple):
     def labels(self) -> Ints:
         return np.asarray(self.posterior.argmax(axis=1))
 
-    def held_out_gain(self, series: RatioData) -> float:
-        scores = series.rows @ self.weights[:-1] + self.weights[-1] - np.log(self.dynamics.shares)
-        return self.dynamics.gain(
-            series.offsets, scores[series.ids], series.seen, series.min_duration
-        )
+    def held_out_gain(self, data: RatioData) -> float:
+        scores = data.rows @ self.weights[:-1] + self.weights[-1] - np.log(self.dynamics.shares)
+        return self.dynamics.gain(data.offsets, scores[data.ids], data.seen, data.min_duration)
 
 
 def estimate_dynamics(offsets: Ints, posterior: Floats, pairs: Floats) -> Dynamics:
@@ -83,38 +81,37 @@ def estimate_dynamics(offsets: Ints, posterior: Floats, pairs: Floats) -> Dynami
     return Dynamics(shares, start, _normalised(pairs))
 
 
-def from_labels(series: RatioData, labels: Ints, n_states: int) -> RatioFit:
-    """A start with zero weights, whose posterior leans to these labels."""
+def from_labels(data: RatioData, labels: Ints, n_states: int) -> RatioFit:
+    """Make a start with zero weights, whose posterior leans to these labels."""
     posterior = 0.9 * np.eye(n_states)[labels] + 0.1 / n_states
-    heads = edge_heads(series.offsets)
+    heads = edge_heads(data.offsets)
     pairs = posterior[heads - 1].T @ posterior[heads]
-    weights = np.zeros((series.rows.shape[1] + 1, n_states))
-    return RatioFit(
-        weights, estimate_dynamics(series.offsets, posterior, pairs), -np.inf, posterior, pairs
-    )
+    weights = np.zeros((data.rows.shape[1] + 1, n_states))
+    dynamics = estimate_dynamics(data.offsets, posterior, pairs)
+    return RatioFit(weights, dynamics, -np.inf, posterior, pairs)
 
 
-def evaluate(series: RatioData, weights: Floats, dynamics: Dynamics, l2: float) -> RatioFit:
-    """The E step."""
-    counts = series.counts
-    probabilities = log_softmax(weights[:-1].T @ series.rows.T + weights[-1:].T, axis=0)
-    shares = np.maximum(np.exp(probabilities) @ counts / counts.sum(), 1e-300)
-    ratios = np.vstack([probabilities.T - np.log(shares), np.zeros(len(shares))])[series.ids]
-    lattice = dynamics.lattice(series.offsets, ratios).restricted(series.allowed)
-    posterior, values, pairs = with_min_duration(lattice, series.min_duration).expectations(1.0)
-    gain = (values.sum() - l2 / 2 * (series.penalty @ weights[:-1] ** 2).sum()) / counts.sum()
+def evaluate(data: RatioData, weights: Floats, dynamics: Dynamics, l2: float) -> RatioFit:
+    """Run the E step."""
+    counts = data.counts
+    log_q = log_softmax(weights[:-1].T @ data.rows.T + weights[-1:].T, axis=0)
+    shares = np.maximum(np.exp(log_q) @ counts / counts.sum(), 1e-300)
+    ratios = np.vstack([log_q.T - np.log(shares), np.zeros(len(shares))])[data.ids]
+    lattice = dynamics.lattice(data.offsets, ratios).restricted(data.allowed)
+    posterior, values, pairs = with_min_duration(lattice, data.min_duration).expectations(1.0)
+    gain = (values.sum() - l2 / 2 * (data.penalty @ weights[:-1] ** 2).sum()) / counts.sum()
     return RatioFit(weights, dynamics._replace(shares=shares), float(gain), posterior.copy(), pairs)
 
 
-def improve(series: RatioData, fit: RatioFit, l2: float, rounds: int, tol: float) -> RatioFit:
+def improve(data: RatioData, fit: RatioFit, l2: float, rounds: int, tol: float) -> RatioFit:
     """Run EM until a round raises J by less than ``tol`` of it. One that lowers it is dropped."""
-    seen = np.flatnonzero(series.seen)
-    shape = (series.rows.shape[0], len(series.ids))
-    members = scipy.sparse.csr_matrix((np.ones(len(seen)), (series.ids[seen], seen)), shape=shape)
+    seen = np.flatnonzero(data.seen)
+    shape = (data.rows.shape[0], len(data.ids))
+    members = scipy.sparse.csr_matrix((np.ones(len(seen)), (data.ids[seen], seen)), shape=shape)
     for _ in range(rounds):
-        weights = regress(series, (members @ fit.posterior).T.copy(), fit.weights, l2)
-        dynamics = estimate_dynamics(series.offsets, fit.posterior, fit.pairs)
-        new = evaluate(series, weights, dynamics, l2)
+        weights = regress(data, (members @ fit.posterior).T.copy(), fit.weights, l2)
+        dynamics = estimate_dynamics(data.offsets, fit.posterior, fit.pairs)
+        new = evaluate(data, weights, dynamics, l2)
         done = new.gain - fit.gain < tol * max(new.gain, _NEGLIGIBLE)
         if new.gain >= fit.gain:
             fit = new._replace(history=(*fit.history, new.gain))
@@ -124,30 +121,30 @@ def improve(series: RatioData, fit: RatioFit, l2: float, rounds: int, tol: float
 
 
 def regress(
-    series: RatioData, targets: Floats, weights: Floats, l2: float, steps: int = _STEPS
+    data: RatioData, targets: Floats, weights: Floats, l2: float, steps: int = _STEPS
 ) -> Floats:
-    """Some steps of logistic regression on ``(n_states, n_rows)`` expected counts."""
-    rows, counts = series.rows, targets.sum(axis=0)
-    total, penalty = counts.sum(), l2 * np.append(series.penalty, 0.0)
-    wanted = np.column_stack([targets @ rows, targets.sum(axis=1)])
+    """Take some steps of logistic regression on ``(n_states, n_rows)`` expected counts."""
+    rows, counts = data.rows, targets.sum(axis=0)
+    total, penalty = counts.sum(), l2 * np.append(data.penalty, 0.0)
+    moments = np.column_stack([targets @ rows, targets.sum(axis=1)])
 
     def objective(flat: Floats) -> tuple[float, Floats]:
-        w = flat.reshape(wanted.shape)
+        w = flat.reshape(moments.shape)
         scores = np.ascontiguousarray(w[:, :-1] @ rows.T)
         scores += w[:, -1:]
         tops = scores.max(axis=0)
         scores -= tops
         sums = np.exp(scores, out=scores).sum(axis=0)
         scores *= counts / sums
-        gradient = np.column_stack([scores @ rows, scores.sum(axis=1)]) - wanted + penalty * w
-        value = counts @ (tops + np.log(sums)) + (w * (penalty / 2 * w - wanted)).sum()
+        gradient = np.column_stack([scores @ rows, scores.sum(axis=1)]) - moments + penalty * w
+        value = counts @ (tops + np.log(sums)) + (w * (penalty / 2 * w - moments)).sum()
         return value / total, gradient.ravel() / total
 
     options = {"maxiter": steps, "gtol": 1e-10, "ftol": 1e-14}
     result = scipy.optimize.minimize(
         objective, weights.T.ravel(), jac=True, method="L-BFGS-B", options=options
     )
-    return np.asarray(result.x.reshape(wanted.shape).T)
+    return np.asarray(result.x.reshape(moments.shape).T)
 
 
 def _normalised(counts: Floats) -> Floats:

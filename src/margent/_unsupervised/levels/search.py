@@ -31,13 +31,13 @@ from margent._unsupervised.levels.views import (
     with_basis,
 )
 from margent._unsupervised.plan import Plan
-from margent._unsupervised.positions import Positions, edge_heads, stretches
+from margent._unsupervised.positions import Positions, cut_offsets, edge_heads
 
 L2 = 3.0
 _TRIAL_ROUNDS, _TRIAL_TOL = 25, 1e-3
 # Starts are compared on this many positions, and the weights fitted to this many feature values.
 _SEARCH_POSITIONS, _FIT_VALUES = 30_000, 12_000_000
-# States are counted on this many.
+# States are counted on this many positions.
 _COUNT_POSITIONS = 10_000
 # With fewer positions than this for each weight, held-out data chooses the features and l2.
 _AMPLE, _FOLDS = 120, 3
@@ -50,7 +50,7 @@ class LevelFit(NamedTuple):
 
     positions: Positions
     view: View
-    series: RatioData
+    data: RatioData
     l2: float
     fit: RatioFit
     method: str = "ratio"
@@ -81,40 +81,40 @@ def count_levels(positions: Positions, plan: Plan, most: int) -> tuple[int, list
 
 
 class LevelSearch:
-    """A search on some of the positions, whose standardised columns are ``z``."""
+    """A search for levels on a sample of the positions, whose standardised columns are ``z``."""
 
     def __init__(self, positions: Positions, plan: Plan) -> None:
         self._all, self._plan = positions, plan
         measured = positions.values.shape[1] > 0
-        some = positions.spread(_SEARCH_POSITIONS, plan.min_duration) if measured else positions
-        self.positions = some
-        self._numbers = standardising(some.values[some.seen], clip=True)
-        self.z = self._numbers.linear(some.values)
-        self._heads = edge_heads(some.offsets, some.seen)
+        sample = positions.spread(_SEARCH_POSITIONS, plan.min_duration) if measured else positions
+        self.positions = sample
+        self._linear_map = standardising(sample.values[sample.seen], clip=True)
+        self.z = self._linear_map.linear(sample.values)
+        self._heads = edge_heads(sample.offsets, sample.seen)
 
     def best(self) -> LevelFit:
         """Run a few rounds from each kind of start, and keep the best fit."""
         base = self._settings()
-        fits = sorted(self._from_usual_starts(base), key=lambda one: -one.fit.gain)
-        usual = next((one for one in fits if not self.are_bands(one.labels)), fits[0])
+        fits = sorted(self._from_usual_starts(base), key=lambda trial: -trial.fit.gain)
+        usual = next((trial for trial in fits if not self.are_bands(trial.labels)), fits[0])
         return max([usual, *self._by_spread(base)], key=self._net_gain)
 
     def quick(self) -> LevelFit:
-        """Do as `best` does, with the richest features and fewer starts."""
-        base, plan = self._rich(self._numbers), self._plan
-        spaces = starts.spectral_spaces(base.series, plan.n_states, plan.rng)
+        """Find a fit as `best` does, but with the richest features and fewer starts."""
+        base, plan = self._rich(self._linear_map), self._plan
+        spaces = starts.spectral_spaces(base.data, plan.n_states, plan.rng)
         fits = [self._from_clusters(base, rows) for rows in spaces]
         return max([*fits, *self._by_spread(base)], key=self._net_gain)
 
     def from_steps(self, steps: Steps) -> LevelFit:
         """Learn these states from single positions. EM would trade them for slower ones."""
-        _, view, series, l2, fit, _ = self._blank(self._numbers, self._plan.l2 or L2 * _RELEASE)
-        targets = steps.posterior[series.seen].T.copy()
-        weights = regress(series, targets, np.zeros((len(fit.weights), len(targets))), l2, 100)
-        dynamics = estimate_dynamics(series.offsets, steps.posterior, steps.pairs)
-        fit = evaluate(series, weights, dynamics, l2)
+        _, view, data, l2, fit, _ = self._blank(self._linear_map, self._plan.l2 or L2 * _RELEASE)
+        targets = steps.posterior[data.seen].T.copy()
+        weights = regress(data, targets, np.zeros((len(fit.weights), len(targets))), l2, 100)
+        dynamics = estimate_dynamics(data.offsets, steps.posterior, steps.pairs)
+        fit = evaluate(data, weights, dynamics, l2)
         fit = fit._replace(history=(fit.gain,), converged=True)
-        return LevelFit(self.positions, view, series, l2, fit, "steps")
+        return LevelFit(self.positions, view, data, l2, fit, "steps")
 
     def candidate(self, level_fit: LevelFit) -> Candidate:
         """Score a fit. In slow data every band gains something, so an autoregression judges."""
@@ -126,11 +126,11 @@ class LevelSearch:
         return correlation_left(self.z, labels, self._heads) > thresholds.DRIFT_CORRELATION
 
     def are_bands(self, labels: Ints) -> bool:
-        """Tell whether what the states read is slow, and they add nothing to an autoregression."""
+        """Return whether the states follow a slow signal, and add nothing to an autoregression."""
         members = np.eye(labels.max() + 1)[labels]
-        read = members - residuals(self.z, members)
-        read = read @ whitening(read - read.mean(axis=0))
-        return self._is_slow(read) and self._beyond_drift(read, labels) < 0
+        projected = members - residuals(self.z, members)
+        projected = projected @ whitening(projected - projected.mean(axis=0))
+        return self._is_slow(projected) and self._beyond_drift(projected, labels) < 0
 
     def _is_slow(self, z: Floats) -> bool:
         left = correlation_left(z, np.zeros(len(z), np.int64), self._heads)
@@ -140,139 +140,126 @@ class LevelSearch:
         return gain_over_autoregression(z, labels, self.positions.offsets, self._heads)
 
     def is_chance(self, level_fit: LevelFit) -> bool:
-        """Tell whether the gain is no more than fitting independent positions gives."""
-        count, k = int(level_fit.series.seen.sum()), self._plan.n_states
+        """Return whether the gain is no more than fitting independent positions gives."""
+        count, k = int(level_fit.data.seen.sum()), self._plan.n_states
         if not len(self._heads):
             return True
         # Chance gives about a half for each weight; but most attributes are too rare for that.
-        width = level_fit.series.rows.shape[1]
+        width = level_fit.data.rows.shape[1]
         if level_fit.fit.gain * count > k * (min(2 * width, 1000 + width / 4) + 2 * k):
             return False
         # Held-out fits start from the levels, so they miss states that differ only in spread.
-        if len(level_fit.view.numbers.knots) and starts.lasting_sizes(self.z, 100).shape[1]:
+        nonlinear = len(level_fit.view.feature_map.knots) > 0
+        if nonlinear and starts.persistent_spreads(self.z, 100).shape[1]:
             return False
         return self._cross_validate(level_fit) * count < 1
 
     def _net_gain(self, level_fit: LevelFit) -> float:
-        """The gain, less Schwarz's price for the transitions and about chance's for the weights."""
-        count, k = int(level_fit.series.seen.sum()), self._plan.n_states
-        width = min(level_fit.series.rows.shape[1], 1000 + level_fit.series.rows.shape[1] / 8)
+        """Return the gain, less BIC's penalty for transitions and the weights' gain by chance."""
+        count, k = int(level_fit.data.seen.sum()), self._plan.n_states
+        width = min(level_fit.data.rows.shape[1], 1000 + level_fit.data.rows.shape[1] / 8)
         return float(level_fit.fit.gain - (k - 1) * (width + k * math.log(count) / 2) / count)
 
     def finish(self, level_fit: LevelFit) -> LevelFit:
         """Run EM to the end, on as much of the data as is of any use."""
-        _, view, series, l2, fit, _ = level_fit
+        _, view, data, l2, fit, _ = level_fit
         positions = self._all
         if self.positions is not positions:
             most = max(_FIT_VALUES // len(view.mean), _SEARCH_POSITIONS)
-            positions = positions.spread(most, series.min_duration)
-            series = view.series(positions)._replace(min_duration=series.min_duration)
-            fit = evaluate(series, fit.weights, fit.dynamics, l2)
-        alone = (series.rows @ fit.weights[:-1] + fit.weights[-1]).argmax(axis=1)[series.ids]
-        if self._plan.l2 is None and (alone == fit.labels)[series.seen].mean() > _DISTINCT:
+            positions = positions.spread(most, data.min_duration)
+            data = view.data(positions)._replace(min_duration=data.min_duration)
+            fit = evaluate(data, fit.weights, fit.dynamics, l2)
+        alone = (data.rows @ fit.weights[:-1] + fit.weights[-1]).argmax(axis=1)[data.ids]
+        if self._plan.l2 is None and (alone == fit.labels)[data.seen].mean() > _DISTINCT:
             # Single positions tell these states apart, so a penalty would only blur short visits.
             l2 *= _RELEASE
-            fit = evaluate(series, _SHARPENING * fit.weights, fit.dynamics, l2)
-        self._plan.report(f"fitting the best start to {len(series.ids):,} positions")
+            fit = evaluate(data, _SHARPENING * fit.weights, fit.dynamics, l2)
+        self._plan.report(f"fitting the best start to {len(data.ids):,} positions")
         history = level_fit.fit.history
         rounds = self._plan.max_iter - len(history)
-        fit = improve(series, fit._replace(history=history), l2, rounds, self._plan.tol)
-        return LevelFit(positions, view, series, l2, fit)
+        fit = improve(data, fit._replace(history=history), l2, rounds, self._plan.tol)
+        return LevelFit(positions, view, data, l2, fit)
 
     def _from_usual_starts(self, base: LevelFit) -> Iterator[LevelFit]:
         offsets = self.positions.offsets
-        spaces = starts.spectral_spaces(base.series, self._plan.n_states, self._plan.rng)
+        spaces = starts.spectral_spaces(base.data, self._plan.n_states, self._plan.rng)
         if self.z.shape[1]:
-            z = base.view.numbers.linear(self.positions.values)
-            spaces += [
-                z,
-                starts.local_means(spaces[0], offsets, 3),
-                starts.local_means(z, offsets, 3),
-            ]
+            z = base.view.feature_map.linear(self.positions.values)
+            spaces += [z, *[starts.local_means(rows, offsets, 3) for rows in (spaces[0], z)]]
             if self._plan.min_duration > 7:
                 # A quick column with wide swings would hide a slow one, so some start alone.
                 means = starts.local_means(z, offsets, self._plan.min_duration // 2)
-                spaces += [means, *means.T[: 4 * (z.shape[1] > 1), :, None]]
+                spaces += [means, *means.T[:4, :, None]] if z.shape[1] > 1 else [means]
         for rows in spaces * self._plan.n_init:
             yield self._from_clusters(base, rows)
 
     def _by_spread(self, base: LevelFit) -> Iterator[LevelFit]:
-        """Starts from the local spread of the columns, if spreads last."""
+        """Yield a fit that starts from the columns' local spreads, if those are autocorrelated."""
         offsets, seen = self.positions.offsets, self.positions.seen
-        sizes = starts.lasting_sizes(self.z, 5)
+        sizes = starts.persistent_spreads(self.z, 5)
         if not sizes.shape[1] or self._plan.n_states == 1:
             return
-        # A generator of its own, so that this start leaves the later ones as they are.
+        # A separate generator, so that this start leaves the later ones as they are.
         rng = copy.deepcopy(self._plan.rng)
-        if not len(base.view.numbers.knots):
-            squared = with_basis(self._numbers, self.positions.values[seen], 0, rng)
+        if not len(base.view.feature_map.knots):
+            squared = with_basis(self._linear_map, self.positions.values[seen], 0, rng)
             base = self._blank(squared, L2 if self._plan.l2 is None else self._plan.l2)
         yield self._from_clusters(base, starts.local_means(sizes, offsets, 4), rng)
 
     def _from_clusters(
         self, base: LevelFit, rows: Floats, rng: np.random.Generator | None = None
     ) -> LevelFit:
-        """A short run of EM from k-means on these rows."""
-        plan, series = self._plan, base.series
+        """Run a few rounds of EM from k-means on these rows."""
+        plan, data = self._plan, base.data
         plan.report("trying starts of likelihood-ratio EM")
-        labels = starts.clusters(rows, series, plan.n_states, rng or plan.rng)
-        start, rounds = (
-            from_labels(series, labels, plan.n_states),
-            min(_TRIAL_ROUNDS, plan.max_iter),
-        )
-        return base._replace(fit=improve(series, start, base.l2, rounds, _TRIAL_TOL))
+        labels = starts.clusters(rows, data, plan.n_states, rng or plan.rng)
+        start = from_labels(data, labels, plan.n_states)
+        rounds = min(_TRIAL_ROUNDS, plan.max_iter)
+        return base._replace(fit=improve(data, start, base.l2, rounds, _TRIAL_TOL))
 
     def _settings(self) -> LevelFit:
-        """The features and l2 to use, with an empty fit."""
-        plan, numbers, values = (
-            self._plan,
-            self._numbers,
-            self.positions.values[self.positions.seen],
-        )
-        rich = self._rich(numbers)
+        """Choose the features and l2, and return them with an empty fit."""
+        plan, feature_map = self._plan, self._linear_map
+        values = self.positions.values[self.positions.seen]
+        rich = self._rich(feature_map)
         if not values.shape[1] or len(values) >= _AMPLE * len(rich.view.mean) * (plan.n_states - 1):
             return rich
-        linear = self._blank(numbers, rich.l2)
-        grid = [
-            l2
-            for l2 in (30.0, 100.0, 300.0)
-            if plan.l2 is None and l2 <= 2 * len(linear.view.mean) * plan.n_states
-        ]
+        linear = self._blank(feature_map, rich.l2)
+        most = 2 * len(linear.view.mean) * plan.n_states
+        grid = [l2 for l2 in (30.0, 100.0, 300.0) if plan.l2 is None and l2 <= most]
         gains = {l2: self._cross_validate(linear._replace(l2=l2)) for l2 in (rich.l2, *grid)}
         l2 = max(gains, key=gains.__getitem__)
         choices = [
             linear._replace(l2=l2),
-            self._blank(with_basis(numbers, values, 0, plan.rng), l2),
+            self._blank(with_basis(feature_map, values, 0, plan.rng), l2),
             rich._replace(l2=l2),
         ]
-        if len(values) < _AMPLE * values.shape[1] and (
-            few := persistent(numbers, self.z, self._heads)
-        ):
-            choices.append(self._blank(few, rich.l2))
+        scarce = len(values) < _AMPLE * values.shape[1]
+        if scarce and (reduced := persistent(feature_map, self.z, self._heads)):
+            choices.append(self._blank(reduced, rich.l2))
         return choices[int(np.argmax([gains[l2], *map(self._cross_validate, choices[1:])]))]
 
-    def _rich(self, numbers: FeatureMap) -> LevelFit:
+    def _rich(self, feature_map: FeatureMap) -> LevelFit:
         plan, values = self._plan, self.positions.values[self.positions.seen]
-        basis = with_basis(numbers, values, max(30, 5 * plan.n_states), plan.rng)
+        basis = with_basis(feature_map, values, max(30, 5 * plan.n_states), plan.rng)
         return self._blank(basis, L2 if plan.l2 is None else plan.l2)
 
-    def _blank(self, numbers: FeatureMap, l2: float) -> LevelFit:
-        view = View.of(self.positions, numbers)
-        series = view.series(self.positions)._replace(min_duration=self._plan.min_duration)
-        empty = from_labels(series, np.zeros_like(series.ids), self._plan.n_states)
-        return LevelFit(self.positions, view, series, l2, empty)
+    def _blank(self, feature_map: FeatureMap, l2: float) -> LevelFit:
+        view = View.of(self.positions, feature_map)
+        data = view.data(self.positions)._replace(min_duration=self._plan.min_duration)
+        empty = from_labels(data, np.zeros_like(data.ids), self._plan.n_states)
+        return LevelFit(self.positions, view, data, l2, empty)
 
     def _cross_validate(self, choice: LevelFit) -> float:
-        plan, series = self._plan, choice.series
-        bounds = stretches(series.offsets, int(np.clip(len(series.ids) // 30, 5, 100)))
+        plan, data = self._plan, choice.data
+        bounds = cut_offsets(data.offsets, int(np.clip(len(data.ids) // 30, 5, 100)))
         folds, total = np.arange(len(bounds) - 1) % _FOLDS, 0.0
         for fold in range(min(_FOLDS, len(folds))):
             train, test = (
-                series.take(bounds, np.flatnonzero((folds == fold) == side))
-                for side in (False, True)
+                data.take(bounds, np.flatnonzero((folds == fold) == side)) for side in (False, True)
             )
             if train.seen.any() and test.seen.any():
                 rows = starts.spectral_spaces(train, plan.n_states, plan.rng)[0]
-                fit = self._from_clusters(choice._replace(series=train), rows).fit
+                fit = self._from_clusters(choice._replace(data=train), rows).fit
                 total += fit.held_out_gain(test)
         return total / _FOLDS

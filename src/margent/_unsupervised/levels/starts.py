@@ -14,18 +14,15 @@ _POWER_STEPS, _SPARE_DIRECTIONS, _EXACT_WIDTH = 6, 10, 500
 _SIZE_LAGS = range(1, 6)
 
 
-def predictable(series: RatioData, count: int, rng: np.random.Generator) -> Floats:
-    """Each position along the ``count`` directions in which neighbours agree most, the best first.
+def predictable(data: RatioData, count: int, rng: np.random.Generator) -> Floats:
+    """Project the positions on the ``count`` directions where neighbours agree most, best first.
 
     With R the covariance of neighbours' features, they are the top eigenvectors of R R' + R' R.
     """
-    rows, heads = series.rows, edge_heads(series.offsets, series.seen)
-    entries = (
-        np.full(len(heads), 1 / max(len(heads), 1)),
-        (series.ids[heads - 1], series.ids[heads]),
-    )
+    rows, heads = data.rows, edge_heads(data.offsets, data.seen)
+    entries = np.full(len(heads), 1 / max(len(heads), 1)), (data.ids[heads - 1], data.ids[heads])
     pairs = scipy.sparse.csr_matrix(entries, shape=(rows.shape[0],) * 2)
-    mean = series.counts @ rows / series.counts.sum()
+    mean = data.counts @ rows / data.counts.sum()
 
     def across(links: Floats, directions: Floats) -> Floats:
         linked = links @ (rows @ directions - mean @ directions)
@@ -43,42 +40,43 @@ def predictable(series: RatioData, count: int, rng: np.random.Generator) -> Floa
         best = basis @ vectors[:, ::-1][:, :count]
         if steps > 1:
             basis = across(pairs.T, backward) + across(pairs, forward)
-    return np.asarray((dense(rows @ best) - mean @ best)[series.ids] * series.seen[:, None])
+    return np.asarray((dense(rows @ best) - mean @ best)[data.ids] * data.seen[:, None])
 
 
-def spectral_spaces(series: RatioData, k: int, rng: np.random.Generator) -> list[Floats]:
-    """Spaces to cluster. In a large vocabulary rare words have long rows, so length is dropped."""
-    places = predictable(series, 2 * k, rng)
-    if not scipy.sparse.issparse(series.rows):
-        return [places[:, : k - 1]]
-    return [places[:, : k - 1]] * (series.rows.shape[1] <= _EXACT_WIDTH) + [unit_rows(places)]
+def spectral_spaces(data: RatioData, k: int, rng: np.random.Generator) -> list[Floats]:
+    """Return spaces to cluster. Sparse rows get unit length, since rare words have long ones."""
+    coordinates = predictable(data, 2 * k, rng)
+    if not scipy.sparse.issparse(data.rows):
+        return [coordinates[:, : k - 1]]
+    leading = [coordinates[:, : k - 1]] if data.rows.shape[1] <= _EXACT_WIDTH else []
+    return [*leading, unit_rows(coordinates)]
 
 
-def clusters(rows: Floats, series: RatioData, k: int, rng: np.random.Generator) -> Ints:
-    """k-means on the observed positions. Unused states get a few, or they could never differ."""
+def clusters(rows: Floats, data: RatioData, k: int, rng: np.random.Generator) -> Ints:
+    """Run k-means on the observed positions. Unused states get a few, or could never differ."""
     labels = rng.integers(k, size=len(rows))
-    labels[series.seen] = k_means(rows[series.seen], k, rng)[0]
-    for state in np.setdiff1d(np.arange(k), labels[series.seen]):
+    labels[data.seen] = k_means(rows[data.seen], k, rng)[0]
+    for state in np.setdiff1d(np.arange(k), labels[data.seen]):
         labels[rng.random(len(rows)) < 0.5 / k] = state
     return labels
 
 
 def local_means(rows: Floats, offsets: Ints, reach: int) -> Floats:
-    """The mean of the rows up to ``reach`` away in the same sequence."""
-    lengths, places = np.diff(offsets), np.arange(len(rows))
-    starts = np.maximum(places - reach, offsets[:-1].repeat(lengths))
-    stops = np.minimum(places + reach + 1, offsets[1:].repeat(lengths))
+    """Average the rows up to ``reach`` away in the same sequence."""
+    lengths, indices = np.diff(offsets), np.arange(len(rows))
+    starts = np.maximum(indices - reach, offsets[:-1].repeat(lengths))
+    stops = np.minimum(indices + reach + 1, offsets[1:].repeat(lengths))
     totals = np.vstack([np.zeros(rows.shape[1]), rows.cumsum(axis=0)])
     return np.asarray((totals[stops] - totals[starts]) / (stops - starts)[:, None])
 
 
-def lasting_sizes(z: Floats, odds: float) -> Floats:
-    """The ranks of the distances from the middle, in the columns where they last.
+def persistent_spreads(z: Floats, odds: float) -> Floats:
+    """Rank the distances from the median, in the columns where those are autocorrelated.
 
     Chance would let a column through less than once in ``odds`` data sets.
     """
-    sizes = scipy.stats.rankdata(np.abs(z - np.median(z, axis=0)), axis=0)
-    sizes = (sizes - sizes.mean(axis=0)) / np.maximum(sizes.std(axis=0), 1e-12)
-    sums = sum((sizes[lag:] * sizes[:-lag]).sum(axis=0) for lag in _SIZE_LAGS)
-    chance = np.sqrt(2 * np.log(odds * max(z.shape[1], 1)) * len(_SIZE_LAGS) * len(z))
-    return np.asarray(sizes[:, sums > chance])
+    ranks = scipy.stats.rankdata(np.abs(z - np.median(z, axis=0)), axis=0)
+    ranks = (ranks - ranks.mean(axis=0)) / np.maximum(ranks.std(axis=0), 1e-12)
+    sums = sum((ranks[lag:] * ranks[:-lag]).sum(axis=0) for lag in _SIZE_LAGS)
+    threshold = np.sqrt(2 * np.log(odds * max(z.shape[1], 1)) * len(_SIZE_LAGS) * len(z))
+    return np.asarray(ranks[:, sums > threshold])

@@ -25,11 +25,11 @@ _ROUNDS, _QUICK_ROUNDS, _TOL = 12, 2, 3e-4
 
 
 class Steps(NamedTuple):
-    """States that were fitted to some positions."""
+    """A fit of the autoregression whose constant switches with the states."""
 
     posterior: Floats  # (n_positions, n_states)
     pairs: Floats  # Expected transition counts.
-    gain: float  # Per position, over the plain autoregression, less Schwarz's price.
+    gain: float  # Per position, over the plain autoregression, less the BIC penalty.
     normal: bool  # Whether the errors are about normal.
 
     @property
@@ -47,7 +47,7 @@ class Steps(NamedTuple):
 
     @property
     def ordered(self) -> bool:
-        """Whether they are states in time, and not just clusters or outliers."""
+        """Whether the states have an order in time, and are not just clusters or outliers."""
         least = thresholds.STEP_ORDER * _entropy(self.pairs.sum(0))
         used = np.bincount(self.labels, minlength=self.n_states).all()
         return bool(self.gain > 0 and self.information > least and used)
@@ -60,7 +60,7 @@ class Steps(NamedTuple):
 
 
 class StepSearch:
-    """A search in the standardised columns ``z``. The positions ``heads`` have one before them."""
+    """A search for steps in the standardised columns ``z``, over edges that end at ``heads``."""
 
     def __init__(
         self, z: Floats, offsets: Ints, heads: Ints, min_duration: int, rng: np.random.Generator
@@ -70,16 +70,16 @@ class StepSearch:
         self._before, self._now = z[heads - 1], z[heads]
         inputs = history(z, offsets, heads)
         errors = residuals(inputs, self._now)
-        unit, volume = _standardised(errors.T @ errors / len(heads))
-        self._rival = -volume - ((errors @ unit) ** 2).sum() / 2 / len(heads)
+        whiten, log_scale = _whitener(errors.T @ errors / len(heads))
+        self._baseline = -log_scale - ((errors @ whiten) ** 2).sum() / 2 / len(heads)
         # Chance gives the plain autoregression a half for each weight that this model lacks.
-        self._rival -= (inputs.shape[1] - z.shape[1]) * z.shape[1] / 2 / len(heads)
+        self._baseline -= (inputs.shape[1] - z.shape[1]) * z.shape[1] / 2 / len(heads)
         # A column that only creeps counts little in a start, and so does one with no memory.
         noise = errors.var(axis=0).clip(0, 1)
         self._rows = z * np.sqrt(noise * (1 - noise) + 1e-9)
 
     def find(self, k: int, rounds: int = _ROUNDS) -> Steps:
-        """Start from k-means, and from even bands, which give a rare level a state too."""
+        """Fit k states from k-means, and from even bands, which give a rare level a state too."""
         line = self._rows @ np.linalg.eigh(self._rows.T @ self._rows)[1][:, -1]
         bands = np.digitize(line, np.linspace(line.min(), line.max(), k + 1)[1:-1])
         starts = (k_means(self._rows, k, self._rng, 1)[0], bands)
@@ -93,9 +93,8 @@ class StepSearch:
             fits.insert(0, self._fit(self._merged(fits[0]), k, _QUICK_ROUNDS))
         if not self.are_plain(_fewest(fits)):  # Merging cannot find levels that overlap.
             direct = [self.find(k, _ROUNDS // 2) for k in (2, 3, 4)]
-            fits[:3] = [
-                max(pair, key=lambda fit: fit.gain) for pair in zip(fits, direct, strict=False)
-            ]
+            pairs = zip(fits, direct, strict=False)
+            fits[:3] = [max(pair, key=lambda fit: fit.gain) for pair in pairs]
         best = _fewest(fits)
         if not best.normal:  # More states would go on fitting the tails.
             best = max(fits, key=lambda fit: (fit.persistent, fit.gain / (fit.n_states - 1)))
@@ -104,7 +103,7 @@ class StepSearch:
         return best, [Candidate("steps", 1, 1, 0.0), *tried]
 
     def are_plain(self, steps: Steps) -> bool:
-        """Tell whether the noise is normal and quick, and the levels last or stand clear of it."""
+        """Return whether the noise is normal and quick, and the levels last or are clear of it."""
         if not (steps.ordered and steps.normal):
             return False
         rows, means = self._whitened(steps)
@@ -114,11 +113,11 @@ class StepSearch:
         return white and (steps.persistent or bool(agreement > thresholds.PLAIN_AGREEMENT))
 
     def _whitened(self, steps: Steps) -> tuple[Floats, Floats]:
-        """Give the positions and the states' means, in units of the spread within states."""
+        """Return the positions and the states' means, in units of the spread within states."""
         z, sizes = self._z, steps.posterior.sum(axis=0)[:, None] + 1e-9
         means = steps.posterior.T @ z / sizes
-        unit = _standardised((z.T @ z - means.T @ (sizes * means)) / len(z))[0]
-        return z @ unit, means @ unit
+        whiten = _whitener((z.T @ z - means.T @ (sizes * means)) / len(z))[0]
+        return z @ whiten, means @ whiten
 
     def _merged(self, steps: Steps) -> Ints:
         """Join the two states whose means are closest, where a column that creeps counts little."""
@@ -143,43 +142,43 @@ class StepSearch:
                 [[np.diag(pairs.sum(axis=0)), pairs.T], [pairs, np.diag(pairs.sum(axis=1))]]
             )
             weights = np.linalg.solve(gram + 1e-4 * np.eye(len(gram)), moments)
-            unit, volume = _standardised((now.T @ now - weights.T @ moments) / count)
-            news = (now - before @ weights[:width]) @ unit
-            mu, nu = np.split(weights[width:] @ unit, 2)
+            whiten, log_scale = _whitener((now.T @ now - weights.T @ moments) / count)
+            innovations = (now - before @ weights[:width]) @ whiten
+            mu, nu = np.split(weights[width:] @ whiten, 2)
             scores = np.zeros_like(posterior)
-            scores[heads] += news @ mu.T
-            scores[heads - 1] += news @ nu.T
+            scores[heads] += innovations @ mu.T
+            scores[heads - 1] += innovations @ nu.T
             table = np.log((pairs + 0.1) / (pairs + 0.1).sum(axis=1, keepdims=True))
             table -= ((nu[:, None] + mu) ** 2).sum(axis=2) / 2
             lattice = Lattice.of(self._offsets, scores, table)
             lattice.nodes[self._offsets[:-1], :k] += np.log(posterior.mean(axis=0) + 1e-9)
-            posterior, values, pairs = with_min_duration(lattice, self._min_duration).expectations(
-                1.0
-            )
-            last, likelihood = likelihood, (values.sum() - (news**2).sum() / 2) / count - volume
+            constrained = with_min_duration(lattice, self._min_duration)
+            posterior, values, pairs = constrained.expectations(1.0)
+            last = likelihood
+            likelihood = (values.sum() - (innovations**2).sum() / 2) / count - log_scale
             if likelihood - last < _TOL:
                 break
         labels = posterior.argmax(axis=1)
-        errors = news - mu[labels[heads]] - nu[labels[heads - 1]]
-        price = (k - 1) * (2 * width + k) * math.log(count) / 2 / count
-        gain = float(likelihood - self._rival - price)
+        errors = innovations - mu[labels[heads]] - nu[labels[heads - 1]]
+        penalty = (k - 1) * (2 * width + k) * math.log(count) / 2 / count
+        gain = float(likelihood - self._baseline - penalty)
         return Steps(posterior, pairs + 1e-9, gain, are_normal(errors))
 
 
 def _fewest(fits: list[Steps]) -> Steps:
-    """Take the first fit that gains about as much as any."""
+    """Return the first fit that gains about as much as any."""
     top = max(fit.gain for fit in fits)
     return next(fit for fit in fits if fit.gain >= top - thresholds.LEVEL_SHARE * abs(top))
 
 
 def are_normal(errors: Floats) -> bool:
-    """Tell whether the tails are about as light as normal ones, but for a few wild values."""
+    """Return whether the tails are about as light as normal ones, but for a few outliers."""
     squares = np.sort(errors.ravel() ** 2)[: int(0.995 * errors.size)]
     return bool(np.sum(squares**2) * len(squares) <= thresholds.KURTOSIS * squares.sum() ** 2)
 
 
-def _standardised(covariance: Floats) -> tuple[Floats, float]:
-    """Give a map to noise of unit covariance, and half the log determinant of this one."""
+def _whitener(covariance: Floats) -> tuple[Floats, float]:
+    """Return a map that whitens noise of this covariance, and half its log determinant."""
     variances, directions = np.linalg.eigh(covariance)
     variances = variances.clip(0) + RESOLUTION
     return directions / np.sqrt(variances), float(np.log(variances).sum() / 2)

@@ -20,23 +20,22 @@ _RIDGE = 1e-6
 
 
 class View(NamedTuple):
-    """The features are ``(numbers(values) - mean) @ whitening``, then the scaled attributes."""
+    """The features ``(feature_map(values) - mean) @ whitening``, then the scaled attributes."""
 
-    numbers: FeatureMap
+    feature_map: FeatureMap
     mean: Floats
     whitening: Floats
     attribute_scale: Floats
 
     @classmethod
-    def of(cls, positions: Positions, numbers: FeatureMap) -> "View":
-        features = numbers(positions.values[positions.seen])
+    def of(cls, positions: Positions, feature_map: FeatureMap) -> "View":
+        features = feature_map(positions.values[positions.seen])
         mean = features.mean(axis=0)
         squares = np.asarray(positions.attributes.power(2).sum(axis=0)).ravel()
-        return cls(
-            numbers, mean, whitening(features - mean), np.sqrt(len(features) / (squares + 10))
-        )
+        scale = np.sqrt(len(features) / (squares + 10))
+        return cls(feature_map, mean, whitening(features - mean), scale)
 
-    def series(self, positions: Positions) -> RatioData:
+    def data(self, positions: Positions) -> RatioData:
         kept = np.flatnonzero(positions.seen)
         ids = np.where(positions.seen, positions.seen.cumsum() - 1, -1)
         attributes = positions.attributes[kept]
@@ -48,15 +47,14 @@ class View(NamedTuple):
         columns = np.empty((len(kept), self.whitening.shape[1]), order="F")
         for start in range(0, len(kept), 1 << 15):
             part = slice(start, start + (1 << 15))
-            columns[part] = (
-                self.numbers(positions.values[kept[part]]) - self.mean
-            ) @ self.whitening
+            values = positions.values[kept[part]]
+            columns[part] = (self.feature_map(values) - self.mean) @ self.whitening
         rows = joined(columns, attributes @ scipy.sparse.diags(self.attribute_scale))
         penalty = np.append(np.ones(columns.shape[1]), _ATTRIBUTE_PENALTY * self.attribute_scale**2)
         return RatioData(rows, ids, positions.offsets, penalty)
 
     def unfolded(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The weights of the plain numbers and attributes, and the bias, that score alike."""
+        """Return equivalent weights for the unwhitened features and attributes, and the bias."""
         rank = self.whitening.shape[1]
         columns = self.whitening @ weights[:rank]
         attributes = self.attribute_scale[:, None] * weights[rank:-1]
@@ -69,7 +67,7 @@ def knots_of(values: Floats) -> Floats:
 
 
 def standardising(values: Floats, *, clip: bool) -> FeatureMap:
-    """``clip`` cuts off the far tails, where one wild value could flatten all the others."""
+    """Fit a standardising map. ``clip`` cuts the tails, where an outlier could flatten the rest."""
     limits = NO_ROWS
     if clip and values.shape[1]:
         limits = knots_of(values)[[0, -1]]
@@ -82,28 +80,28 @@ def standardising(values: Floats, *, clip: bool) -> FeatureMap:
     return FeatureMap(mean * size, np.where(spread > 1e-14, spread, 1.0) * size, limits)
 
 
-def persistent(numbers: FeatureMap, z: Floats, heads: Ints) -> FeatureMap | None:
-    """The version in which the columns are constant unless their neighbours agree beyond chance."""
+def persistent(feature_map: FeatureMap, z: Floats, heads: Ints) -> FeatureMap | None:
+    """Make constant the columns whose neighbours agree only by chance. None if all or none do."""
     agreement = np.abs((z[heads - 1] * z[heads]).sum(axis=0))
     kept = agreement**2 > 2 * np.log(20 * z.shape[1]) * len(heads)
     if kept.all() or not kept.any():
         return None
-    return numbers._replace(limits=np.where(kept, numbers.limits, numbers.shift))
+    return feature_map._replace(limits=np.where(kept, feature_map.limits, feature_map.shift))
 
 
 def with_basis(
-    numbers: FeatureMap, values: Floats, n_centres: int, rng: np.random.Generator
+    feature_map: FeatureMap, values: Floats, n_centres: int, rng: np.random.Generator
 ) -> FeatureMap:
     if not values.shape[1]:
-        return numbers
-    z = numbers.linear(values)
+        return feature_map
+    z = feature_map.linear(values)
     knots = knots_of(z)
     centres = k_means(normal_scores(z, knots), n_centres, rng, tries=1)[1] if n_centres else NO_ROWS
-    return numbers._replace(knots=knots, centres=centres)
+    return feature_map._replace(knots=knots, centres=centres)
 
 
 def whitening(centred: Floats, ridge: float = _RIDGE) -> Floats:
-    """A map to uncorrelated columns of unit variance, less those that do not vary."""
+    """Return a map to uncorrelated columns of unit variance, less those that do not vary."""
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = variances > 1e-3 * _RIDGE
     return np.asarray(directions[:, kept] / np.sqrt(variances[kept] + ridge))

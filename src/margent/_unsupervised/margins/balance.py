@@ -21,18 +21,18 @@ class Balance(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, int]:
-        even, room = self.count / self.n_states, self.slack * self.count + 1e-9
-        least = math.ceil(max(even - room, self.least_share * self.count))
-        return least, math.floor(even + room)
+        even, leeway = self.count / self.n_states, self.slack * self.count + 1e-9
+        least = math.ceil(max(even - leeway, self.least_share * self.count))
+        return least, math.floor(even + leeway)
 
     @property
     def least_slack(self) -> float:
-        """That of the most even labelling."""
+        """The slack that the most even labelling needs."""
         even = self.count / self.n_states
         return max(math.ceil(even) - even, even - math.floor(even)) / self.count
 
     def excess(self, labels: Ints) -> Ints:
-        """By how many positions each state is too large, or if negative too small."""
+        """Return by how many positions each state is too large, or if negative too small."""
         sizes = np.bincount(labels, minlength=self.n_states)
         return np.asarray(sizes - sizes.clip(*self.sizes))
 
@@ -40,7 +40,7 @@ class Balance(NamedTuple):
 def balanced_viterbi(
     offsets: Ints, scores: Floats, transitions: Floats, balance: Balance
 ) -> tuple[Ints, Floats]:
-    """The best labels after a shift of each state's score that balances them, and that shift.
+    """Shift each state's score until the best labels are balanced. Return them and the shift.
 
     The shift follows a subgradient of the balance constraints. Ties can make balance impossible,
     and then the result is the nearest that was found.

@@ -84,7 +84,7 @@ class MarginSVM:
         )
 
     def train(self, labels: Ints, tol: float, start: Floats | None = None) -> tuple[Floats, float]:
-        """The weights, and their objective."""
+        """Return the weights for these labels, and their objective."""
         plan, targets = self._plan, Targets(labels.astype(np.int32), self._allowed)
         weights, states = np.ones(len(self._offsets) - 1), list(range(plan.n_states))
         training = TrainingSet(self._structure, self._design.layout, targets, weights, states)
@@ -94,17 +94,13 @@ class MarginSVM:
         return monitor.weights, monitor.objective
 
     def label(self, flat: Floats) -> Separation:
-        """Balanced labels, and the model whose plain best labels they are."""
+        """Return balanced labels, and the model whose unconstrained best labels they are."""
         weights, k = self._design.unpack(flat), self._plan.n_states
         coefficients = np.vstack([weights.dense, weights.sparse.to_array(k)])
-        table = (
-            self._structure.acting(weights.transitions)
-            if len(weights.transitions)
-            else np.zeros((k, k))
-        )
-        labels, bias = balanced_viterbi(
-            self._offsets, self._features @ coefficients, table, self.balance
-        )
+        transitions = weights.transitions
+        table = self._structure.acting(transitions) if len(transitions) else np.zeros((k, k))
+        scores = self._features @ coefficients
+        labels, bias = balanced_viterbi(self._offsets, scores, table, self.balance)
         if self._intercept:
             coefficients, bias = coefficients[:-1], bias + coefficients[-1]
         return Separation(coefficients, bias, table, labels)
@@ -114,14 +110,8 @@ def separate_widely(features: Any, offsets: Ints | None, plan: Plan) -> Separati
     """Run a margin method on the features, centred and scaled to a mean square length of 1."""
     count, width = features.shape
     if plan.n_states == 1:
-        return Separation(
-            np.zeros((width, 1)),
-            np.zeros(1),
-            np.zeros((1, 1)),
-            np.zeros(count, np.int64),
-            0.0,
-            n_iter=1,
-        )
+        bias, labels = np.zeros(1), np.zeros(count, np.int64)
+        return Separation(np.zeros((width, 1)), bias, np.zeros((1, 1)), labels, 0.0, n_iter=1)
     relabelling = plan.method == "relabel"
     if not relabelling and (plan.small or count * width <= _FILLED):
         features = dense(features)
@@ -136,44 +126,41 @@ def separate_widely(features: Any, offsets: Ints | None, plan: Plan) -> Separati
     length = math.sqrt(squares / count) or 1.0
     features = features / length
     if relabelling:
-        machine = MarginSVM(features, offsets, plan, intercept=True)
-        found = _best_run(machine, _starts(features, plan), plan)
+        svm = MarginSVM(features, offsets, plan, intercept=True)
+        result = _best_run(svm, _starts(features, plan), plan)
     else:
-        found = _relax(features, offsets, plan)
+        result = _relax(features, offsets, plan)
     if plan.uneven and not relabelling:
-        found = _or_relabelled(found, features, plan.relabelling())
-    coefficients = found.coefficients / length
-    return found._replace(coefficients=coefficients / size, bias=found.bias - mean @ coefficients)
+        result = _or_relabelled(result, features, plan.relabelling())
+    coefficients = result.coefficients / length
+    return result._replace(coefficients=coefficients / size, bias=result.bias - mean @ coefficients)
 
 
-def rounded(places: Floats, k: int, rng: np.random.Generator) -> Ints:
-    """Labels from each position's place along the top k - 1 eigenvectors of a matrix."""
-    return (
-        (places[:, 0] > 0).astype(np.int64) if k == 2 else k_means(unit_rows(places), k, rng, 10)[0]
-    )
+def rounded(coordinates: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Round each position's coordinates along the top k - 1 eigenvectors of a matrix to a label."""
+    if k == 2:
+        return (coordinates[:, 0] > 0).astype(np.int64)
+    return k_means(unit_rows(coordinates), k, rng, 10)[0]
 
 
 def confidence(scores: Floats, labels: Ints) -> float:
-    """The factor that makes scores log odds, if each label's lead over the next best is normal."""
+    """Return the factor that makes scores log odds, if leads over the next best are normal."""
     if scores.shape[1] == 1:
         return 1.0
-    own = np.eye(scores.shape[1], dtype=bool)[labels]
-    leads = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    chosen = np.eye(scores.shape[1], dtype=bool)[labels]
+    leads = scores[chosen] - np.where(chosen, -np.inf, scores).max(axis=1)
     mean = float(leads.mean())
     # Equal leads would mean certainty, which no finite sample shows.
-    return (
-        2 * mean / float(leads.var() + mean**2 / math.log(len(leads) + 2) / 2)
-        if mean > 1e-100
-        else 1.0
-    )
+    variance = float(leads.var() + mean**2 / math.log(len(leads) + 2) / 2)
+    return 2 * mean / variance if mean > 1e-100 else 1.0
 
 
 def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
     k, rng = plan.n_states, plan.rng
     yield k_means(features, k, rng, 10)[0]
     if plan.n_init > 1:
-        places = randomized_svd(features, k - 1, random_state=rng.integers(2**31))
-        yield rounded(places[0] * places[1], k, rng)
+        left, sizes, _ = randomized_svd(features, k - 1, random_state=rng.integers(2**31))
+        yield rounded(left * sizes, k, rng)
     if plan.convex_start:
         convex = plan._replace(
             balance=0.5, tol=_ROUGH_TOL, max_iter=500, solver="low-rank", small=False
@@ -183,88 +170,83 @@ def _starts(features: Any, plan: Plan) -> Iterator[Ints]:
         yield rng.permutation(features.shape[0]) % k
 
 
-def _best_run(machine: MarginSVM, starts: Iterable[Ints], plan: Plan) -> Separation:
-    runs = (_relabel(machine, labels, plan) for labels in starts)
+def _best_run(svm: MarginSVM, starts: Iterable[Ints], plan: Plan) -> Separation:
+    runs = (_relabel(svm, labels, plan) for labels in starts)
     # A run that lost its balance has a low objective for the wrong reason.
-    return min(runs, key=lambda run: (machine.balance.excess(run.labels).any(), _rank(run, plan)))
+    return min(runs, key=lambda run: (svm.balance.excess(run.labels).any(), _rank(run, plan)))
 
 
 def _rank(run: Separation, plan: Plan) -> float:
-    """A small cluster has a low objective even with no margin, so loose sizes are allowed for."""
+    """Return the objective, adjusted for free sizes: a small cluster's is low with no margin."""
     smallest = np.bincount(run.labels, minlength=plan.n_states).min()
     return float(run.objective / max(smallest, 1) ** _EVENNESS) if plan.uneven else run.objective
 
 
-def _other_cuts(places: Floats) -> list[Ints]:
-    """More labels to try, if the second of two eigenvectors is nearly as strong as the first."""
-    strengths = (places**2).sum(axis=0)
+def _other_cuts(coordinates: Floats) -> list[Ints]:
+    """Return more labels to try, if the second eigenvector is nearly as strong as the first."""
+    strengths = (coordinates**2).sum(axis=0)
     if len(strengths) < 2 or strengths[1] < strengths[0] / 2:
         return []
-    return [(places @ way > 0).astype(np.int64) for way in ([0, 1], [1, 1], [1, -1])]
+    return [(coordinates @ axis > 0).astype(np.int64) for axis in ([0, 1], [1, 1], [1, -1])]
 
 
-def _relabel(machine: MarginSVM, labels: Ints, plan: Plan) -> Separation:
+def _relabel(svm: MarginSVM, labels: Ints, plan: Plan) -> Separation:
     weights, seen = None, {hash(labels.tobytes())}
     for _ in range(plan.max_iter):
-        weights = machine.train(labels, _ROUGH_TOL, weights)[0]
-        found = machine.label(weights)
-        settled = (found.labels != labels).mean() <= _SETTLED or hash(
-            found.labels.tobytes()
-        ) in seen
-        labels, rounds = found.labels, len(seen)
-        seen.add(hash(labels.tobytes()))
+        weights = svm.train(labels, _ROUGH_TOL, weights)[0]
+        result = svm.label(weights)
+        digest = hash(result.labels.tobytes())
+        settled = (result.labels != labels).mean() <= _SETTLED or digest in seen
+        labels, rounds = result.labels, len(seen)
+        seen.add(digest)
         plan.report(f"round {rounds} of training and relabelling")
         if settled:
             break
-    objective = machine.train(labels, _FINAL_TOL, weights)[1]
-    return found._replace(objective=objective, n_iter=rounds, converged=bool(settled))
+    objective = svm.train(labels, _FINAL_TOL, weights)[1]
+    return result._replace(objective=objective, n_iter=rounds, converged=bool(settled))
 
 
-def _or_relabelled(found: Separation, features: Any, plan: Plan) -> Separation:
-    """The relaxation has no intercept, which clusters of unequal size need."""
-    machine = MarginSVM(features, None, plan, intercept=True)
-    other = _best_run(
-        machine, [found.labels, *_starts(features, plan._replace(convex_start=False))], plan
-    )
-    if len({*zip(found.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states:
-        return found  # They are the same clusters.
-    ours = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
-    better = _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(ours, plan)
-    return other._replace(method="relabel") if better else found
+def _or_relabelled(result: Separation, features: Any, plan: Plan) -> Separation:
+    """Switch to relabelling if it is better: unequal clusters need the intercept that it has."""
+    svm = MarginSVM(features, None, plan, intercept=True)
+    starts = [result.labels, *_starts(features, plan._replace(convex_start=False))]
+    other = _best_run(svm, starts, plan)
+    if len({*zip(result.labels.tolist(), other.labels.tolist(), strict=True)}) <= plan.n_states:
+        return result  # They are the same clusters.
+    retrained = result._replace(objective=svm.train(result.labels, _FINAL_TOL)[1])
+    better = _rank(other, plan) < (1 - _ROUGH_TOL) * _rank(retrained, plan)
+    return other._replace(method="relabel") if better else result
 
 
 def _relax(features: Any, offsets: Ints | None, plan: Plan) -> Separation:
     k, relaxed = plan.n_states, relax(features, offsets, plan)
-    labels, chains = (
-        rounded(leading(relaxed, k - 1), k, plan.rng),
-        offsets is not None and plan.linked,
-    )
-    # A bound is for the machine without an intercept, so that one gives the objective.
-    machine = MarginSVM(features, offsets, plan, intercept=plan.center and is_sparse(features))
+    labels = rounded(leading(relaxed, k - 1), k, plan.rng)
+    chains = offsets is not None and plan.linked
+    # A bound is for the SVM without an intercept, so that one gives the objective.
+    svm = MarginSVM(features, offsets, plan, intercept=plan.center and is_sparse(features))
     if plan.solver == "conic" or (chains and plan.small):
-        weights, objective = machine.train(labels, _FINAL_TOL)
-        found = machine.label(weights)
-        if (found.labels != labels).any():
-            objective = machine.train(found.labels, _FINAL_TOL, weights)[1]
-        found = found._replace(objective=objective)
+        weights, objective = svm.train(labels, _FINAL_TOL)
+        result = svm.label(weights)
+        if (result.labels != labels).any():
+            objective = svm.train(result.labels, _FINAL_TOL, weights)[1]
+        result = result._replace(objective=objective)
     elif chains and plan.center and not is_sparse(features):
-        freer = MarginSVM(features, offsets, plan, intercept=True)
-        found = _relabel(freer, labels, plan._replace(max_iter=_POLISH))
-        found = found._replace(objective=machine.train(found.labels, _FINAL_TOL)[1])
+        with_intercept = MarginSVM(features, offsets, plan, intercept=True)
+        result = _relabel(with_intercept, labels, plan._replace(max_iter=_POLISH))
+        result = result._replace(objective=svm.train(result.labels, _FINAL_TOL)[1])
     else:
         others = _other_cuts(leading(relaxed, 2)) if k == 2 and offsets is None else []
-        found = _best_run(machine, [labels, *others], plan._replace(max_iter=_POLISH))
-    rows = relaxed.rows
-    return found._replace(
+        result = _best_run(svm, [labels, *others], plan._replace(max_iter=_POLISH))
+    return result._replace(
         lower_bound=relaxed.lower_bound,
         n_iter=relaxed.n_iter,
         converged=relaxed.converged,
-        equivalence=_equivalence(rows) if plan.small else None,
+        equivalence=_equivalence(relaxed.rows) if plan.small else None,
         solver=plan.solver,
     )
 
 
 def _equivalence(rows: Floats) -> Floats:
-    """M, which is 1 less half the squared distance between two rows, wherever their centre is."""
+    """Compute M: 1 less half the squared distance between two rows, wherever their centre is."""
     lengths = (rows**2).sum(axis=1)
     return np.asarray(np.clip(1 + rows @ rows.T - np.add.outer(lengths, lengths) / 2, 0.0, 1.0))

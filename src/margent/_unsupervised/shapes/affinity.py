@@ -85,7 +85,7 @@ def relabelled(
 
 
 def sticky_path(
-    scores: Floats, switch: float, min_duration: int = 1, allowed: Bools | None = None
+    scores: Floats, switch: float, min_duration: int, allowed: Bools | None = None
 ) -> Ints:
     """Find the best path where every switch of state has one cost."""
     table = switch * (np.eye(scores.shape[1]) - 1)
@@ -94,10 +94,10 @@ def sticky_path(
 
 
 def likeness(matrix: Singles, labels: Ints, k: int) -> Floats:
-    """Give minus each cell's squared distance from each state's mean, up to a constant."""
+    """Return minus each cell's squared distance from each state's mean, up to a constant."""
     members = np.eye(k + 1, dtype=np.float32)[labels, :k]
-    sizes, pulls = members.sum(axis=0), matrix @ members
-    return np.asarray(2 * pulls / sizes - (members * pulls).sum(axis=0) / sizes**2, np.float64)
+    sizes, sums = members.sum(axis=0), matrix @ members
+    return np.asarray(2 * sums / sizes - (members * sums).sum(axis=0) / sizes**2, np.float64)
 
 
 def _merged(matrix: Singles, labels: Ints, switch: float) -> Ints:

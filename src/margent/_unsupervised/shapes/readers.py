@@ -14,19 +14,19 @@ from margent._native.types import Ints
 from margent._unsupervised import thresholds
 from margent._unsupervised.levels.ratio import estimate_dynamics
 from margent._unsupervised.shapes.affinity import sticky_path
-from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, stretches
+from margent._unsupervised.shapes.recording import Cells, Recording, count_runs, spread_indices
 
-# A model is tried on this many places.
-_PLACES = 100_000
+# A model is tried on this many positions.
+_POSITIONS = 100_000
 _FILTERS_PER_STEP, _LEVEL_FILTERS = 128, 1 / 8
 
 
 class ShapeFit(NamedTuple):
-    """A model of states of shape, and the labels that it gives to some places."""
+    """A model of states of shape, and the labels that it gives to the positions at ``indices``."""
 
-    reader: FilterScores | Autoregression
+    emissions: FilterScores | Autoregression
     dynamics: Dynamics
-    places: Ints
+    indices: Ints
     labels: Ints
 
 
@@ -47,32 +47,32 @@ def by_filters(recording: Recording, cells: Cells, labels: Ints) -> ShapeFit:
     pure |= (np.bincount(labels[pure], minlength=k) < 3)[labels]
     rows, members = rows[pure] / spread, np.eye(k)[labels[pure]]
     means = members.T @ rows / members.sum(axis=0)[:, None]
-    away = rows - means[labels[pure]].astype(np.float32)
-    scatter = away.T @ away + thresholds.RIDGE * filters.width * np.eye(filters.width)
+    centred = rows - means[labels[pure]].astype(np.float32)
+    scatter = centred.T @ centred + thresholds.RIDGE * filters.width * np.eye(filters.width)
     weights = scipy.linalg.solve(scatter, means.T, assume_a="pos") * len(rows) / cells.size
     bias, weights = -(means.T * weights).sum(axis=0) / 2, weights / spread[:, None]
     groups = (mean.reshape(-1, 1) * weights).reshape(*mean.shape, k).sum(axis=1)
-    reader = FilterScores(filters, weights, bias / len(groups) - groups)
+    emissions = FilterScores(filters, weights, bias / len(groups) - groups)
 
-    some = stretches(len(labels) * cells.size, _PLACES)
-    places, wanted = cells.places[some], labels.repeat(cells.size)[some]
-    scores = reader.scores(signal, places)
+    sample = spread_indices(len(labels) * cells.size, _POSITIONS)
+    indices, wanted = cells.indices[sample], labels.repeat(cells.size)[sample]
+    scores = emissions.scores(signal, indices)
     dynamics = dynamics_of(labels.repeat(cells.size), k)
     switch = math.log(len(labels) * cells.size * max(k - 1, 1) / count_runs(labels))
     path = functools.partial(sticky_path, switch=switch, min_duration=recording.min_duration)
-    factor, found = 1.0, path(scores)
+    factor, decoded = 1.0, path(scores)
     for _ in range(24):
-        if count_runs(found) <= count_runs(wanted):
+        if count_runs(decoded) <= count_runs(wanted):
             break
         softer = path(scores * factor / 1.5)
-        if np.mean(softer == wanted) < np.mean(found == wanted) - 0.02:
+        if np.mean(softer == wanted) < np.mean(decoded == wanted) - 0.02:
             break
-        factor, found = factor / 1.5, softer
+        factor, decoded = factor / 1.5, softer
     # New recordings are less clear than the fitted one, so leave a margin if that costs nothing.
-    if np.mean(path(scores * factor / 2) == found) > 0.995:
+    if np.mean(path(scores * factor / 2) == decoded) > 0.995:
         factor /= 2
-    softened = FilterScores(filters, factor * reader.weights, factor * reader.biases)
-    return ShapeFit(softened, dynamics, places, found)
+    softened = FilterScores(filters, factor * emissions.weights, factor * emissions.biases)
+    return ShapeFit(softened, dynamics, indices, decoded)
 
 
 def dynamics_of(labels: Ints, k: int) -> Dynamics:

@@ -11,13 +11,14 @@ import scipy.signal
 from margent._features.filters import TAPS, Filters, Signal, Singles, Units, steps_for
 from margent._native.types import Floats, Ints
 from margent._unsupervised import thresholds
+from margent._unsupervised.plan import Plan
 
 # A long cell is described by this many of its positions.
 _SAMPLES = 64
 # A cycle is sought in this many positions. A longer one, such as a day of minutes, may well be
 # made of states.
 _CYCLE_POSITIONS, _LONGEST_CYCLE = 1 << 15, 256
-# In standard deviations, so that a wild value moves no mean.
+# Values are clipped at this many standard deviations, so that an outlier moves no mean.
 _CLIP = 5
 
 
@@ -39,7 +40,7 @@ class Cells(NamedTuple):
         return math.ceil(thresholds.OVERLAP * self.span / self.size)
 
     @property
-    def places(self) -> Ints:
+    def indices(self) -> Ints:
         return (self.starts[:, None] + np.arange(self.size)).ravel()
 
     def sample(self, rng: np.random.Generator) -> Ints:
@@ -49,33 +50,26 @@ class Cells(NamedTuple):
         within = (np.arange(count) * self.size + rng.integers(self.size, size=count)) // count
         return np.asarray(self.starts[:, None] + within)
 
-    def containing(self, places: Ints) -> Ints:
-        """Find the last cell that starts at or before each place."""
-        return np.maximum(np.searchsorted(self.starts, places, side="right") - 1, 0)
+    def containing(self, indices: Ints) -> Ints:
+        """Find the last cell that starts at or before each position."""
+        return np.maximum(np.searchsorted(self.starts, indices, side="right") - 1, 0)
 
 
 class Recording:
-    """Sequences end to end. ``period`` is that of its cycle, or 0 if it has none."""
+    """Sequences end to end. ``period`` is the length of their cycle, or 0 if they have none."""
 
-    def __init__(
-        self,
-        values: Floats,
-        offsets: Ints,
-        rng: np.random.Generator,
-        min_duration: int = 1,
-        time_scale: int | None = None,
-    ) -> None:
+    def __init__(self, values: Floats, offsets: Ints, rng: np.random.Generator, plan: Plan) -> None:
         self.length, self.rng, self.units = len(values), rng, Units.of(values)
-        self.min_duration, self.time_scale = min_duration, time_scale
+        self.min_duration, self.time_scale = plan.min_duration, plan.time_scale
         self.signal = Signal(self.units.columns(values, offsets), offsets)
         self.period = period_of(self.signal.columns)
-        self._steps = steps_for(offsets, time_scale)
+        self._steps = steps_for(offsets, plan.time_scale)
 
     def grids(self, covered: int, n_states: int) -> tuple[Cells, Cells]:
         """Cut ``covered`` positions, in stretches from all over, into coarse and fine cells."""
         parts = 1 if covered >= self.length else 16
         block = min(covered, self.length) // parts
-        firsts = block * stretches(self.length // block, parts)
+        firsts = block * spread_indices(self.length // block, parts)
 
         def grid(count: int, steps: list[int]) -> Cells:
             size = max(math.ceil(block * parts / max(count, 8 * n_states)), 2)
@@ -84,13 +78,13 @@ class Recording:
         return grid(thresholds.CELLS, self._steps), grid(thresholds.FINE_CELLS, self._steps[:2])
 
     def describe(self, cells: Cells, energy_weight: float) -> Singles:
-        """Give each cell a row of filters' means, energies and levels, from a fresh random draw."""
-        places = cells.sample(self.rng)
+        """Describe each cell by filters' means, energies and levels, from a fresh random draw."""
+        indices = cells.sample(self.rng)
         filters = Filters.drawn(self.signal, cells.steps, thresholds.FILTERS_PER_STEP, self.rng, 0)
         groups: list[tuple[float, Floats | Singles]] = [
-            (1 - energy_weight, filters.means(self.signal, places.ravel(), places.shape[1])[1]),
-            (energy_weight, np.hstack([self._energies(places, step) for step in cells.steps])),
-            (thresholds.LEVEL_WEIGHT, self._levels(cells, places)),
+            (1 - energy_weight, filters.means(self.signal, indices.ravel(), indices.shape[1])[1]),
+            (energy_weight, np.hstack([self._energies(indices, step) for step in cells.steps])),
+            (thresholds.LEVEL_WEIGHT, self._levels(cells, indices)),
         ]
         scaled = [
             rows / (rows.std(axis=0) + 1e-4) * math.sqrt(weight / max(rows.shape[1], 1))
@@ -98,18 +92,18 @@ class Recording:
         ]
         return np.hstack(scaled, dtype=np.float32)
 
-    def _energies(self, places: Ints, step: int) -> Floats:
+    def _energies(self, indices: Ints, step: int) -> Floats:
         """Measure each cell's log energy in each column and band of frequency, less its mean."""
         cosines = scipy.fft.dct(np.eye(TAPS, dtype=np.float32), axis=0, norm="ortho")[1:]
-        windows = self.signal.windows(places.ravel(), step).clip(-10 * _CLIP, 10 * _CLIP)
-        energies = _known_mean(((cosines @ windows) ** 2).reshape(-1, *places.shape), axis=2).T
+        windows = self.signal.windows(indices.ravel(), step).clip(-10 * _CLIP, 10 * _CLIP)
+        energies = _known_mean(((cosines @ windows) ** 2).reshape(-1, *indices.shape), axis=2).T
         # Without a floor, the differences between silences would outweigh all else.
         floor = 0.01 * np.nan_to_num(_known_mean(energies, axis=0)) + 1e-12
         return _centred(np.log(energies + floor))
 
-    def _levels(self, cells: Cells, places: Ints) -> Floats:
+    def _levels(self, cells: Cells, indices: Ints) -> Floats:
         """Measure each cell's mean of the columns that move in steps, and not by drifting."""
-        means = _centred(_known_mean(self.signal.columns[:, places].clip(-_CLIP, _CLIP), axis=2).T)
+        means = _centred(_known_mean(self.signal.columns[:, indices].clip(-_CLIP, _CLIP), axis=2).T)
         stepping = np.zeros(means.shape[1], bool)
         for lag in {1, math.ceil(cells.span / cells.size)}:  # A longer mean cancels a cycle.
             smooth = scipy.ndimage.uniform_filter1d(means, lag, axis=0)
@@ -121,7 +115,7 @@ class Recording:
 
 
 def _known_mean(values: Floats | Singles, axis: int) -> Floats:
-    """Average what is not NaN, and give NaN with no warning if nothing is."""
+    """Average what is not NaN, and return NaN with no warning if nothing is."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values, axis=axis) / (~np.isnan(values)).sum(axis=axis))
 
@@ -131,8 +125,8 @@ def _centred(rows: Floats) -> Floats:
     return np.asarray(np.nan_to_num(rows - _known_mean(rows, axis=0)))
 
 
-def stretches(count: int, most: int, parts: int = 16) -> Ints:
-    """Give the numbers below ``count``; or ``most`` of them, in stretches from all over."""
+def spread_indices(count: int, most: int, parts: int = 16) -> Ints:
+    """Return the indices below ``count``; or ``most`` of them, in stretches from all over."""
     if count <= most:
         return np.arange(count)
     # Uneven steps, since even ones could keep step with the states.
@@ -146,8 +140,8 @@ def count_runs(labels: Ints) -> int:
 
 def period_of(columns: Floats | Singles) -> int:
     """Find the first lag at which a column's autocorrelation comes well up from a dip, or 0."""
-    some = columns[:, stretches(columns.shape[1], _CYCLE_POSITIONS, 4)].astype(np.float64)
-    z, count = _centred(some.clip(-_CLIP, _CLIP).T).T, some.shape[1]
+    sample = columns[:, spread_indices(columns.shape[1], _CYCLE_POSITIONS, 4)].astype(np.float64)
+    z, count = _centred(sample.clip(-_CLIP, _CLIP).T).T, sample.shape[1]
     lags = min(count // 8 + 1, _LONGEST_CYCLE)
     size = scipy.fft.next_fast_len(count + lags, real=True)
     sums = scipy.fft.irfft(np.abs(scipy.fft.rfft(z, size)) ** 2, size)[:, :lags]

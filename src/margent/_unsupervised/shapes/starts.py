@@ -12,7 +12,7 @@ _SHORTEST, _COMPONENTS = 3, 40
 
 
 def cuts(matrix: Singles, counts: set[int], min_duration: int) -> list[Ints]:
-    """For each count, find the best cut into so many runs with a state each, if there is room."""
+    """For each count that fits, find the best cut into so many runs with a state each."""
     side = len(matrix) + 1
     sums = np.pad(matrix.cumsum(axis=0).cumsum(axis=1), (1, 0))
     lengths = np.subtract.outer(np.arange(side), np.arange(side)).astype(np.float32)
@@ -20,17 +20,17 @@ def cuts(matrix: Singles, counts: set[int], min_duration: int) -> list[Ints]:
     least = np.full((side, side), max(_SHORTEST, min_duration))
     least[:, 0] = least[-1] = _SHORTEST
     runs = np.where(lengths >= least, within, -np.inf)
-    best, starts, found = np.append(0, np.full(side - 1, -np.inf)).astype(np.float32), [], []
+    best, starts, labellings = np.append(0, np.full(side - 1, -np.inf)).astype(np.float32), [], []
     for count in range(1, max(counts) + 1):
         totals = runs + best
         starts.append(totals.argmax(axis=1))
         best = totals[np.arange(side), starts[-1]]
-        if 1 < count in counts and best[-1] > -np.inf:
+        if count > 1 and count in counts and best[-1] > -np.inf:
             bounds = [side - 1]
             for earlier in reversed(starts):
                 bounds.append(earlier[bounds[-1]])
-            found.append(np.repeat(np.arange(count), np.diff(bounds[::-1])))
-    return found
+            labellings.append(np.repeat(np.arange(count), np.diff(bounds[::-1])))
+    return labellings
 
 
 def clusters(rows: Singles, counts: list[int], window: int) -> list[Ints]:
@@ -47,6 +47,6 @@ def clusters(rows: Singles, counts: list[int], window: int) -> list[Ints]:
     lagged = white[:-gap].T @ white[gap:]
     strengths, directions = np.linalg.eigh(lagged + lagged.T)
     step = max(window // 2, len(means) // 256, 1)
-    places = (white @ (directions * strengths.clip(0)))[::step, ::-1]
-    found = (fcluster(linkage(places[:, : k - 1], "ward"), k, "maxclust") for k in counts)
-    return [(labels - 1).astype(np.int64).repeat(step)[: len(rows)] for labels in found]
+    coordinates = (white @ (directions * strengths.clip(0)))[::step, ::-1]
+    groups = (fcluster(linkage(coordinates[:, : k - 1], "ward"), k, "maxclust") for k in counts)
+    return [(labels - 1).astype(np.int64).repeat(step)[: len(rows)] for labels in groups]

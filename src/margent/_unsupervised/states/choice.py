@@ -53,6 +53,8 @@ def choose(positions: Positions, recording: Recording | None, plan: Plan) -> Cho
 
 
 class _Choice:
+    """One pass through the module's three rules, which records the candidates on the way."""
+
     def __init__(self, positions: Positions, recording: Recording | None, plan: Plan) -> None:
         self._positions, self._recording, self._plan = positions, recording, plan
         self._levels = LevelSearch(positions, plan)
@@ -77,10 +79,8 @@ class _Choice:
         search, fit, fault = self._find_levels()
         if fault is None:
             return Chosen(search.finish(fit), None, self._candidates)
-        if shapes and (
-            (shapes.clear and shapes.evidence > 0)
-            or (fault == "phases" and not self._plan.counting)
-        ):
+        only_phases = fault == "phases" and not self._plan.counting
+        if shapes and ((shapes.clear and shapes.evidence > 0) or only_phases):
             return self._of_shapes(shapes)
         if self._plan.counting:
             search, fault = LevelSearch(self._positions, self._plan._replace(n_states=1)), None
@@ -88,17 +88,15 @@ class _Choice:
         return Chosen(search.finish(fit), fault, self._candidates)
 
     def _find_steps(self) -> tuple[Steps | None, bool]:
-        """Find the best steps that are no phases of a cycle, and tell whether they are plain."""
+        """Find the best steps that are not phases of a cycle, and whether they are plain."""
         plan, levels = self._plan, self._levels
-        (offsets, values, attributes, _), heads = (
-            levels.positions,
-            edge_heads(levels.positions.offsets),
-        )
+        offsets, values, attributes, _ = levels.positions
+        heads = edge_heads(offsets)
         suits = 0 < values.shape[1] <= min(_MOST_COLUMNS, len(heads) / _LEAST_PAIRS)
         if not suits or attributes.shape[1] or plan.n_states == 1:
             return None, False
         plan.report("looking for levels that switch in steps")
-        # A generator of its own, so that this search leaves the others as they are.
+        # A separate generator, so that this search leaves the others as they are.
         search = StepSearch(levels.z, offsets, heads, plan.min_duration, copy.deepcopy(plan.rng))
         if plan.counting:
             steps, tried = search.count()
@@ -121,17 +119,16 @@ class _Choice:
     def _of_shapes(self, shapes: ShapeChoice) -> Chosen:
         assert self._recording is not None
         fit = shapes.fit(self._recording)
-        sound = shapes.clear or shapes.best.n_states == 1
-        return Chosen(fit, None if sound else "no shapes", self._candidates)
+        credible = shapes.clear or shapes.best.n_states == 1
+        return Chosen(fit, None if credible else "no shapes", self._candidates)
 
     def _find_levels(self) -> tuple[LevelSearch, LevelFit, Fault | None]:
         plan, search = self._plan, self._levels
         if plan.counting:
             # Each further phase of a long cycle would gain, so see first if two states are phases.
             long = self._period > thresholds.MOST_STATES and self._are_phases(search.quick().labels)
-            n_states, tried = count_levels(
-                self._positions, plan, 2 if long else thresholds.MOST_STATES
-            )
+            most = 2 if long else thresholds.MOST_STATES
+            n_states, tried = count_levels(self._positions, plan, most)
             search = LevelSearch(self._positions, plan._replace(n_states=n_states))
         fit = search.best()
         self._candidates += tried if plan.counting else [search.candidate(fit)]
@@ -145,24 +142,24 @@ class _Choice:
         return search, fit, "chance" if worthless or search.is_chance(fit) else None
 
     def _needed_by_steps(self, shapes: ShapeChoice | None) -> float:
-        """Give the gain at which steps that are not plain beat these shapes."""
+        """Return the gain at which steps that are not plain beat these shapes."""
         if shapes is None or not shapes.clear:
             return 0.0
         # Where a cycle changes, its level often jumps too, but that is not all that changes.
         return math.inf if self._period else min(thresholds.STEP_GAIN, shapes.evidence)
 
     def _may_be_levels(self, shapes: ShapeChoice) -> bool:
-        """Tell whether neighbours are about independent, once these states are known."""
+        """Return whether neighbours are about independent, once these states are known."""
         assert self._recording is not None
         cells, labels = shapes.best.cells, shapes.best.labels
-        some = slice(0, 30_000)
-        places, labels = cells.places[some], labels.repeat(cells.size)[some]
-        z = np.nan_to_num(self._recording.signal.columns[:, places].T).clip(-5, 5).astype(float)
+        first = slice(0, 30_000)
+        indices, labels = cells.indices[first], labels.repeat(cells.size)[first]
+        z = np.nan_to_num(self._recording.signal.columns[:, indices].T).clip(-5, 5).astype(float)
         left = correlation_left(z, labels, np.arange(1, len(z)))
         return not self._period and left < thresholds.DRIFT_CORRELATION
 
     def _are_phases(self, labels: Ints) -> bool:
-        """Tell whether the states turn with the recording's cycle, and leave it unexplained."""
+        """Return whether the states turn with the recording's cycle, and leave it unexplained."""
         if len(labels) / count_runs(labels) >= thresholds.CYCLES_PER_RUN * self._period:
             return False
         members = np.eye(labels.max() + 1)[labels]

@@ -31,10 +31,10 @@ def filled(positions: Positions, rng: np.random.Generator) -> Positions:
         _start(scores[:-1, j], missing[:, j], rng)
     around = _neighbourhoods(positions.offsets)
     observed = np.flatnonzero(positions.seen)
-    some = around[rng.choice(observed, min(len(observed), _MOST_ROWS), replace=False)]
+    chosen = around[rng.choice(observed, min(len(observed), _MOST_ROWS), replace=False)]
     for _ in range(_SWEEPS):
-        sample = scores[some].reshape(len(some), -1)
-        ridge = (1e-4 + width / len(some)) * np.eye(3 * width)
+        sample = scores[chosen].reshape(len(chosen), -1)
+        ridge = (1e-4 + width / len(chosen)) * np.eye(3 * width)
         mean, precision = sample.mean(axis=0), np.linalg.inv(np.cov(sample.T, bias=True) + ridge)
         for j in gappy:
             for parity in (0, 1):
@@ -42,33 +42,28 @@ def filled(positions: Positions, rng: np.random.Generator) -> Positions:
                 pull = (scores[around[rows]].reshape(len(rows), 3 * width) - mean) @ precision[j]
                 noise = rng.normal(size=len(rows)) * np.sqrt(precision[j, j])
                 scores[rows, j] += (noise - pull) / precision[j, j]
-    places = (ndtr(scores[:count]) * len(knots)).astype(np.int64).clip(0, len(knots) - 1)
-    return positions._replace(
-        values=np.where(missing, np.take_along_axis(knots, places, 0), values)
-    )
+    ranks = (ndtr(scores[:count]) * len(knots)).astype(np.int64).clip(0, len(knots) - 1)
+    drawn = np.take_along_axis(knots, ranks, 0)
+    return positions._replace(values=np.where(missing, drawn, values))
 
 
 def gap_model(values: Floats, posterior: Floats, rng: np.random.Generator) -> GapModel:
-    """Fit each state's Gaussian to complete values. A state with few is drawn to the whole's."""
-    some = rng.choice(len(values), min(len(values), _MOST_ROWS), replace=False)
-    knots, width = knots_of(values[some]), values.shape[1]
-    scores, means, factors, noises = normal_scores(values[some], knots), [], [], []
-    for weights in posterior[some].T + 1 / len(some):
+    """Fit each state's Gaussian to complete values. One with few is shrunk towards the whole's."""
+    chosen = rng.choice(len(values), min(len(values), _MOST_ROWS), replace=False)
+    knots, width = knots_of(values[chosen]), values.shape[1]
+    scores, means, factors, noises = normal_scores(values[chosen], knots), [], [], []
+    for weights in posterior[chosen].T + 1 / len(chosen):
         means.append(weights @ scores / weights.sum())
-        away = (scores - means[-1]) * np.sqrt(weights / weights.sum())[:, None]
-        variances, directions = np.linalg.eigh(away.T @ away)
+        centred = (scores - means[-1]) * np.sqrt(weights / weights.sum())[:, None]
+        variances, directions = np.linalg.eigh(centred.T @ centred)
         factors.append((directions * np.sqrt(variances.clip(0))).T[max(width - _MOST_RANK, 0) :])
-        noises.append(
-            (away**2).sum(axis=0)
-            - (factors[-1] ** 2).sum(axis=0)
-            + _LEAST_NOISE
-            + 1 / weights.sum()
-        )
+        residual = (centred**2).sum(axis=0) - (factors[-1] ** 2).sum(axis=0)
+        noises.append(residual + _LEAST_NOISE + 1 / weights.sum())
     return GapModel(knots, np.array(means), np.array(factors), np.array(noises))
 
 
 def _start(column: Floats, missing: Bools, rng: np.random.Generator) -> None:
-    """A line across each gap for a smooth column, and noise for a rough one."""
+    """Fill the gaps in place, with a line for a smooth column and with noise for a rough one."""
     steps = np.diff(column)
     steps = steps[~np.isnan(steps)]
     memory = max(1 - float(steps @ steps) / (2 * len(steps)), 0.0) if len(steps) else 0.0
@@ -77,7 +72,7 @@ def _start(column: Floats, missing: Bools, rng: np.random.Generator) -> None:
 
 
 def _neighbourhoods(offsets: Ints) -> Ints:
-    """Each position, the one before and the one after. At an end, one stands for both."""
+    """Return each position, the one before and the one after. At an end, one stands for both."""
     here = np.arange(offsets[-1])
     before, after, firsts, lasts = here - 1, here + 1, offsets[:-1], offsets[1:] - 1
     before[firsts], after[lasts] = firsts + 1, lasts - 1

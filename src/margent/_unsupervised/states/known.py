@@ -18,19 +18,18 @@ _CLAIM = 0.1
 
 
 class Known(NamedTuple):
-    """The named states come first, in the order of the names."""
+    """The states known at some positions. Named states come first, in the order of the names."""
 
     names: list[Label]
     ids: Ints  # Each position's name, or -1.
 
     @classmethod
     def read(cls, known: Any, offsets: Ints, min_duration: int) -> "Known | None":
-        """None if nothing is known."""
+        """Validate the user's known states, and return None if nothing is known."""
         if known is None:
             return None
-        labels = pack_labels(
-            map(_with_nones, known) if is_sequence(known) else known, "known", offsets
-        )
+        entries = map(_with_nones, known) if is_sequence(known) else known
+        labels = pack_labels(entries, "known", offsets)
         for node, entry in enumerate(labels.entries):
             if isinstance(entry, frozenset):
                 raise SampleError(labels.locate(node), "expected one state, or None", "known")
@@ -40,41 +39,40 @@ class Known(NamedTuple):
         self, k = cls(names, np.where(ids < len(names), ids, -1)), len(names)
         if min_duration > 1:
             free = Lattice.of(offsets, np.zeros((len(ids), k)), np.zeros((k, k)))
-            if place := MinDurationLattice(
-                free.restricted(allowed_by(self.ids, k)), min_duration
-            ).dead_end():
+            lattice = MinDurationLattice(free.restricted(allowed_by(self.ids, k)), min_duration)
+            if end := lattice.dead_end():
                 reason = (
                     f"the states up to here need a run shorter than min_duration={min_duration}"
                 )
-                raise SampleError(Place(*place), reason, "known")
+                raise SampleError(Place(*end), reason, "known")
         return self
 
     def shares(self, labels: Ints, k: int) -> Floats:
-        """``(n_names, k)``: how the positions of each name are spread over the labels."""
+        """Return how each name's positions are spread over the labels, as ``(n_names, k)``."""
         table, given = np.zeros((len(self.names), k)), self.ids >= 0
         np.add.at(table, (self.ids[given], labels[given]), 1.0)
         return np.asarray(table / np.maximum(table.sum(axis=1, keepdims=True), 1))
 
     def agreement(self, labels: Ints) -> float:
-        """The mean over the names of the share of their positions that have them."""
+        """Average, over the names, the share of a name's positions that are labelled with it."""
         return float(self.shares(labels, max(labels.max() + 1, len(self.names))).diagonal().mean())
 
     def naming(self, labels: Ints, k: int, *, counting: bool) -> Ints:
-        """For each of k found states, the number of its name, or a number after those.
+        """Map each of k found states to the index of its name, or to an index after those.
 
         With ``counting``, several may get one name, and a name may get none.
         """
-        table, numbers = self.shares(labels, k), np.full(k, -1)
+        table, mapping = self.shares(labels, k), np.full(k, -1)
         names, states = linear_sum_assignment(table, maximize=True)
         further = ~np.isin(np.arange(k), states)
         if counting:
-            numbers, further = table.argmax(axis=0), table.max(axis=0) < _CLAIM
-        numbers[states] = names
-        numbers[further] = len(self.names) + np.arange(further.sum())
-        return numbers
+            mapping, further = table.argmax(axis=0), table.max(axis=0) < _CLAIM
+        mapping[states] = names
+        mapping[further] = len(self.names) + np.arange(further.sum())
+        return mapping
 
     def classes(self, k: int) -> list[Label]:
-        """The names, and for the further states the first whole numbers that look like none."""
+        """Return the names, and for further states the first whole numbers that look like none."""
         taken = {*self.names, *map(str, self.names)}
         free = (n for n in range(2 * k) if not {n, str(n)} & taken)
         return [*self.names, *free][:k]
@@ -85,7 +83,7 @@ def allowed_by(ids: Ints, k: int) -> Bools:
 
 
 def _with_nones(states: Any) -> Any:
-    """NumPy's masked entries, NaN and pandas's missing values are unknown too."""
+    """Replace NumPy's masked entries, NaN and pandas's missing values by None."""
     if not is_sequence(states):
         return states
     if hasattr(states, "isna"):

@@ -66,7 +66,7 @@ class FittedStates(NamedTuple):
     shapes: Shapes | None = None
 
     def usual_order(self) -> Ints:
-        """By the first column's mean, from the commonest, or as shapes come."""
+        """Order the states by the first column's mean, from the commonest, or as shapes come."""
         key = -self.dynamics.shares
         if self.shapes is not None:
             key = self.posterior.argmax(axis=0)
@@ -77,7 +77,7 @@ class FittedStates(NamedTuple):
 
 
 class Segmenter:
-    """One fit. ``notices`` collects what the user should be warned of."""
+    """One fit of states to a batch. ``notices`` collects what the user should be warned of."""
 
     def __init__(self, encoder: Encoder, batch: Batch, plan: Plan) -> None:
         self._encoder, self._batch, self.plan = encoder, batch, plan
@@ -93,7 +93,7 @@ class Segmenter:
             "Use fewer.",
         )
         self._note_gaps(positions.values)
-        self._about_data = len(self.notices)
+        self._n_data_notices = len(self.notices)
         self._given, self._positions = positions, filled(positions, plan.rng)
         self._require_variety()
 
@@ -101,11 +101,9 @@ class Segmenter:
         """Find states of level by likelihood-ratio EM and its guards, or states of shape."""
         plan, given, recording = self.plan, self._given, None
         if self._suits_shapes():
-            # A generator of its own, so that this search leaves the states of level as they are.
+            # A separate generator, so that this search leaves the states of level as they are.
             rng = copy.deepcopy(plan.rng)
-            recording = Recording(
-                given.values, given.offsets, rng, plan.min_duration, plan.time_scale
-            )
+            recording = Recording(given.values, given.offsets, rng, plan)
         fit, fault, self.candidates = choose(self._positions, recording, plan)
         if fault:
             self.notices.append(_FAULTS[fault])
@@ -113,42 +111,43 @@ class Segmenter:
             self.plan = plan.without_order()
             return self.by_margin(None)
         if isinstance(fit, LevelFit):
-            found = self._of_levels(fit)
+            fitted = self._of_levels(fit)
         else:
             assert recording is not None
-            found = self._of_shapes(recording, fit, self._positions.values)
+            fitted = self._of_shapes(recording, fit, self._positions.values)
         if plan.counting:
-            self.plan = plan._replace(n_states=len(found.dynamics.shares))
-        return found
+            self.plan = plan._replace(n_states=len(fitted.dynamics.shares))
+        return fitted
 
     def named(
-        self, found: FittedStates, known: Known, plan: Plan
+        self, fitted: FittedStates, known: Known, plan: Plan
     ) -> tuple[FittedStates, StateModel]:
         """Name the states that were found; or if they are not the known ones, fit again."""
-        k, m = len(found.dynamics.shares), len(known.names)
-        unnamed = self.model(found, np.arange(k))
+        k, m = len(fitted.dynamics.shares), len(known.names)
+        unnamed = self.model(fitted, np.arange(k))
         labels = self.label(unnamed)[0]
-        numbers = known.naming(labels, k, counting=plan.counting)
-        self.plan = plan._replace(n_states=max(int(numbers.max()) + 1, m))
-        matched = sorted(numbers.tolist()) == list(range(self.plan.n_states))
-        agreement, order = known.agreement(numbers[labels]) if matched else -1.0, numbers.argsort()
+        mapping = known.naming(labels, k, counting=plan.counting)
+        self.plan = plan._replace(n_states=max(int(mapping.max()) + 1, m))
+        matched = sorted(mapping.tolist()) == list(range(self.plan.n_states))
+        agreement, order = known.agreement(mapping[labels]) if matched else -1.0, mapping.argsort()
         if agreement < _AGREED:
             gappy = self._given.values if self._suits_shapes() else None
-            guide = Guide(self._positions, gappy, known, numbers[labels], self.plan)
-            best = guide.best(agreement, shapes_first=found.shapes is not None)
+            guide = Guide(self._positions, gappy, known, mapping[labels], self.plan)
+            best = guide.best(agreement, shapes_first=fitted.shapes is not None)
             if isinstance(best, LevelFit):
-                found = self._of_levels(best)
+                fitted = self._of_levels(best)
             elif best is not None:
                 assert guide.recording is not None
-                found = self._of_shapes(guide.recording, best, guide.positions.values)
-            order = order if best is None else np.arange(self.plan.n_states)
-            del self.notices[len(self.notices) if best is None else self._about_data :]
+                fitted = self._of_shapes(guide.recording, best, guide.positions.values)
+            if best is not None:
+                order = np.arange(self.plan.n_states)
+                del self.notices[self._n_data_notices :]
         classes = known.classes(self.plan.n_states)
-        places = [classes.index(label) for label in sort_labels(classes)]
-        return found, self.model(found, order[places], sort_labels(classes))
+        ranks = [classes.index(label) for label in sort_labels(classes)]
+        return fitted, self.model(fitted, order[ranks], sort_labels(classes))
 
     def _suits_shapes(self) -> bool:
-        """Whether states of shape are wanted, and can be had."""
+        """Return whether states of shape are wanted, and the data allows them."""
         plan, (offsets, values, attributes, seen) = self.plan, self._given
         if plan.kind == "level" or (plan.n_states == 1 and plan.kind == "auto"):
             return False
@@ -162,17 +161,17 @@ class Segmenter:
                 np.square(np.diff(offsets)).sum() < _LEAST_LENGTH * len(seen)
             ),
         }
-        obstacle = next((text for text, found in obstacles.items() if found), None)
+        obstacle = next((text for text, applies in obstacles.items() if applies), None)
         if obstacle and plan.kind == "shape":
             raise ValueError(f"kind='shape' {obstacle}")
         return obstacle is None
 
     def _of_shapes(self, recording: Recording, fit: ShapeFit, values: Floats) -> FittedStates:
         shares, start, transitions = fit.dynamics
-        shapes, width = Shapes(recording.units, fit.reader), values.shape[1]
-        some = fit.places[:_SCORED]
-        scores = fit.reader.scores(recording.signal, some)
-        gain = fit.dynamics.gain(np.array([0, len(some)]), scores, np.ones(len(some), bool))
+        shapes, width = Shapes(recording.units, fit.emissions), values.shape[1]
+        sample = fit.indices[:_SCORED]
+        scores = fit.emissions.scores(recording.signal, sample)
+        gain = fit.dynamics.gain(np.array([0, len(sample)]), scores, np.ones(len(sample), bool))
         return FittedStates(
             Expansion(self._numeric, FeatureMap(np.zeros(width), np.ones(width))),
             np.zeros((width, len(shares))),
@@ -180,7 +179,7 @@ class Segmenter:
             np.log(start),
             np.log(transitions),
             fit.dynamics,
-            values[fit.places],
+            values[fit.indices],
             np.eye(len(shares))[fit.labels],
             1.0,
             1.0,
@@ -193,7 +192,7 @@ class Segmenter:
         coefficients, bias = view.unfolded(fit.weights)
         shares, start, transitions = fit.dynamics
         return FittedStates(
-            Expansion(self._numeric, view.numbers),
+            Expansion(self._numeric, view.feature_map),
             coefficients,
             bias - np.log(shares),
             np.log(start),
@@ -208,61 +207,57 @@ class Segmenter:
 
     def by_margin(self, kernel: KernelOptions | None) -> FittedStates:
         plan, (offsets, values, attributes, seen) = self.plan, self._positions
-        numbers = FeatureMap(np.zeros(values.shape[1]), np.ones(values.shape[1]))
+        feature_map = FeatureMap(np.zeros(values.shape[1]), np.ones(values.shape[1]))
         if plan.center:
-            numbers = standardising(values[seen], clip=False)
+            feature_map = standardising(values[seen], clip=False)
         width = plan.window * (values.shape[1] + (attributes.shape[1] if kernel else 0))
         require_memory(40 * len(seen) * width, "the windows of features", "Use a smaller window.")
-        expansion = Expansion(self._numeric, numbers, plan.window)
+        expansion = Expansion(self._numeric, feature_map, plan.window)
         features = expansion(values, attributes, offsets)
         if kernel is not None:
             factor = factorise(kernel, dense(features), plan.rng)
-            expansion = expansion._replace(
-                kernel=kernel.kernel, landmarks=dense(features[factor.landmarks])
-            )
+            landmarks = dense(features[factor.landmarks])
+            expansion = expansion._replace(kernel=kernel.kernel, landmarks=landmarks)
             features = factor.features
-        found = separate_widely(features, offsets, plan)
-        members, heads = np.eye(plan.n_states)[found.labels], edge_heads(offsets)
+        result = separate_widely(features, offsets, plan)
+        members, heads = np.eye(plan.n_states)[result.labels], edge_heads(offsets)
         return FittedStates(
             expansion,
-            factor.coefficients(found.coefficients) if kernel else found.coefficients,
-            found.bias,
+            factor.coefficients(result.coefficients) if kernel else result.coefficients,
+            result.bias,
             np.zeros(plan.n_states),
-            found.transitions,
+            result.transitions,
             estimate_dynamics(offsets, members, members[heads - 1].T @ members[heads]),
             values[seen],
             members[seen],
             math.inf,
-            confidence(features @ found.coefficients + found.bias, found.labels),
-            found.outcome(plan.method),
+            confidence(features @ result.coefficients + result.bias, result.labels),
+            result.outcome(plan.method),
         )
 
     def model(
-        self, found: FittedStates, order: Ints, names: list[Label] | None = None
+        self, fitted: FittedStates, order: Ints, names: list[Label] | None = None
     ) -> StateModel:
-        """Its state k is the found ``order[k]``."""
-        shares, start, transitions = found.dynamics
-        pairs = np.ix_(order, order)
+        """Build the model whose state k is the fitted state ``order[k]``."""
+        shares, start, transitions = fitted.dynamics
+        pairs, coefficients = np.ix_(order, order), fitted.coefficients[:, order]
         scorer = StateScorer(
             self._encoder,
             chain_weights(
-                found.coefficients[:, order],
-                found.bias[order],
-                found.start[order],
-                found.transitions[pairs],
+                coefficients, fitted.bias[order], fitted.start[order], fitted.transitions[pairs]
             ),
-            found.expansion,
+            fitted.expansion,
             Dynamics(shares[order], start[order], transitions[pairs]),
-            gap_model(found.values, found.posterior[:, order], self.plan.rng),
-            found.prediction_beta,
-            found.shapes and found.shapes.for_states(order),
+            gap_model(fitted.values, fitted.posterior[:, order], self.plan.rng),
+            fitted.prediction_beta,
+            fitted.shapes and fitted.shapes.for_states(order),
             names,
             self.plan.min_duration,
         )
-        return StateModel(found.beta, found.prediction_beta, scorer, unconstrained(len(order)))
+        return StateModel(fitted.beta, fitted.prediction_beta, scorer, unconstrained(len(order)))
 
     def label(self, model: StateModel, allowed: Bools | None = None) -> tuple[Ints, Floats]:
-        """Each training position's state, and each state's mean of the encoded features."""
+        """Return each training position's state, and each state's mean of the encoded features."""
         batch = self._batch
         lattice = model.potentials(batch, Request(0, allowed, 1))
         if model.decodes_paths:
@@ -282,10 +277,9 @@ class Segmenter:
 
     def _note_gaps(self, values: Floats) -> None:
         gaps = np.isnan(values).sum(axis=0)
-        for j in np.flatnonzero(gaps == len(values))[:1]:
-            raise ValueError(
-                f"column {self._encoder.column_names()[j]!r} has no values; leave it out"
-            )
+        if len(empty := np.flatnonzero(gaps == len(values))):
+            name = self._encoder.column_names()[empty[0]]
+            raise ValueError(f"column {name!r} has no values; leave it out")
         if gaps.any():
             self.notices.append(
                 f"{gaps.sum():,} of {values.size:,} values are missing. Their positions are "

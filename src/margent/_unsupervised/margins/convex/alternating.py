@@ -1,4 +1,4 @@
-"""The relaxation by turns: find the worst rival for G and H, then better G and H."""
+"""The relaxation by turns: loss-augmented inference at fixed G and H, then better G and H."""
 
 import math
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from margent._unsupervised.margins.convex.conic import (
     Labellings,
     Loss,
     Relations,
+    dual_objective,
     minimise,
-    price,
-    rival_value,
+    multiplier,
 )
 from margent._unsupervised.margins.convex.problem import (
     AugmentedMarginals,
@@ -30,69 +30,69 @@ _STALL = 1e-3
 
 
 class Round(NamedTuple):
-    """Relaxed labels, their max-margin value, and the rival that attains it."""
+    """Relaxed labels, their max-margin value, and the loss-augmented marginals that attain it."""
 
-    related: Relations
+    relations: Relations
     value: float
-    rival: AugmentedMarginals
+    marginals: AugmentedMarginals
 
 
-def worst_rival(programme: RelaxedProblem, related: Relations) -> Round:
+def solve_dual(problem: RelaxedProblem, relations: Relations) -> Round:
     """Solve the dual of the max-margin problem at fixed G and H."""
-    wrong, edge_wrong = cp.Variable(programme.n_nodes, bounds=[0, 1]), None
+    wrong, edge_wrong = cp.Variable(problem.n_nodes, bounds=[0, 1]), None
     constraints = []
-    if related.edges is not None:
-        edge_wrong = cp.Variable(len(programme.heads), nonneg=True)
-        p, q = (end @ wrong for end in programme.ends())
+    if relations.edges is not None:
+        edge_wrong = cp.Variable(len(problem.heads), nonneg=True)
+        p, q = (end @ wrong for end in problem.ends())
         constraints = [edge_wrong <= p, edge_wrong <= q, p + q - edge_wrong <= 1]
-    a, g = AugmentedMarginals(wrong, edge_wrong).weights(programme)
-    norm = _quadratic(a, programme.gram() * related.nodes)
+    a, g = AugmentedMarginals(wrong, edge_wrong).weights(problem)
+    norm = _quadratic(a, problem.gram() * relations.nodes)
     if g is not None:
-        norm += programme.transition_weight * _quadratic(g, related.edges)
-    problem = cp.Problem(cp.Maximize(cp.sum(wrong) - norm / (2 * programme.l2)), constraints)
-    value = problem.solve(cp.CLARABEL)
-    rival = AugmentedMarginals(wrong.value, None if edge_wrong is None else edge_wrong.value)
-    return Round(related, float(value), rival)
+        norm += problem.transition_weight * _quadratic(g, relations.edges)
+    dual = cp.Problem(cp.Maximize(cp.sum(wrong) - norm / (2 * problem.l2)), constraints)
+    value = dual.solve(cp.CLARABEL)
+    marginals = AugmentedMarginals(wrong.value, None if edge_wrong is None else edge_wrong.value)
+    return Round(relations, float(value), marginals)
 
 
-def cut_step(programme: RelaxedProblem, rounds: list[Round], tol: float) -> tuple[Relations, float]:
-    """The best G and H against all rivals so far. No others do better, which gives a bound."""
-    labellings, level = Labellings(programme, edges_psd=True), cp.Variable()
-    rivals = [each.rival for each in rounds]
-    cuts = [level >= rival_value(programme, labellings.related, rival) for rival in rivals]
+def cut_step(problem: RelaxedProblem, rounds: list[Round], tol: float) -> tuple[Relations, float]:
+    """Find the best G and H against all cuts so far. No others do better, which gives a bound."""
+    labellings, level = Labellings(problem, edges_psd=True), cp.Variable()
+    mixture = [each.marginals for each in rounds]
+    cuts = [level >= dual_objective(problem, labellings.relations, m) for m in mixture]
     minimise(level, labellings.constraints + cuts, tol, _INNER_ITERATIONS)
-    shares = np.array([price(cut) for cut in cuts])
-    return labellings.found(), conic_bound(programme, rivals, shares, labellings.prices())
+    shares = np.array([multiplier(cut) for cut in cuts])
+    return labellings.solved(), conic_bound(problem, mixture, shares, labellings.multipliers())
 
 
-def block_rounds(programme: RelaxedProblem, tol: float) -> Iterator[Round]:
-    """Keep the rival's weights on the positions, and move G and H. The value never rises."""
-    last = _first_round(programme)
+def block_rounds(problem: RelaxedProblem, tol: float) -> Iterator[Round]:
+    """Fix the dual weights on the positions, and move G and H, by turns. The value never rises."""
+    last = _first_round(problem)
     while True:
-        labellings = Labellings(programme, edges_psd=True)
-        (nodes, edges), (a, g) = labellings.related, last.rival.weights(programme)
-        margins, edge_margins = cp.multiply(programme.gram(), nodes) @ a / programme.l2, None
+        labellings = Labellings(problem, edges_psd=True)
+        (nodes, edges), (a, g) = labellings.relations, last.marginals.weights(problem)
+        margins, edge_margins = cp.multiply(problem.gram(), nodes) @ a / problem.l2, None
         norm = a @ margins
         if g is not None:
-            edge_margins = programme.transition_weight * edges @ g / programme.l2
+            edge_margins = problem.transition_weight * edges @ g / problem.l2
             norm += g @ edge_margins
-        loss = Loss(programme, margins, edge_margins)
-        held = labellings.constraints + loss.constraints
-        minimise(norm / 2 + loss.value, held, tol, _INNER_ITERATIONS)
-        yield (last := worst_rival(programme, labellings.found()))
+        loss = Loss(problem, margins, edge_margins)
+        constraints = labellings.constraints + loss.constraints
+        minimise(norm / 2 + loss.value, constraints, tol, _INNER_ITERATIONS)
+        yield (last := solve_dual(problem, labellings.solved()))
 
 
 def alternate(
-    programme: RelaxedProblem, rule: str, tol: float, max_iter: int, report: Report = silent
+    problem: RelaxedProblem, rule: str, tol: float, max_iter: int, report: Report = silent
 ) -> Relaxed:
-    """Stop when the bound is within ``tol`` of the least value, or the block rule stalls."""
-    rounds, bound, inner_tol = [_first_round(programme)], 0.0, tol / 10
+    """Alternate until the bound is within ``tol`` of the least value, or the block rule stalls."""
+    rounds, bound, inner_tol = [_first_round(problem)], 0.0, tol / 10
     best = rounds[0]._replace(value=math.inf)  # The first is not balanced.
-    blocks = block_rounds(programme, inner_tol)
+    blocks = block_rounds(problem, inner_tol)
     while len(rounds) <= max_iter and bound < (1 - tol) * best.value:
         if rule == "cut":
-            related, level = cut_step(programme, rounds, inner_tol)
-            rounds.append(worst_rival(programme, related))
+            relations, level = cut_step(problem, rounds, inner_tol)
+            rounds.append(solve_dual(problem, relations))
             bound = max(bound, level)
         else:
             rounds.append(next(blocks))
@@ -102,19 +102,17 @@ def alternate(
         if stalled:
             break
     if rule == "block":
-        bound = cut_step(programme, rounds, inner_tol)[1]
+        bound = cut_step(problem, rounds, inner_tol)[1]
     converged = bound >= (1 - tol) * best.value
-    return Relaxed(root_of(best.related.nodes), best.value, bound, len(rounds) - 1, converged)
+    return Relaxed(root_of(best.relations.nodes), best.value, bound, len(rounds) - 1, converged)
 
 
-def _first_round(programme: RelaxedProblem) -> Round:
-    share, count = 1 / programme.stretch, len(programme.heads)
-    unrelated = Relations(
-        share * np.eye(programme.n_nodes), share**2 * np.eye(count) if count else None
-    )
-    return worst_rival(programme, unrelated)
+def _first_round(problem: RelaxedProblem) -> Round:
+    share, count = 1 / problem.c, len(problem.heads)
+    edges = share**2 * np.eye(count) if count else None
+    return solve_dual(problem, Relations(share * np.eye(problem.n_nodes), edges))
 
 
 def _quadratic(x: Any, matrix: Floats) -> Any:
-    """x' matrix x, less the negative eigenvalues that an inexact solver leaves."""
+    """Return x' matrix x, less the negative eigenvalues that an inexact solver leaves."""
     return cp.sum_squares(root_of(matrix).T @ x)

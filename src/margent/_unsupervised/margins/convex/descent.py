@@ -15,15 +15,15 @@ _MANY = 20_000
 
 
 class Basis(NamedTuple):
-    """The features, less their ``mean``. Dense ones are turned so that columns are orthogonal."""
+    """The features, less their ``mean``. Dense ones are rotated so that columns are orthogonal."""
 
     matrix: Any
     mean: Floats
-    squares: Floats  # Each column's sum of them.
+    squares: Floats  # Each column's sum of squares.
 
     @classmethod
     def of(cls, features: Any, *, center: bool) -> "Basis":
-        """Dense features are centred already, if they are to be."""
+        """Make the basis. Dense features must be centred already, if ``center`` is set."""
         count, width = features.shape
         if is_sparse(features):
             mean = np.asarray(features.mean(axis=0)).ravel() * center
@@ -31,27 +31,27 @@ class Basis(NamedTuple):
             return cls(features, mean, squares.clip(0))
         if width > count:
             features = np.asarray(np.linalg.qr(features.T, mode="r")).T
-        turned = features @ np.linalg.eigh(features.T @ features)[1]
-        return cls(turned, np.zeros(turned.shape[1]), (turned**2).sum(axis=0))
+        rotated = features @ np.linalg.eigh(features.T @ features)[1]
+        return cls(rotated, np.zeros(rotated.shape[1]), (rotated**2).sum(axis=0))
 
     def scores(self, weights: Floats) -> Floats:
         scores: Floats = self.matrix @ weights
         return scores - self.mean @ weights if self.mean.any() else scores
 
-    def pull(self, rows: Floats) -> Floats:
-        """The transpose of `scores`."""
+    def adjoint(self, rows: Floats) -> Floats:
+        """Apply the transpose of `scores`."""
         return np.asarray(self.matrix.T @ rows - np.outer(self.mean, rows.sum(axis=0)))
 
     def take(self, chosen: Ints) -> "Basis":
         return self._replace(matrix=self.matrix[chosen])
 
     def steps(self, l2: float) -> Floats:
-        """For each row of the weights, a step along which the objective curves by about 1."""
+        """Return, for each row of the weights, a step along which the curvature is about 1."""
         return np.asarray(1 / np.sqrt(l2 + 0.1 * self.squares))[:, None]
 
 
 class Descent:
-    """``note`` is shown beside the count of iterations."""
+    """Runs of L-BFGS that share ``max_iter``. ``note`` is shown beside the count of iterations."""
 
     def __init__(self, max_iter: int, report: Report) -> None:
         self._max_iter, self._report = max_iter, report

@@ -27,35 +27,35 @@ _CLEAR = 25.0
 
 
 def solve_freely(
-    programme: RelaxedProblem, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
+    problem: RelaxedProblem, basis: Basis, descent: Descent, tol: float, rng: np.random.Generator
 ) -> tuple[Relaxed, Floats]:
-    """The result, and its W. For sparse features nothing is proved."""
-    root, steps = math.sqrt(programme.stretch), basis.steps(programme.l2)
-    proving, turned = not is_sparse(basis.matrix), programme._replace(features=basis.matrix)
+    """Solve the free relaxation, and return its W too. Sparse features get no bound."""
+    root, steps = math.sqrt(problem.c), basis.steps(problem.l2)
+    proving, rotated = not is_sparse(basis.matrix), problem._replace(features=basis.matrix)
     weights = rng.normal(size=(len(steps), min(len(steps), _FIRST_RANK))) / math.sqrt(_FIRST_RANK)
     beta, bound, near, last = 2.0, 0.0, basis, math.inf
     while True:
-        objective = functools.partial(_smoothed, near, steps, programme.l2, root, beta)
+        objective = functools.partial(_smoothed, near, steps, problem.l2, root, beta)
         flat = descent.run(objective, (weights / steps).ravel(), _STAGE)
         weights = flat.reshape(weights.shape) * steps
         scores = basis.scores(weights)
         rows, shortfall = directions(scores, rng) / root, 1 - root * lengths_of(scores)
         wrong, loss = expit(beta * shortfall), shortfall.clip(0).sum()
-        value = float(programme.l2 / 2 * (weights**2).sum() + loss)
-        blur = loss - wrong @ shortfall  # The part of the gap that the smoothing causes.
+        value = float(problem.l2 / 2 * (weights**2).sum() + loss)
+        smoothing = loss - wrong @ shortfall  # The part of the gap that the smoothing causes.
         if proving:
-            gap = value - (own := factor_bound(turned, wrong, rows))
-            bound = max(bound, own)
+            gap = value - (latest := factor_bound(rotated, wrong, rows))
+            bound = max(bound, latest)
         else:
-            gap, last = max(blur, last - value), value
+            gap, last = max(smoothing, last - value), value
         closed = (value - bound if proving else gap) <= tol * value
         if closed or descent.spent:
             return Relaxed(rows, value, bound if proving else None, descent.n_iter, closed), weights
         descent.note = f", relaxed value {value:.6g}, gap {gap / value:.1e}, aiming at {tol:g}"
-        if blur > gap / 3:
+        if smoothing > gap / 3:
             beta *= 3
         near = basis.take(np.flatnonzero(shortfall > -0.1 - _CLEAR / beta))
-        weights = with_room(weights, rng)
+        weights = grow_rank(weights, rng)
 
 
 def _smoothed(
@@ -67,11 +67,11 @@ def _smoothed(
     shortfall = beta * (1 - root * lengths)
     scores *= (root * expit(shortfall) / lengths)[:, None]
     value = l2 / 2 * (weights**2).sum() + np.logaddexp(0, shortfall).sum() / beta
-    return value, ((l2 * weights - basis.pull(scores)) * steps).ravel()
+    return value, ((l2 * weights - basis.adjoint(scores)) * steps).ravel()
 
 
-def with_room(weights: Floats, rng: np.random.Generator) -> Floats:
-    """The columns in use, and some small new ones. One that has shrunk to zero cannot grow."""
+def grow_rank(weights: Floats, rng: np.random.Generator) -> Floats:
+    """Keep the columns in use and add small new ones, since one that is zero cannot grow."""
     axes, sizes, _ = np.linalg.svd(weights, full_matrices=False)
     used = (axes * sizes)[:, sizes > 1e-3 * sizes[0]]
     count = min(used.shape[1] + 2 if used.shape[1] < len(sizes) else 2 * len(sizes), _MOST_RANK)
@@ -84,7 +84,7 @@ def lengths_of(scores: Floats) -> Floats:
 
 
 def directions(scores: Floats, rng: np.random.Generator) -> Floats:
-    """Unit rows. One with no score may point anywhere."""
+    """Scale the rows to unit length. One with no score gets a random direction."""
     scores, blank = scores.copy(), lengths_of(scores) <= 1e-150
     scores[blank] = rng.normal(size=(blank.sum(), scores.shape[1]))
     return np.asarray(scores / lengths_of(scores)[:, None])

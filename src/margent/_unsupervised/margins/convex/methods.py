@@ -16,10 +16,11 @@ def relax(features: Any, offsets: Ints | None, plan: Plan) -> Relaxed:
     problem = RelaxedProblem(
         features, heads, plan.n_states, plan.penalty, plan.transition_weight, plan.balance
     )
-    return low_rank.solve(problem, plan) if plan.solver == "low-rank" else _whole(problem, plan)
+    solve = low_rank.solve if plan.solver == "low-rank" else _solve_conic
+    return solve(problem, plan)
 
 
-def _whole(problem: RelaxedProblem, plan: Plan) -> Relaxed:
+def _solve_conic(problem: RelaxedProblem, plan: Plan) -> Relaxed:
     plan.report("solving the semidefinite programme")
     try:
         from margent._unsupervised.margins.convex import alternating, conic
@@ -36,6 +37,6 @@ def _whole(problem: RelaxedProblem, plan: Plan) -> Relaxed:
 
 
 def leading(relaxed: Relaxed, count: int) -> Floats:
-    """Each position's place along the top eigenvectors of G."""
+    """Return each position's coordinates along the top ``count`` eigenvectors of G."""
     vectors = np.linalg.eigh(relaxed.rows.T @ relaxed.rows)[1]
     return np.asarray(relaxed.rows @ vectors[:, ::-1][:, :count])

@@ -17,7 +17,7 @@ from margent._native.types import Floats, Ints
 
 
 class RelaxedProblem(NamedTuple):
-    """An edge joins each position in ``heads`` to the one before it."""
+    """The data of the relaxation. An edge joins each position in ``heads`` to the one before it."""
 
     features: Any  # An array; or for the low-rank solvers, a sparse matrix.
     heads: Ints
@@ -31,33 +31,34 @@ class RelaxedProblem(NamedTuple):
         return int(self.features.shape[0])
 
     @property
-    def stretch(self) -> float:
+    def c(self) -> float:
+        """The constant c = k / (k - 1), the inverse of G's diagonal."""
         return self.n_states / (self.n_states - 1)
 
     def gram(self) -> Floats:
         return np.asarray(self.features @ self.features.T)
 
     def ends(self) -> tuple[Any, Any]:
-        """Matrices that pick each edge's first position, and its second."""
+        """Return matrices that pick each edge's first position, and its second."""
         identity = scipy.sparse.identity(self.n_nodes, format="csr")
         return identity[self.heads - 1], identity[self.heads]
 
 
 class AugmentedMarginals(NamedTuple):
-    """A rival labelling's chance to be wrong at each position, and at both ends of each edge."""
+    """The probabilities that the loss-augmented labelling is wrong."""
 
-    wrong: Any
-    edge_wrong: Any  # None if there are no edges.
+    wrong: Any  # At each position.
+    edge_wrong: Any  # At both ends of each edge. None if there are no edges.
 
-    def weights(self, programme: RelaxedProblem) -> tuple[Any, Any]:
-        """The a and g of its value, sum(wrong) - [a' (K * G) a + eta g' H g] / (2 l2)."""
-        c, (first, second) = programme.stretch, programme.ends()
+    def weights(self, problem: RelaxedProblem) -> tuple[Any, Any]:
+        """Return a and g of the dual value sum(wrong) - [a' (K * G) a + eta g' H g] / (2 l2)."""
+        c, (first, second) = problem.c, problem.ends()
         if self.edge_wrong is None:
             return c * self.wrong, None
         return c * self.wrong, c * (first + second) @ self.wrong - c**2 * self.edge_wrong
 
     def feasible(self, heads: Ints) -> "AugmentedMarginals":
-        """The rival with a solver's errors cut off, so that its chances are a distribution's."""
+        """Clip away a solver's errors, so that these are the marginals of some distribution."""
         wrong = np.nan_to_num(self.wrong).clip(0, 1)
         if self.edge_wrong is None:
             return AugmentedMarginals(wrong, None)
@@ -77,6 +78,6 @@ class Relaxed(NamedTuple):
 
 
 def root_of(matrix: Floats) -> Floats:
-    """R with R R' equal to the matrix, less its negative eigenvalues. The longest column first."""
+    """Return R with R R' = the matrix less its negative eigenvalues, the longest column first."""
     values, vectors = np.linalg.eigh(matrix)
     return np.asarray(vectors * np.sqrt(values.clip(0)))[:, ::-1]
