@@ -15,7 +15,7 @@ test: $(VENV)/.installed-dev
 	$(PYTEST)
 
 test-torch: $(VENV)/.installed-torch
-	$(PYTEST) tests/pytorch tests/project -k "torch or interface or examples_are_accepted"
+	$(PYTEST) tests/pytorch tests/project -k "torch or deployment or interface or examples_are_accepted"
 	$(VENV)/bin/mypy
 
 test-versions: $(VERSIONS:%=test-on-%) test-lowest
@@ -54,5 +54,5 @@ $(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/pip
 # PyTorch goes first and alone, so that a CPU build which pip is set up to find is the one it takes.
 $(VENV)/.installed-torch: $(VENV)/.installed-dev
 	$(VENV)/bin/pip install --quiet '$(TORCH)'
-	$(VENV)/bin/pip install --quiet pytorch-crf transformers
+	$(VENV)/bin/pip install --quiet pytorch-crf transformers spacy fastapi uvicorn httpx
 	touch $@

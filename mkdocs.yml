@@ -31,6 +31,7 @@ nav:
       - training.md
       - large-data.md
       - plots.md
+  - deployment.md
   - Reference:
       - command-line.md
       - formats.md

@@ -3,6 +3,8 @@
 import ast
 import doctest
 import graphlib
+import json
+import os
 import re
 import runpy
 import subprocess
@@ -105,14 +107,38 @@ def test_examples_in_the_docs_run_and_print_what_they_say(
 ):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    if "import torch" in code:
-        pytest.importorskip("torch")
+    for optional in re.findall(r"^(?:import|from) (torch|spacy|fastapi)\b", code, re.MULTILINE):
+        pytest.importorskip(optional)
     if "CricketX.txt" in code:
         request.getfixturevalue("data")
         np.savetxt("CricketX.txt", recordings.tssb()["CricketX"][0])
     exec(code, {"__name__": "example"})
     promised = re.findall(r"^print\(.*\)(?:  |\n)# (.*)", code, re.MULTILINE)
     assert capsys.readouterr().out.splitlines() == promised
+
+
+@pytest.mark.slow
+def test_the_deployment_images_command_serves_the_model(tmp_path, monkeypatch):
+    httpx, _ = pytest.importorskip("httpx"), pytest.importorskip("uvicorn")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/deployment.md").read_text()
+    train, *blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(train, {})
+    Path("service.py").write_text(next(code for code in blocks if code.startswith("# service.py")))
+    assert set(re.search(r"^COPY (.*) ", page, re.MULTILINE)[1].split()) == set(os.listdir())
+    command = json.loads(re.search(r"^CMD (.*)", page, re.MULTILINE)[1])
+    command = [{"0.0.0.0": "127.0.0.1", "8000": "0"}.get(word, word) for word in command]
+    with subprocess.Popen(
+        [sys.executable, "-m", *command], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = next(filter(None, (re.search(r"http://\S+", line) for line in server.stderr)))[0]
+            with httpx.Client(base_url=url, trust_env=False) as client:
+                [[span], []] = client.post("/spans", json=["They flew to Lima.", ""]).json()
+                assert client.post("/spans", json=[3]).status_code == 422
+        finally:
+            server.terminate()
+    assert (span["label"], span["start"], span["stop"]) == ("CITY", 13, 17)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

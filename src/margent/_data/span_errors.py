@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 from margent._data.spans import Discontinuous, Triple
 
-Kind: TypeAlias = Literal["missed", "spurious", "wrong label", "wrong boundary"]
-KINDS: tuple[Kind, ...] = ("missed", "spurious", "wrong label", "wrong boundary")
+ErrorKind: TypeAlias = Literal["missed", "spurious", "wrong label", "wrong boundary"]
+KINDS: tuple[ErrorKind, ...] = ("missed", "spurious", "wrong label", "wrong boundary")
 # Distinct spans, each under its label and then its ends.
 Keyed: TypeAlias = dict[tuple[Hashable, ...], Triple]
 
@@ -27,11 +27,11 @@ def scored(true: list[Triple], predicted: list[Triple]) -> tuple[Keyed, Keyed]:
     return gold, pred
 
 
-def errors(gold: Keyed, predicted: Keyed) -> list[tuple[Kind, Triple | None, Triple | None]]:
+def errors(gold: Keyed, predicted: Keyed) -> list[tuple[ErrorKind, Triple | None, Triple | None]]:
     """List each error with its true and its predicted span, in order. No span is in two."""
     missed = {span for key, span in gold.items() if key not in predicted}
     spurious = {span for key, span in predicted.items() if key not in gold}
-    listed: list[tuple[Kind, Triple | None, Triple | None]] = []
+    listed: list[tuple[ErrorKind, Triple | None, Triple | None]] = []
     pairs = [(a, b) for a, b in _overlapping(missed, spurious) if a[:2] == b[:2] or a[2] == b[2]]
     for a, b in sorted(pairs, key=lambda pair: (_distance(*pair), *map(_order, pair))):
         if a in missed and b in spurious:

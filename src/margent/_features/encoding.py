@@ -249,7 +249,7 @@ class Encoder:
         named = self.first_named + self.vocabulary.add(other.vocabulary.packed())
         return dense, np.append(np.arange(self.first_named), named)
 
-    def temper(self, batch: Batch, n_labelled: int) -> None:
+    def adapt_columns(self, batch: Batch, n_labelled: int) -> None:
         """Let each source `Source.adapt` its dense columns of the training batch."""
         first = 0
         for number, columns in self.matrices.items():

@@ -9,12 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from margent._data.contents import Contents, require
-from margent._native.types import Bools, Floats, Ints
-
-Singles = NDArray[np.float32]
+from margent._native.types import Bools, Floats, Ints, Singles
 
 TAPS = 9
 # A gap of up to this many positions is bridged by a line.
@@ -162,7 +159,7 @@ class Signal:
     def __init__(self, columns: Singles, offsets: Ints) -> None:
         self.columns, self.offsets, self._smoothed = columns, offsets, {1: columns}
 
-    def room(self, positions: Ints) -> tuple[Ints, Ints]:
+    def distances_to_ends(self, positions: Ints) -> tuple[Ints, Ints]:
         """Count the positions before and after each given one, within its sequence."""
         end = np.searchsorted(self.offsets, positions, side="right")
         return positions - self.offsets[end - 1], self.offsets[end] - 1 - positions
@@ -176,7 +173,9 @@ class Signal:
             self._smoothed[box] = sum(parts, np.zeros_like(self.columns))
         under = positions + step * (np.arange(TAPS)[:, None] - TAPS // 2)
         windows = self._smoothed[box].take(under, axis=1, mode="clip")
-        windows[:, :, np.minimum(*self.room(positions)) < TAPS // 2 * step + box // 2] = np.nan
+        windows[
+            :, :, np.minimum(*self.distances_to_ends(positions)) < TAPS // 2 * step + box // 2
+        ] = np.nan
         return windows
 
 

@@ -119,7 +119,7 @@ class RowModel(NodeModel):
                 arrays["landmark_columns"] = self.landmarks.indices.astype(np.int32)
                 arrays["landmark_offsets"] = self.landmarks.indptr.astype(np.int64)
         kernel = store_kernel(self.kernel)
-        header = {"columns": self.columns, "kernel": kernel, "positive": 1}
+        header = {"columns": self.columns, "kernel": kernel}
         return merged(super().store(), Contents(header, arrays))
 
     @classmethod

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._data.contents import Contents, merged, require
-from margent._features.filters import BRIDGE, Filters, Signal, Singles, Units
-from margent._native.types import Floats, Ints
+from margent._features.filters import BRIDGE, Filters, Signal, Units
+from margent._native.types import Floats, Ints, Singles
 
 MOST_LAGS = 64
 # The degrees of freedom of a prediction's error. Its heavy tails keep a spike from being a state.
@@ -135,5 +135,5 @@ def history(signal: Signal, positions: Ints, n_lags: int, direction: int = -1) -
     lagged = signal.columns.take(
         positions + direction * np.arange(n_lags + 1)[:, None], axis=1, mode="clip"
     )
-    lagged[:, :, signal.room(positions)[direction > 0] < n_lags] = np.nan
+    lagged[:, :, signal.distances_to_ends(positions)[direction > 0] < n_lags] = np.nan
     return lagged

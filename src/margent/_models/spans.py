@@ -63,7 +63,7 @@ class SpanModel(NodeModel):
     labels: list[Label]  # In their order as text.
     shape: SpanShape | None  # None for the chains of BIOES tags that format version 2 holds.
     rules: PassageRules
-    own_tokenizer: bool  # If so, a model from a file lacks it until it is given again.
+    custom_tokenizer: bool  # If so, a model from a file lacks it until it is given again.
     trained_on: Ints  # The fingerprints of the texts that were labelled for it.
 
     def parts(self, X: Any) -> Iterable[Part]:
@@ -168,7 +168,7 @@ class SpanModel(NodeModel):
             "labels": to_json(sort_labels(self.labels)),
             "unit": self.rules.unit,
             "wrapping": self.rules.wrapping,
-            "tokenizer": "own" if self.own_tokenizer else "unicode",
+            "tokenizer": "own" if self.custom_tokenizer else "unicode",
         }
         arrays: dict[str, Any] = {"trained_on": self.trained_on}
         if self.shape is not None:
@@ -207,12 +207,12 @@ class SpanModel(NodeModel):
 
     def with_code(self, code: Mapping[str, Any], origin: object) -> Self:
         tokenizer, features = code.get("tokenizer"), code.get("features")
-        if self.own_tokenizer and not callable(tokenizer):
+        if self.custom_tokenizer and not callable(tokenizer):
             raise ValueError(
                 f"{origin}: the model was trained with a tokenizer of your own. A model file holds "
                 "no code, so it is passed again in Python: margent.load(path, tokenizer=function)."
             )
-        if tokenizer is not None and not self.own_tokenizer:
+        if tokenizer is not None and not self.custom_tokenizer:
             raise ValueError(f"{origin}: the model was trained with margent's own tokenizer")
         entries = features if isinstance(features, list | tuple) else [features]
         attach_code(self.scorer.encoder, [*filter(callable, entries)] or None, origin)

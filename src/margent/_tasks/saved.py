@@ -39,7 +39,7 @@ class SavedModel:
             with interpreting(path):
                 spans = SpanModel.restore(contents)
                 threshold = check_threshold(from_json(contents.header["params"]["threshold"]))
-            if spans.own_tokenizer or spans.scorer.encoder.has_code:
+            if spans.custom_tokenizer or spans.scorer.encoder.has_code:
                 raise _needs_code(path)
             return cls(path, spans, None, threshold=threshold)
         kind: type[ChainModel] = ChainModel

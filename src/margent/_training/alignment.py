@@ -200,10 +200,8 @@ def _passages(text: _Text, rules: PassageRules) -> Iterator[tuple[Passage, list[
     for near, (first, end, label) in text.gold if cuts else ():
         k = min(bisect.bisect(cuts, near), len(gold)) - 1
         gold[k].append((first - cuts[k], end - cuts[k], label))
-    for first, end in text.unknown:
-        for k in range(
-            bisect.bisect(cuts, first) - 1, bisect.bisect_left(cuts, end) * (first < end)
-        ):
+    for first, end in (span for span in text.unknown if span[0] < span[1]):
+        for k in range(bisect.bisect(cuts, first) - 1, bisect.bisect_left(cuts, end)):
             gold[k].append((first - cuts[k], end - cuts[k], None))
     for (first, end), spans in zip(itertools.pairwise(cuts), gold, strict=True):
         yield Passage.of(text.text, text.tokens, first, end), spans

@@ -72,7 +72,7 @@ class ChainData:
     def read(cls, options: ChainOptions, inputs: Inputs) -> "ChainData":
         encoder, batch, labels, weights = options.read(inputs)
         batch = encoder.without_rare(batch, options.min_count)
-        encoder.temper(batch, len(labels.entries) - labels.entries.count(None))
+        encoder.adapt_columns(batch, len(labels.entries) - labels.entries.count(None))
         classes = options.choose_classes(labels.classes(), None in labels.entries)
         sequences = Encoded(encoder, batch, labels, weights)
         return cls(options, sequences, classes, named=encoder.only_named)

@@ -12,15 +12,15 @@ from margent._solvers.monitor import Record
 
 _LOG_SECONDS = 2.0
 
-Report = Callable[[str], None]
+Reporter = Callable[[str], None]
 
 
 def silent(line: str) -> None:
-    """Show nothing. This is the `Report` for when ``verbose`` is off."""
+    """Show nothing. This is the `Reporter` for when ``verbose`` is off."""
 
 
 @contextlib.contextmanager
-def status(*, verbose: bool) -> Iterator[Report]:
+def status(*, verbose: bool) -> Iterator[Reporter]:
     """Give a function that shows a line: one live line on a terminal, and plain lines in a log."""
     if not verbose:
         yield silent

@@ -104,7 +104,7 @@ class SpanData:
         self.encoder = encoder = Encoder(sources_of([*self._features(params.features), *extra]))
         self.batch = batch = encoder.fit(corpus.passages)
         self.batch = batch = encoder.without_rare(batch, min_count)
-        encoder.temper(batch, len(self._layers[0].states))
+        encoder.adapt_columns(batch, len(self._layers[0].states))
         self._per_cost = _PER_COST
         if encoder.has_encoder and self._length < _LONG_SPANS:
             self.default_l2, self._per_cost = _ENCODER_L2 * self.default_l2, _ENCODER_PER_COST

@@ -22,7 +22,7 @@ from margent._native.types import Floats, Ints
 from margent._objective.layout import check_weight_count
 from margent._training.kernels import KernelOptions, factorise
 from margent._training.matrix import first_rows
-from margent._training.progress import Report
+from margent._training.progress import Reporter
 from margent._unsupervised.margins.separation import confidence, separate_widely
 from margent._unsupervised.outcome import Outcome
 from margent._unsupervised.plan import ClusteringParams, Plan, make_plan
@@ -62,7 +62,7 @@ def find_states(
     params: ClusteringParams,
     kernel: KernelOptions | None,
     rng: np.random.Generator,
-    report: Report,
+    report: Reporter,
 ) -> States:
     sources = [source.unlabelled() for source in sources_of(features)]
     if min_count is None:
@@ -147,7 +147,7 @@ def find_clusters(
     params: ClusteringParams,
     kernel: KernelOptions | None,
     rng: np.random.Generator,
-    report: Report,
+    report: Reporter,
 ) -> Clusters:
     """Cluster the rows, and number the clusters in the order of their first rows."""
     X, columns = first_rows(X, precomputed=kernel is not None and kernel.precomputed)

@@ -8,7 +8,7 @@ from margent._data.checks import check_choice, check_flag, check_integer, check_
 from margent._data.limits import check_label_count
 from margent._models.expansion import MAX_WINDOW
 from margent._training.kernels import KernelOptions
-from margent._training.progress import Report, silent
+from margent._training.progress import Reporter, silent
 from margent._unsupervised.margins.balance import Balance
 
 MARGIN_METHODS = ("sdp", "alternating", "relabel")
@@ -84,7 +84,7 @@ class Plan(NamedTuple):
     solver: str | None = None  # Of a convex method: "conic" or "low-rank".
     small: bool = True  # Whether a convex method may build matrices of all pairs.
     convex_start: bool = False  # Whether "relabel" also starts from the relaxation of the rows.
-    report: Report = silent
+    report: Reporter = silent
     kind: str = "level"  # Or "shape"; or "auto", if the data is to decide.
     counting: bool = False  # Whether the data decides n_states, which is then the first to try.
     min_duration: int = 1  # The least length of a run, but for a sequence's first and last.
@@ -132,7 +132,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    params: ClusteringParams, count: int, rng: np.random.Generator, report: Report
+    params: ClusteringParams, count: int, rng: np.random.Generator, report: Reporter
 ) -> Plan:
     """Validate the options for ``count`` positions of chains, or rows, and fill in defaults."""
     chains = params.chains

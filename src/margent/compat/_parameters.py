@@ -82,8 +82,10 @@ class Parameters:
                 number = float(value)
             except (TypeError, ValueError):
                 raise ValueError(f"{name} must be a number; got {describe(value)}") from None
-            if not 0 <= number < math.inf or (not number and name in ("c", "gamma", "variance")):
-                raise ValueError(f"{name} must be a finite positive number; got {value}")
+            positive = name in ("c", "gamma", "variance")
+            if not 0 <= number < math.inf or (positive and not number):
+                sign = "positive" if positive else "non-negative"
+                raise ValueError(f"{name} must be a finite {sign} number; got {value}")
             value = kind(number)
         if value not in _CHOICES.get(name, [value]):
             raise ValueError(f"{name} must be one of {_CHOICES[name]}; got {value!r}")

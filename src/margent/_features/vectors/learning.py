@@ -24,9 +24,7 @@ from margent._data.vocabulary import Vocabulary
 from margent._features.tokens.transforms import TRANSFORMS, Transformed
 from margent._features.vectors.counting import GAP, Neighbours
 from margent._features.vectors.spelling import keys_of, of_unit_length, spellings
-from margent._native.types import Ids, Ints
-
-Singles = NDArray[np.float32]
+from margent._native.types import Ids, Ints, Singles
 
 # The commonest keys have vectors of their own, and the commonest contexts are used.
 MOST_WORDS = 100_000

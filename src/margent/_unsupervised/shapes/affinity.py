@@ -11,10 +11,9 @@ and the search raises it, less a cost for each switch.
 import numpy as np
 import scipy.linalg
 
-from margent._features.filters import Singles
 from margent._inference.durations import with_min_duration
 from margent._inference.lattice import Lattice
-from margent._native.types import Bools, Floats, Ints
+from margent._native.types import Bools, Floats, Ints, Singles
 
 _ROUNDS = 10
 

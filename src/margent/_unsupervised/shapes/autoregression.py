@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from margent._features.filters import Singles
 from margent._inference.durations import with_min_duration
 from margent._models.shapes import FREEDOM, Autoregression, history
-from margent._native.types import Bools, Floats, Ints
+from margent._native.types import Bools, Floats, Ints, Singles
 from margent._unsupervised import thresholds
 from margent._unsupervised.levels.steps import are_normal
 from margent._unsupervised.shapes.readers import ShapeFit, dynamics_of
@@ -29,7 +28,9 @@ class SwitchingAutoregression:
         self._known: Bools = np.asarray(~np.isnan(recent).any(axis=1))
         noise = _NOISE * recording.rng.standard_normal(recent.shape, np.float32)
         recent = np.nan_to_num(recent).clip(-30, 30) + noise
-        self._offsets = np.union1d(np.flatnonzero(signal.room(indices)[0] == 0), [0, len(indices)])
+        self._offsets = np.union1d(
+            np.flatnonzero(signal.distances_to_ends(indices)[0] == 0), [0, len(indices)]
+        )
         self._indices, self._min_duration = indices, recording.min_duration
         orders = [recent[:, : lags + 1] for lags in _LAGS if lags < most] + [recent]
         self._plain = max(self._likelihood(lagged, np.zeros_like(labels)) for lagged in orders)

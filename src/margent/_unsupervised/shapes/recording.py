@@ -8,8 +8,8 @@ import scipy.fft
 import scipy.ndimage
 import scipy.signal
 
-from margent._features.filters import TAPS, Filters, Signal, Singles, Units, steps_for
-from margent._native.types import Floats, Ints
+from margent._features.filters import TAPS, Filters, Signal, Units, steps_for
+from margent._native.types import Floats, Ints, Singles
 from margent._unsupervised import thresholds
 from margent._unsupervised.plan import Plan
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margent._features.filters import Singles
 from margent._models.state_report import Candidate
-from margent._native.types import Floats, Ints
+from margent._native.types import Floats, Ints, Singles
 from margent._unsupervised import thresholds
 from margent._unsupervised.shapes import affinity, starts
 from margent._unsupervised.shapes.autoregression import SwitchingAutoregression

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.ndimage import uniform_filter1d
 
-from margent._features.filters import Singles
-from margent._native.types import Ints
+from margent._native.types import Ints, Singles
 
 # The fewest cells in a run, and the most principal components that are clustered.
 _SHORTEST, _COMPONENTS = 3, 40

@@ -48,8 +48,8 @@ def choose(positions: Positions, recording: Recording | None, plan: Plan) -> Cho
     chosen = _Choice(positions, recording, usual._replace(rng=copy.deepcopy(plan.rng))).make()
     if isinstance(chosen.fit, ShapeFit):
         return chosen
-    plan = plan._replace(n_states=chosen.fit.n_states, counting=False)
-    return _Choice(positions, None, plan).make()._replace(candidates=chosen.candidates)
+    plan = plan._replace(n_states=chosen.fit.n_states, counting=False, kind="level")
+    return _Choice(positions, recording, plan).make()._replace(candidates=chosen.candidates)
 
 
 class _Choice:
@@ -82,10 +82,12 @@ class _Choice:
         only_phases = fault == "phases" and not self._plan.counting
         if shapes and ((shapes.clear and shapes.evidence > 0) or only_phases):
             return self._of_shapes(shapes)
+        if steps and steps.persistent:
+            return Chosen(self._levels.from_steps(steps), None, self._candidates)
         if self._plan.counting:
             search, fault = LevelSearch(self._positions, self._plan._replace(n_states=1)), None
             fit = search.best()
-        return Chosen(search.finish(fit), fault, self._candidates)
+        return Chosen(search.finish(fit), "drift" if fault == "phases" else fault, self._candidates)
 
     def _find_steps(self) -> tuple[Steps | None, bool]:
         """Find the best steps that are not phases of a cycle, and whether they are plain."""
@@ -109,7 +111,7 @@ class _Choice:
         return steps, search.are_plain(steps)
 
     def _find_shapes(self) -> ShapeChoice | None:
-        if self._recording is None:
+        if self._recording is None or self._plan.kind == "level":
             return None
         self._plan.report("looking for states that differ in shape")
         shapes = find_shapes(self._recording, None if self._plan.counting else self._plan.n_states)

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from margent._data.sparse_rows import gather_ranges
-from margent._features.filters import Singles
-from margent._native.types import Floats, Ints
+from margent._native.types import Floats, Ints, Singles
 from margent._unsupervised import thresholds
 from margent._unsupervised.levels.ratio import RatioFit, estimate_dynamics, evaluate, improve
 from margent._unsupervised.levels.search import L2, LevelFit

@@ -107,8 +107,8 @@ class Segmenter:
         fit, fault, self.candidates = choose(self._positions, recording, plan)
         if fault:
             self.notices.append(_FAULTS[fault])
-        if fault == "chance":
-            self.plan = plan.without_order()
+        if fault == "chance" and isinstance(fit, LevelFit):
+            self.plan = plan._replace(n_states=fit.n_states).without_order()
             return self.by_margin(None)
         if isinstance(fit, LevelFit):
             fitted = self._of_levels(fit)

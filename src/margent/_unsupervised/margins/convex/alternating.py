@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from margent._native.types import Floats
-from margent._training.progress import Report, silent
+from margent._training.progress import Reporter, silent
 from margent._unsupervised.margins.convex.bounds import conic_bound
 from margent._unsupervised.margins.convex.conic import (
     Labellings,
@@ -83,7 +83,7 @@ def block_rounds(problem: RelaxedProblem, tol: float) -> Iterator[Round]:
 
 
 def alternate(
-    problem: RelaxedProblem, rule: str, tol: float, max_iter: int, report: Report = silent
+    problem: RelaxedProblem, rule: str, tol: float, max_iter: int, report: Reporter = silent
 ) -> Relaxed:
     """Alternate until the bound is within ``tol`` of the least value, or the block rule stalls."""
     rounds, bound, inner_tol = [_first_round(problem)], 0.0, tol / 10

@@ -8,7 +8,7 @@ import scipy.optimize
 
 from margent._features.columns import is_sparse
 from margent._native.types import Floats, Ints
-from margent._training.progress import Report
+from margent._training.progress import Reporter
 
 # Past this many variables, L-BFGS keeps fewer steps, which would take most of the time and memory.
 _MANY = 20_000
@@ -53,7 +53,7 @@ class Basis(NamedTuple):
 class Descent:
     """Runs of L-BFGS that share ``max_iter``. ``note`` is shown beside the count of iterations."""
 
-    def __init__(self, max_iter: int, report: Report) -> None:
+    def __init__(self, max_iter: int, report: Reporter) -> None:
         self._max_iter, self._report = max_iter, report
         self.n_iter, self.note = 0, ""
 
