@@ -22,7 +22,6 @@ NEVER = 1e9
 SHAPES = [
     ("FILTERS_PER_STEP", 128),
     ("ENERGY_WEIGHT", 0),
-    ("FINE_ENERGY_WEIGHT", 0),
     ("LEVEL_WEIGHT", 0),
     ("LEVEL_KURTOSIS", 0),
     ("CELLS", 128),
@@ -42,11 +41,9 @@ SHAPES = [
     ("RUN_GROWTH", NEVER),
     ("KURTOSIS", NEVER),
     ("LEAST_EVIDENCE", NEVER),
-    ("EVIDENCE_COST", 0),
 ]
 LEVELS = [
     ("MOST_STATES", 6),
-    ("LEVEL_SHARE", 0),
     ("DRIFT_CORRELATION", NEVER),
     ("PLAIN_CORRELATION", NEVER),
     ("PLAIN_AGREEMENT", NEVER),
@@ -63,10 +60,25 @@ def families():
         for kind in recordings.KINDS
         for n, length in enumerate((100, 100, 300))
     ]
+    found["short runs"] = [
+        recordings.made_up(kind, n, 10 + 10 * n, 2 + n % 3, 100)
+        for kind in recordings.KINDS
+        for n in range(4)
+    ]
     levels = [chains.family(name, 0, 1, 2500) for name in chains.FAMILIES]
     found["made-up levels"] = [(X[0], y[0]) for X, y in levels] + [recordings.quick_levels(0)]
+    found["awkward levels"] = awkward()
     found["one state"] = recordings.stateless(0, 600) + recordings.stateless(1, 2000)
     return found
+
+
+def awkward():
+    """Quick levels under skewed noise, levels under heavy tails, and clusters with no order."""
+    rng, (x, y) = np.random.default_rng(0), recordings.quick_levels(0, 30_000)
+    heavy, states = chains.family("heavy", 0, 1, 6000)
+    clusters = rng.normal(size=(3000, 1)) + 8 * rng.integers(2, size=(3000, 1))
+    skewed = x + rng.exponential(0.08, x.shape)
+    return [(skewed, y), (heavy[0], states[0]), (clusters, np.zeros(3000, int))]
 
 
 def score(change, x, y):

@@ -90,7 +90,9 @@ def volatility():
 
 def motion():
     """Each sequence of mocap6 alone."""
-    pairs = list(zip(*datasets.mocap(), strict=True))
+    pairs = [
+        (x, np.unique(y, return_inverse=True)[1]) for x, y in zip(*datasets.mocap(), strict=True)
+    ]
     show("kind", "AMI, given the number", "AMI, auto")
     for kind in ("auto", "level", "shape"):
         show(kind, *(scores(pairs, k, kind=kind)[:, 0].mean() for k in (None, "auto")), digits=2)

@@ -65,7 +65,7 @@ CASES = {
     "levels": (lambda: rows(ChainClustering(3)), 0),
     "durations": (lambda: rows(ChainClustering(3, min_duration=4)), 0),
     "window": (lambda: rows(ChainClustering(3, method="relabel", window=5)), 2),
-    "autoregression": (lambda: shapes("resonances", ChainClustering(2)), 19),
+    "autoregression": (lambda: shapes("resonances", ChainClustering(2)), 5),
     "filters": (lambda: shapes("waveforms", ChainClustering(2)), None),
     "recording": (lambda: shapes("tones", ChainTagger(features="recording")), 41),
 }

@@ -336,5 +336,5 @@ true.jsonl, line 2: CITY -> CITY "York"
 
 
 def test_a_blank_text_may_be_an_unknown_stretch():
-    tagger = SpanTagger().fit(["a b", " ", "c"], [[(0, 1, "X")], [(0, 1, None)], []])
+    tagger = margent.SpanTagger().fit(["a b", " ", "c"], [[(0, 1, "X")], [(0, 1, None)], []])
     assert [span[:3] for span in tagger.predict(["a"])[0]] == [("X", 0, 1)]

@@ -29,7 +29,7 @@ _SUCCESSORS = {
     "_features.patterns": "._features.tokens.patterns",
     "_features.sources": _STAND_INS,
     "_features.template": "",
-    "_features.text": "._features.kinds.text",
+    "_features.text": _STAND_INS,
     "_features.vocabulary": "._data.vocabulary",
     "_model": "._models",
     "_model.chain": _STAND_INS,

@@ -14,7 +14,7 @@ from margent._features.kinds import base
 from margent._features.kinds.function import Function
 from margent._features.kinds.given import Given
 from margent._features.kinds.templated import Templated
-from margent._features.kinds.text import Text
+from margent._features.kinds.text import Text, token_patterns
 from margent._models import scorer, states
 from margent._models.bags import BagModel
 from margent._models.base import Model
@@ -84,7 +84,7 @@ class _Record(tuple[Any, ...]):
 
 
 ChainModel = SegmentModel = GraphModel = LabelSetModel = _Model = _Record
-Numbers = FeatureMap
+Numbers, own_patterns = FeatureMap, token_patterns
 
 
 class RowModel(_Record):

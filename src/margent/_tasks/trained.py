@@ -10,7 +10,7 @@ from margent._models.spans import SpanModel
 from margent._storage import container
 
 if TYPE_CHECKING:
-    pass
+    from margent._training.report import Report
 
 _SHARED = {
     **{"beta": 1.0, "l1": 0.0, "support": "auto", "min_count": None, "fit_intercept": True},

@@ -9,8 +9,7 @@ MOST_STATES = 12
 
 # Describing a stretch. The filters have what the energies leave of a weight of 1.
 FILTERS_PER_STEP = 256
-ENERGY_WEIGHT, FINE_ENERGY_WEIGHT = 0.2, 0.5
-LEVEL_WEIGHT = 0.03
+ENERGY_WEIGHT, LEVEL_WEIGHT = 0.2, 0.03
 # A column's level counts if the changes between its cells have this kurtosis. Drift has 3.
 LEVEL_KURTOSIS = 6.0
 
@@ -34,13 +33,11 @@ CYCLE_RISE = 0.25
 
 # Autoregressions describe states of shape only if they raise the number of runs by no more.
 RUN_GROWTH = 1.5
-# Their evidence per position must reach this, after a cost for each state beyond the judge's.
-LEAST_EVIDENCE, EVIDENCE_COST = 0.05, 0.01
+# Their evidence per position must reach this, for them to overrule the judge.
+LEAST_EVIDENCE = 0.05
 # Errors count as normal up to this kurtosis.
 KURTOSIS = 3.5
 
-# One more state of level must raise the gain by this share.
-LEVEL_SHARE = 0.04
 # Levels leave drift if neighbours still have this correlation.
 DRIFT_CORRELATION = 0.3
 # Steps are plain if they leave less correlation than this, and they last or a position's own value

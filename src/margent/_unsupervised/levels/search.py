@@ -72,8 +72,7 @@ def count_levels(positions: Positions, plan: Plan, most: int) -> tuple[int, list
     for k in range(2, min(most, int(positions.seen.sum())) + 1):
         search = LevelSearch(positions, plan._replace(n_states=k))
         tried.append(search.candidate(search.quick()))
-        so_far = tried[best - 1].score
-        if tried[-1].score - so_far > thresholds.LEVEL_SHARE * abs(so_far):
+        if tried[-1].score > tried[best - 1].score:
             best = k
         elif k > best:
             break

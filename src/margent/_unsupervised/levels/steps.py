@@ -91,11 +91,13 @@ class StepSearch:
         fits = [self.find(thresholds.MOST_STATES, _QUICK_ROUNDS)]
         for k in range(thresholds.MOST_STATES - 1, 1, -1):
             fits.insert(0, self._fit(self._merged(fits[0]), k, _QUICK_ROUNDS))
-        if not self.are_plain(_fewest(fits)):  # Merging cannot find levels that overlap.
+        if not self.are_plain(
+            max(fits, key=lambda fit: fit.gain)
+        ):  # Merging cannot find levels that overlap.
             direct = [self.find(k, _ROUNDS // 2) for k in (2, 3, 4)]
             pairs = zip(fits, direct, strict=False)
             fits[:3] = [max(pair, key=lambda fit: fit.gain) for pair in pairs]
-        best = _fewest(fits)
+        best = max(fits, key=lambda fit: fit.gain)
         if not best.normal:  # More states would go on fitting the tails.
             best = max(fits, key=lambda fit: (fit.persistent, fit.gain / (fit.n_states - 1)))
         tried = [Candidate("steps", 1, fit.n_states, fit.gain) for fit in fits]
@@ -165,15 +167,9 @@ class StepSearch:
         return Steps(posterior, pairs + 1e-9, gain, are_normal(errors))
 
 
-def _fewest(fits: list[Steps]) -> Steps:
-    """Return the first fit that gains about as much as any."""
-    top = max(fit.gain for fit in fits)
-    return next(fit for fit in fits if fit.gain >= top - thresholds.LEVEL_SHARE * abs(top))
-
-
-def are_normal(errors: Floats) -> bool:
-    """Return whether the tails are about as light as normal ones, but for a few outliers."""
-    squares = np.sort(errors.ravel() ** 2)[: int(0.995 * errors.size)]
+def are_normal(errors: Floats, wild: float = 0.001) -> bool:
+    """Return whether the tails are about as light as normal ones, but for a ``wild`` share."""
+    squares = np.sort(errors.ravel() ** 2)[: int((1 - wild) * errors.size)]
     return bool(np.sum(squares**2) * len(squares) <= thresholds.KURTOSIS * squares.sum() ** 2)
 
 

@@ -61,11 +61,11 @@ class SwitchingAutoregression:
         errors = fit.emissions.errors(self._recent)[:, labels, np.arange(len(labels))]
         inside = _inside(labels, self._recent.shape[1])
         lasts = (np.bincount(labels, inside) > np.bincount(labels) / 4).all()
-        return fit if lasts and are_normal(errors[self._known & inside]) else None
+        return fit if lasts and are_normal(errors[self._known & inside], 0.005) else None
 
     def guided(self, start: Ints, allowed: Bools) -> ShapeFit:
         """Fit and relabel from a start that may have -1. The last labels ignore ``allowed``."""
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS // 2):
             start = self.relabelled(start, allowed.shape[1], allowed).labels
         return self.relabelled(start, allowed.shape[1])
 
@@ -87,8 +87,9 @@ class SwitchingAutoregression:
         """Fit each state's autoregression, and score each position under each."""
         known, inside = self._known, _inside(labels, recent.shape[1])
         # A position just after a switch is predicted from another state's values.
-        enough = np.bincount(labels + 1, inside) > np.bincount(labels + 1) / 2
-        labels = np.where(inside | ~enough[labels + 1], labels, -1)
+        if labels.min() >= 0:  # A partial start has none to spare.
+            enough = np.bincount(labels, inside) > np.bincount(labels) / 2
+            labels = np.where(inside | ~enough[labels], labels, -1)
         fits = [_regress(recent[:, :, labels == j], known[:, labels == j]) for j in range(k)]
         emissions = Autoregression(*(np.stack(part, axis=1) for part in zip(*fits, strict=True)))
         # No value is taken to be less likely than an outlier of the whole column.

@@ -77,13 +77,14 @@ class Recording:
 
         return grid(thresholds.CELLS, self._steps), grid(thresholds.FINE_CELLS, self._steps[:2])
 
-    def describe(self, cells: Cells, energy_weight: float) -> Singles:
+    def describe(self, cells: Cells) -> Singles:
         """Describe each cell by filters' means, energies and levels, from a fresh random draw."""
         indices = cells.sample(self.rng)
         filters = Filters.drawn(self.signal, cells.steps, thresholds.FILTERS_PER_STEP, self.rng, 0)
+        weight = thresholds.ENERGY_WEIGHT
         groups: list[tuple[float, Floats | Singles]] = [
-            (1 - energy_weight, filters.means(self.signal, indices.ravel(), indices.shape[1])[1]),
-            (energy_weight, np.hstack([self._energies(indices, step) for step in cells.steps])),
+            (1 - weight, filters.means(self.signal, indices.ravel(), indices.shape[1])[1]),
+            (weight, np.hstack([self._energies(indices, step) for step in cells.steps])),
             (thresholds.LEVEL_WEIGHT, self._levels(cells, indices)),
         ]
         scaled = [

@@ -110,36 +110,33 @@ def _by_likelihood(
     switching = SwitchingAutoregression(recording, indices, start(judged.best))
     tried = list(judged.candidates)
 
-    def score(labels: Ints) -> float:
-        further = max(int(labels.max()) + 1 - judged.best.n_states, 0)
-        return switching.evidence(labels) - thresholds.EVIDENCE_COST * further
-
     best = judged._replace(refined=switching.refined(start(judged.best)))
     if best.refined and len(best.refined.dynamics.shares) < best.best.n_states:
         best = judged
-    top = score(best.refined.labels if best.refined else start(best.best))
-    best, top = best._replace(evidence=top), max(top, thresholds.LEAST_EVIDENCE)
+    top = switching.evidence(best.refined.labels if best.refined else start(best.best))
+    clear = best.clear or (best.refined is not None and top > thresholds.LEAST_EVIDENCE)
+    best, top = best._replace(clear=clear, evidence=top), max(top, thresholds.LEAST_EVIDENCE)
     reached = min((one.n_states for one in others), default=2)
     for one in sorted(others, key=lambda one: one.n_states):
         if one.n_states > reached + _PATIENCE:
             break
         fit = switching.refined(start(one))
         if fit and len(fit.dynamics.shares) == one.n_states:
-            tried.append(Candidate("autoregression", fine.span, one.n_states, score(fit.labels)))
-            if tried[-1].score > top:
-                top, reached = tried[-1].score, one.n_states
+            evidence = switching.evidence(fit.labels)
+            tried.append(Candidate("autoregression", fine.span, one.n_states, evidence))
+            if evidence > top:
+                top, reached = evidence, one.n_states
                 best = ShapeChoice(one, True, tried, fit, top)
     return best._replace(candidates=tried)
 
 
 def coarse_affinity(recording: Recording, cells: Cells) -> Singles:
-    rows = recording.describe(cells, thresholds.ENERGY_WEIGHT)
-    return affinity.affinity(rows, thresholds.RIDGE, cells.band)
+    return affinity.affinity(recording.describe(cells), thresholds.RIDGE, cells.band)
 
 
 def fine_affinity(recording: Recording, cells: Cells) -> tuple[Singles, Singles]:
     """Return the affinity of fine cells, and the cells' descriptions."""
-    rows = recording.describe(cells, thresholds.FINE_ENERGY_WEIGHT)
+    rows = recording.describe(cells)
     return affinity.affinity(rows, thresholds.FINE_RIDGE, cells.band), rows
 
 
