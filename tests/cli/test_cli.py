@@ -179,6 +179,7 @@ def test_tag_answers_a_pipe_at_once_and_never_imports_scikit_learn():
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paths", [["model", "train.txt"], ["tagged"]])
 def test_eval_never_imports_scikit_learn(paths):
     Path("tagged").write_text(run("tag model train.txt").stdout)

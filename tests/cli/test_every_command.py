@@ -147,6 +147,7 @@ def test_a_file_in_an_input_folder_is_not_overwritten(target, tmp_path, monkeypa
     run("train brat -o brat/model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line", ["tag model own", "tag model", "suggest model own", "train - -o own"]
 )

@@ -89,6 +89,7 @@ def test_train_tag_and_eval_agree_with_python(model):
     assert held["labels"] == NEW["doing"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "options"),
     [
@@ -105,6 +106,7 @@ def test_other_ways_to_save_it_give_the_same_model(model, name, text, options):
     assert_allclose(margent.load("m").coef_, margent.load(model).coef_)
 
 
+@pytest.mark.slow
 def test_sequences_partial_labels_and_tuning():
     frame = OLD.assign(subject=np.arange(1500) // 500)
     frame.to_csv("full.csv", index=False)

@@ -64,6 +64,7 @@ def test_items_have_the_same_attributes(items):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @QUICK
 @given(
@@ -255,6 +256,7 @@ def test_threads_keep_their_own_sequence(corpus):
         assert list(pool.map(answer, corpus[0] * 5)) == list(map(answer, corpus[0])) * 5
 
 
+@pytest.mark.slow
 def test_the_originals_faults_are_not_copied():
     y = [[1], [2]] * 5
     for X in (

@@ -46,6 +46,7 @@ def test_objective_and_predictions_are_those_of_enumeration(options, positive, r
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 def test_the_deciding_instance_is_found_in_bags_of_any_size(options, rng):
     sizes = [1, 1, 3, 3, 30, 30, 3000, 3000] * 5

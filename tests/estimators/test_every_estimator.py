@@ -44,6 +44,7 @@ def refuses(case, X, y, message, **options):
     assert plain(model.predict(case.data()[0])) == before
 
 
+@pytest.mark.slow
 @every
 def test_no_data(case):
     refuses(case, case.samples(ROWS[:0]), case.labels and [], "no training data|0 sample")
@@ -61,6 +62,7 @@ def test_a_string_as_the_labels(case):
     refuses(case, X, "a" * len(y), "y must")
 
 
+@pytest.mark.slow
 @every
 @pytest.mark.parametrize("bad", [np.nan, np.inf, None])
 def test_a_value_that_is_no_number(case, bad):
@@ -98,6 +100,7 @@ def test_large_and_negative_values_give_right_answers_or_name_scaling(case, scal
         assert margent.metrics.one_to_one_error(LABELS, np.ravel(model.predict(X))) < 0.05
 
 
+@pytest.mark.slow
 @every
 def test_any_form_of_array_gives_one_model_and_is_left_alone(case):
     expected, frozen = case.fitted().objective_, np.asfortranarray(ROWS, float)
@@ -130,6 +133,7 @@ def test_one_label_only(case):
     assert plain(case.make().fit(X, y).predict(X)) == y
 
 
+@pytest.mark.slow
 @every
 def test_numpy_scalars_as_options(case, tmp_path):
     model = case.fitted(max_iter=np.int32(500), random_state=np.uint8(0))
@@ -138,6 +142,7 @@ def test_numpy_scalars_as_options(case, tmp_path):
     assert margent.load(tmp_path / "m", **case.code).max_iter == 500
 
 
+@pytest.mark.slow
 @every
 def test_bad_options(case):
     names = case.make().get_params()

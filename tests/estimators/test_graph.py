@@ -65,6 +65,7 @@ def convex_optimum(nodes, tables, edges, beta, rho):
     return problem.solution.opt_val
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [0.3, 2.0, 30.0, np.inf])
 @pytest.mark.parametrize(
     ("edges", "k"),
@@ -139,6 +140,7 @@ def objective(model, X, y):
 SETTINGS = [{}, {"beta": 3, "cost": 1, "l1": 0.1, "directed": False}, {"beta": np.inf, "cost": 1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 def test_exact_training_and_prediction_are_those_of_enumeration(graphs, options, tmp_path):
     X, y = graphs

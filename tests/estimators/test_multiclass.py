@@ -73,6 +73,7 @@ def test_the_dual_is_the_one_that_cvxpy_solves(beta):
     assert_allclose(model.decision_function(X), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, SVM], ids=str)
 def test_the_dual_distribution_gives_the_weights_despite_repeats(options, rng):
     rows, labels, weights = np.vstack([X, X[:9]]), np.append(y, y[:9]), rng.integers(3, size=99)

@@ -54,6 +54,7 @@ def matchings(rng, count, size):
     return X, [Matching().best(x, np.array([2.0, -1.0, 0.5, 0.0])) for x in X]
 
 
+@pytest.mark.slow
 def test_a_matching_trains_with_an_oracle_alone(rng, tmp_path):
     model = StructuredPredictor(Matching(), beta=np.inf).fit(*matchings(rng, 40, 7))
     assert model.duality_gap_ <= 1e-3
@@ -80,6 +81,7 @@ def test_the_oracle_and_enumeration_reach_one_optimum(rng):
     assert np.exp(other.log_probability([X[0]] * 6, every)).sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"beta": 2}, {"beta": 2, "solver": "dual", "l1": 0.5}, {"beta": np.inf}],

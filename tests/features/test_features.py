@@ -29,6 +29,7 @@ def items(text):
     return st.lists(st.dictionaries(text, values, max_size=4) | st.lists(text), min_size=1)
 
 
+@pytest.mark.slow
 @settings(deadline=None, derandomize=True)
 @given(items(st.text("abcé😀 ", min_size=1, max_size=12)))
 def test_attributes_are_named_as_crfsuite_names_them(sample):
@@ -37,6 +38,7 @@ def test_attributes_are_named_as_crfsuite_names_them(sample):
     assert [set(node) for node in encoded([sample])] == [set(node) for node in theirs]
 
 
+@pytest.mark.slow
 @settings(deadline=None, derandomize=True)
 @given(items(st.text(max_size=20)))
 def test_the_compiled_reader_agrees_with_the_plain_one(sample):

@@ -19,6 +19,7 @@ WORDS = st.text(st.characters(exclude_categories=["Z", "C"]), min_size=1, max_si
 SENTENCES = st.lists(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=4), min_size=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", fuzzing.READERS)
 def test_a_mutated_file_is_read_or_refused(reader, tmp_path):
     accepted = [fuzzing.try_one(reader, seed, tmp_path / "file") for seed in range(150)]

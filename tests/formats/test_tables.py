@@ -73,6 +73,7 @@ TOKEN_FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t.csv", "t.txt"])
 @pytest.mark.parametrize("form", TOKEN_FORMS)
 def test_a_table_of_tokens_is_one_to_every_command(form, name):
@@ -121,6 +122,7 @@ def test_true_and_false_are_numbers(values):
     assert np.array_equal(margent.load("words").coef_, margent.load("numbers").coef_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values", "is_input"),
     [

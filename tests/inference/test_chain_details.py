@@ -105,6 +105,7 @@ def test_span_confidence(case, rng):
         )
 
 
+@pytest.mark.slow
 def test_sampling(case):
     tagger, X, _, enumerate_ = case
     labellings, scores = enumerate_(X[2])

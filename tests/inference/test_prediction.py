@@ -104,6 +104,7 @@ def test_weights_refuse_edits_that_would_be_lost(tagger):
         tagger.coef_[0, 0] = 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"beta": np.inf, "cost": 1}, {"constraints": [(0, 5)], "solver": "lbfgs"}]
 )

@@ -91,6 +91,7 @@ def on_prefixes(estimator, x, delay):
     return np.array(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_inference_on_each_prefix(name, rng):
     make, ahead = CASES[name]

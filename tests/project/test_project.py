@@ -54,6 +54,7 @@ def imports(path):
             yield from (alias.name for alias in node.names)
 
 
+@pytest.mark.slow
 def test_imports_point_one_way():
     package = ROOT / "src/margent"
     for path in package.rglob("*.py"):
@@ -77,6 +78,7 @@ def test_imports_point_one_way():
             assert module != "click" or layer == "_cli", path
 
 
+@pytest.mark.slow
 def test_no_module_imports_itself_in_a_cycle():
     """Imports inside functions, and those for type checkers alone, count too."""
     source, graph = ROOT / "src", {}
@@ -141,6 +143,7 @@ def test_the_deployment_images_command_serves_the_model(tmp_path, monkeypatch):
     assert (span["label"], span["start"], span["stop"]) == ("CITY", 13, 17)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_each_example_ends_with_a_good_score(script, capsys):
     runpy.run_path(str(script), run_name="__main__")

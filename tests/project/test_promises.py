@@ -43,6 +43,7 @@ def test_every_format_version_has_a_model_of_every_estimator():
     assert newest == set(pinned_commands.CASES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_saved_model_predicts_as_it_did(path, tmp_path):
     _, X, _, code = promises.MODELS[path.name]

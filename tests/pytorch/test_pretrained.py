@@ -94,6 +94,7 @@ def test_a_row_is_the_mean_of_its_pieces_after_so_many_layers(kind, tmp_path):
         np.testing.assert_allclose(encoded(Pretrained(folder, layers), words), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_long_odd_and_empty_samples(bert):
     tagger = ChainTagger(features=Pretrained(bert)).fit(*TRAIN)
     X, y = ([x for own in side for x in own] for side in TEST)
@@ -104,6 +105,7 @@ def test_long_odd_and_empty_samples(bert):
     np.testing.assert_allclose(alone[0], together[1], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [None, 0])
 def test_it_carries_over_to_unseen_words_and_through_files(layers, bert, tmp_path):
     option = Pretrained(bert, layers)
@@ -184,6 +186,7 @@ def test_static_vectors_are_the_mean_of_the_longest_pieces(bert):
     assert not found[2:].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spans", [False, True])
 def test_a_student_learns_the_teachers_words_and_needs_no_encoder(spans, bert):
     train, test, raw = (as_texts(*x) if spans else x for x in (TRAIN, TEST, corpus(WORDS, 900, 1)))

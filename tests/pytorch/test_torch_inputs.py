@@ -99,6 +99,7 @@ def test_one_class_and_one_position():
     assert batch.call(mt.spans, ["a"], mask=None) == [[("a", 0, 1, 1.0)]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_narrow_types_are_summed_in_doubles(dtype):
     narrow = Batch.random(3, (2, 600, 3), dtype)

@@ -138,6 +138,7 @@ def test_a_layer_starts_at_zero_when_it_leaves_the_meta_device(kind):
         assert not parameter.any()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("stray_memory")
 @pytest.mark.parametrize("kind", [mt.CRF, torchcrf.CRF])
 def test_from_pretrained_gives_zeros_or_the_checkpoint_s_values(kind, tmp_path):

@@ -33,6 +33,7 @@ def legal_labels(forbidden):
     return labels
 
 
+@pytest.mark.slow
 @RULES
 @SCALES
 @pytest.mark.parametrize("sets", [False, True])
@@ -96,6 +97,7 @@ def test_a_state_that_falls_far_behind_may_still_win(gap):
     assert loss.item() == pytest.approx(-math.log(chance))
 
 
+@pytest.mark.slow
 @RULES
 @SCALES
 def test_the_best_labellings(forbidden, scale):
@@ -122,6 +124,7 @@ def test_ties_go_to_the_lowest_label_from_the_end():
         assert best[row, active].flip(0).tolist() == min(tied)
 
 
+@pytest.mark.slow
 @RULES
 def test_draws_have_their_probabilities(forbidden):
     batch, count = Batch.random(), 5000
@@ -250,6 +253,7 @@ def test_a_layer_with_a_tagger_s_weights_is_that_tagger(rng, beta, cost):
         assert layer.spans(emissions, mask, **soft) == spans
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 30, 1e3])
 @pytest.mark.parametrize("beta", [1, math.inf])
 def test_long_wide_chains_match_the_kernels(scale, beta, monkeypatch):

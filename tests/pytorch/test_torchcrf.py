@@ -38,6 +38,7 @@ def test_it_looks_like_the_peer():
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("path")
 @pytest.mark.parametrize("scale", [1, 100, 1e5])
 @pytest.mark.parametrize("batch_first", [False, True])

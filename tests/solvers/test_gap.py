@@ -16,6 +16,7 @@ def separable():
     return 4 * np.eye(3, 8)[y] + rng.normal(0, 0.5, (30, 5, 8)), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [ChainTagger, MulticlassClassifier])
 @pytest.mark.parametrize(
     "options", [{"beta": math.inf, "cost": 1}, {}, {"solver": "lbfgs"}], ids=str

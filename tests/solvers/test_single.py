@@ -39,6 +39,7 @@ def test_a_product_is_numpy_s(width):
         np.testing.assert_allclose(out[:count], left[:count] @ right, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_states", "width"),
     [(1, 8), (3, 8), (17, 24), (26, 32), pytest.param(57, 64, marks=pytest.mark.slow)],

@@ -42,6 +42,7 @@ def as_dense(tagger, X):
     return [np.array([row(item) for item in x], float) for x in X]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", SETTINGS + MARGIN, ids=str)
 @pytest.mark.parametrize("support", ["auto", "observed", "all"])
 @pytest.mark.parametrize("n_labels", [3, 11])

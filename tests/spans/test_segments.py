@@ -73,6 +73,7 @@ def score_of(tagger, text, pieces):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("longest", [3, 6])
 def test_confidences_thresholds_and_reasons_agree_with_enumeration(longest):
     texts = ["a b c", "b a", "c c a b", "a a a b c a"]

@@ -69,6 +69,7 @@ def test_the_tokens(text, tokens):
     assert [text[a:b] for a, b in zip(starts, stops, strict=True)] == tokens.split(" ")
 
 
+@pytest.mark.slow
 def test_an_svm_has_confidences_once_it_is_calibrated():
     texts, spans = made_up()
     tagger = SpanTagger(beta=np.inf).fit(texts, spans)

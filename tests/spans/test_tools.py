@@ -61,6 +61,7 @@ def trips(count, seed):
     return pairs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", TOOLS)
 def test_the_whole_loop_equals_training_on_the_person_s_labels(tool):
     first, pool = trips(3, 0), trips(30, 1)

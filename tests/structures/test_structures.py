@@ -177,7 +177,10 @@ def solve(structure, cells, values, beta):
 
 
 @pytest.mark.parametrize("beta", BETAS)
-@pytest.mark.parametrize("draw", DRAWS)
+@pytest.mark.parametrize(
+    "draw",
+    [pytest.param(draw, marks=[] if draw == "ordinary" else pytest.mark.slow) for draw in DRAWS],
+)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
 def test_value_and_marginals(case, draw, beta, rng):
     structure, cells = case[0](*case[1:])
@@ -202,6 +205,7 @@ def test_value_and_marginals(case, draw, beta, rng):
             assert np.count_nonzero(marginals) <= structure.best_sizes()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", BETAS)
 @pytest.mark.parametrize("draw", ["ordinary", "equal", "tied", "underflowing", "huge"])
 @pytest.mark.parametrize("forest", [((1, 0, 1, 2, 3, 1, 4, 3), 3), ((0, 1, 3, 2), 2), ((2, 0), 9)])

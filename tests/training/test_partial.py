@@ -83,6 +83,7 @@ def test_a_prior_recovers_the_unmarked_entities(options, rng):
     assert tagger.score(*marked_entities(rng)[:2]) > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"beta": 0.5, "cost": 1, "l1": 0.3, "l2": 2, "constraints": "bio"}], ids=str
 )
@@ -99,6 +100,7 @@ def test_stochastic_steps_come_near_the_objective_of_lbfgs(options, rng):
     assert fast.score(X, full) > 0.97
 
 
+@pytest.mark.slow
 def test_lbfgs_takes_over_from_stochastic_steps_that_do_not_settle(rng, monkeypatch):
     X, full, marked = marked_entities(rng, shares.FEWEST_EXAMPLES)
     tagger = ChainTagger(features="text", class_prior={"O": 0.8})
@@ -145,6 +147,7 @@ def test_hidden_states_are_summed_out(rng):
         assert tagger.log_probability([x], [labels])[0] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"beta": np.inf, "cost": 1}], ids=str)
 @pytest.mark.parametrize("seed", range(5))
 def test_hidden_states_count_where_a_plain_chain_cannot(options, seed):

@@ -47,6 +47,7 @@ def test_scores_are_those_of_separate_fits(cost, rng):
     assert_allclose(tuned.coef_, ChainTagger(tol=1e-10, **tuned.best_params_).fit(X, y).coef_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beta", "l2"), [(4, 2), (np.inf, 2), (1, 0.5)])
 @pytest.mark.parametrize("first", [1, np.inf])
 def test_a_start_from_another_setting_keeps_the_certificate_true(first, beta, l2, rng):
@@ -119,6 +120,7 @@ def data_for(kind, rng):
     return X, [max(labels) for labels in y] if kind is BagClassifier else y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [ChainTagger, MulticlassClassifier, BagClassifier])
 @pytest.mark.parametrize("options", [SVM, {"beta": 20, "cost": 1}], ids=str)
 def test_calibration_finds_the_likeliest_temperature(kind, options, rng):

@@ -257,6 +257,7 @@ def with_noise_that_lasts(seed, memory, *, apart):
     return (X[:2], y[:2]), list(X[2:30]), (X[30:], y[30:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("memory", "apart"), [(0.99, True), (0.7, False), (-0.7, False)])
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_that_lasts_leaves_the_tagger_no_worse(seed, memory, apart):

@@ -188,6 +188,7 @@ def test_large_data_is_searched_in_part(monkeypatch):
     assert error(y, ChainClustering(3).fit_predict(X)) < 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "relabel"])
 @pytest.mark.parametrize("form", ["tokens", "lists", "dicts", "sparse", "frame", "codes"])
 def test_forms_of_input(rng, form, method, tmp_path):
@@ -213,6 +214,7 @@ def test_forms_of_input(rng, form, method, tmp_path):
         assert margent.load(tmp_path / "m").predict(X) == model.labels_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_units_constant_columns_and_a_wild_value_change_nothing(gaussian, scale):
     X, y, _ = gaussian
@@ -221,6 +223,7 @@ def test_units_constant_columns_and_a_wild_value_change_nothing(gaussian, scale)
     assert error(y, ChainClustering(3).fit_predict(X)) < 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"method": "relabel", "balance": 0.3}])
 def test_gaps_are_missing_values_and_no_state(rng, options):
     [x], [y] = clear(rng, 1, 3000, 3, stay=0.98)
@@ -259,6 +262,7 @@ def test_one_item_sequences(rng, method):
         assert error(y, ChainClustering(2, method=method).fit_predict(X)) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("method", ["auto", "ratio", "sdp", "alternating", "relabel"])
 @pytest.mark.parametrize(("k", "length"), [(1, 1), (1, 5), (2, 2), (3, 3), (2, 3)])
@@ -268,6 +272,7 @@ def test_the_smallest_problems(rng, method, k, length):
     assert np.isfinite([model.objective_, *model.means_.flat]).all()
 
 
+@pytest.mark.slow
 def test_the_iteration_limit_is_reported():
     X, _ = chains.family("heavy", 0, count=40)
     with pytest.warns(ConvergenceWarning, match="after 2 iterations"):
@@ -310,6 +315,7 @@ def test_lengths_are_refused():
         ChainClustering().fit(ROWS, [4, 5])
 
 
+@pytest.mark.slow
 def test_one_telling_column_among_many(rng):
     [y] = chains.states(rng, 1, 300, 2, 0.97)
     x = rng.normal(size=(300, 200)) + np.outer(3 * y, np.arange(200) == 7)

@@ -24,6 +24,7 @@ def stretch_of_each(y, states, length):
     return known
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_states", [3, "auto"])
 def test_states_carry_their_names_and_further_ones_are_numbered(n_states):
     x, y = recordings.made_up("tones", 0, changes=11, k=3)

@@ -84,6 +84,7 @@ def test_two_classes_of_rows_reach_the_conic_optimum(l2, slack, width):
     assert_allclose((found.rows**2).sum(axis=1), 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("k", "count", "solver", "matrix"),
     [

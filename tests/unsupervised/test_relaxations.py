@@ -127,6 +127,7 @@ def test_the_indicator_form_is_what_is_left_of_the_programme_with_indicators(rng
     assert_allclose(conic.solve_with_indicators(problem, 1e-8, 10**5).value, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [2, 3])
 def test_the_block_rule_descends_and_the_cut_rule_brackets_the_optimum(rng, k):
     features, after = unit_features(rng, 9), edge_heads(np.array([0, 4, 5, 9]))

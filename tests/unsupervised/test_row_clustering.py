@@ -15,6 +15,7 @@ from margent.metrics import many_to_one_error, one_to_one_error
 CENTRES = [[0, 0], [8, 0], [4, 7]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator():
     results = check_estimator(MaxMarginClustering(method="relabel"), on_fail=None)
@@ -132,6 +133,7 @@ def test_matched_errors():
             one_to_one_error(true, bad)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(70, 30), (90, 10), (360, 40), (80, 10, 10), (320, 40, 40)])
 def test_clear_clusters_may_have_any_sizes_unless_a_balance_is_given(sizes):
     X, y = make_blobs(sizes, centers=np.multiply(CENTRES[: len(sizes)], 1.3), random_state=0)

@@ -48,6 +48,7 @@ def test_a_margin_method_has_no_candidates_to_draw(frame):
         plots.candidates(ChainClustering(method="relabel").fit([frame]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "clock", [lambda t: t, lambda t: t - t[0], lambda t: t.tz_localize(None).to_period()]
 )

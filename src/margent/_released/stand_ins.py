@@ -15,6 +15,7 @@ from margent._features.kinds.function import Function
 from margent._features.kinds.given import Given
 from margent._features.kinds.templated import Templated
 from margent._features.kinds.text import Text, token_patterns
+from margent._features.kinds.text import context_patterns as context_patterns
 from margent._models import scorer, states
 from margent._models.bags import BagModel
 from margent._models.base import Model

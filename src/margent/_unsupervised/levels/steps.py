@@ -105,8 +105,8 @@ class StepSearch:
         return best, [Candidate("steps", 1, 1, 0.0), *tried]
 
     def are_plain(self, steps: Steps) -> bool:
-        """Return whether the noise is normal and quick, and the levels last or are clear of it."""
-        if not (steps.ordered and steps.normal):
+        """Return whether the noise is quick, and the levels last or are clear of normal noise."""
+        if not (steps.persistent or (steps.ordered and steps.normal)):
             return False
         rows, means = self._whitened(steps)
         scores = rows @ means.T - (means**2).sum(axis=1) / 2 + np.log(steps.posterior.mean(axis=0))

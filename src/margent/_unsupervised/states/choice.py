@@ -98,8 +98,12 @@ class _Choice:
         if not suits or attributes.shape[1] or plan.n_states == 1:
             return None, False
         plan.report("looking for levels that switch in steps")
+        # One column's cycle need not hide the levels of the others, which may be regular too.
+        periods = np.array([period_of(column[None]) or math.inf for column in levels.z.T])
+        others = periods > thresholds.CYCLES_PER_RUN * periods.min()
+        z = levels.z[:, others] if others.any() else levels.z
         # A separate generator, so that this search leaves the others as they are.
-        search = StepSearch(levels.z, offsets, heads, plan.min_duration, copy.deepcopy(plan.rng))
+        search = StepSearch(z, offsets, heads, plan.min_duration, copy.deepcopy(plan.rng))
         if plan.counting:
             steps, tried = search.count()
         else:
