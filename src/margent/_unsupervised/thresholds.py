@@ -40,8 +40,8 @@ KURTOSIS = 3.5
 
 # Levels leave drift if neighbours still have this correlation.
 DRIFT_CORRELATION = 0.3
-# Steps are plain if they leave less correlation than this, and they last or a position's own value
-# gives its state this often. Data with more correlation is slow, and may be cut into bands.
+# Plain steps leave less correlation than this. Data with more is slow, and may be cut into bands.
+# Steps are distinct if a position's value alone gives its state this often.
 PLAIN_CORRELATION, PLAIN_AGREEMENT = 0.5, 0.9
 # Steps count only if a state tells this share of the entropy of the next.
 STEP_ORDER = 0.2

@@ -105,14 +105,15 @@ class StepSearch:
         return best, [Candidate("steps", 1, 1, 0.0), *tried]
 
     def are_plain(self, steps: Steps) -> bool:
-        """Return whether the noise is quick, and the levels last or are clear of normal noise."""
-        if not (steps.persistent or (steps.ordered and steps.normal)):
+        """Return whether noise is quick, and the levels are two of lasting, distinct, normal."""
+        if not steps.ordered:
             return False
         rows, means = self._whitened(steps)
         scores = rows @ means.T - (means**2).sum(axis=1) / 2 + np.log(steps.posterior.mean(axis=0))
         agreement = steps.posterior[np.arange(len(rows)), scores.argmax(axis=1)].mean()
         white = correlation_left(self._z, steps.labels, self._heads) < thresholds.PLAIN_CORRELATION
-        return white and (steps.persistent or bool(agreement > thresholds.PLAIN_AGREEMENT))
+        distinct = bool(agreement > thresholds.PLAIN_AGREEMENT)
+        return white and steps.persistent + distinct + steps.normal >= 2
 
     def _whitened(self, steps: Steps) -> tuple[Floats, Floats]:
         """Return the positions and the states' means, in units of the spread within states."""

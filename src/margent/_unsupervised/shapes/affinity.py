@@ -26,7 +26,7 @@ def affinity(rows: Singles, ridge: float, band: int) -> Singles:
     else:
         inverse = np.linalg.inv(rows.T @ rows + ridge * np.eye(width))
         hat = rows @ inverse.astype(np.float32) @ rows.T
-    far = scipy.linalg.toeplitz(np.arange(count) > band)
+    far = scipy.linalg.toeplitz(np.arange(count, dtype=np.float32)) > band
     matrix, pairs = hat.astype(np.float32) * far, np.maximum(far.sum(axis=1), 1).astype(np.float32)
     for _ in range(2):
         means = matrix.sum(axis=1) / pairs
