@@ -33,6 +33,7 @@ _READING = threading.Lock()
 # Dask may copy or spill a task's result at any time, so what changes is kept out of its reach.
 _SOLVERS: dict[tuple[Any, ...], ShardDual] = {}
 _LOCKS: dict[tuple[Any, ...], threading.Lock] = {}
+_ENDED: set[str] = set()
 
 
 class PartitionSummary(NamedTuple):
@@ -127,8 +128,11 @@ class SolverHandle(NamedTuple):
             try:
                 return method(_SOLVERS[self[:2]], *arguments)
             except BaseException:
-                del _SOLVERS[self[:2]]  # It may have changed only in part.
+                _SOLVERS.pop(self[:2], None)  # It may have changed only in part.
                 raise
+            finally:
+                if self.fit in _ENDED:  # Such a task may also outlast its fit.
+                    forget(self.fit)
 
 
 def lap(
@@ -140,9 +144,10 @@ def lap(
 
 
 def forget(fit: str) -> None:
+    _ENDED.add(fit)
     for kept in (_SOLVERS, _LOCKS):
         for key in [key for key in list(kept) if key[0] == fit]:
-            del kept[key]
+            kept.pop(key, None)
 
 
 def _data(partition: Partition, settings: GlobalSettings) -> ChainData:
