@@ -91,9 +91,8 @@ class StepSearch:
         fits = [self.find(thresholds.MOST_STATES, _QUICK_ROUNDS)]
         for k in range(thresholds.MOST_STATES - 1, 1, -1):
             fits.insert(0, self._fit(self._merged(fits[0]), k, _QUICK_ROUNDS))
-        if not self.are_plain(
-            max(fits, key=lambda fit: fit.gain)
-        ):  # Merging cannot find levels that overlap.
+        # Merging cannot find levels that overlap.
+        if not self.are_plain(max(fits, key=lambda fit: fit.gain)):
             direct = [self.find(k, _ROUNDS // 2) for k in (2, 3, 4)]
             pairs = zip(fits, direct, strict=False)
             fits[:3] = [max(pair, key=lambda fit: fit.gain) for pair in pairs]
